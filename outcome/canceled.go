@@ -15,6 +15,9 @@ type CanceledError struct {
 	Cause error
 	// Last is the last failure before the context was done, or nil.
 	Last error
+
+	kind   Kind
+	marked bool // [Mark] has set kind
 }
 
 // Canceled returns the [*CanceledError] for a done context, with last, which

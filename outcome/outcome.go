@@ -1,5 +1,5 @@
-// Package outcome holds the result of one call, and the errors that
-// strategies share.
+// Package outcome holds the result of one call, the [Kind] that says how it
+// ended, and the errors that strategies share.
 //
 // Whatever stops an execution, [errors.Is] and [errors.As] find both the
 // reason and the last failure. No error text contains a result value.

@@ -3,10 +3,13 @@ package outcome
 import (
 	"errors"
 	"time"
+
+	"github.com/holdfast/holdfast/internal/cause"
 )
 
 // ErrRejected is matched by every local refusal, such as that of an open
-// circuit or a full limiter. A rejected call never reached the dependency.
+// circuit or a full limiter. An earlier attempt may still have reached the
+// dependency: [KindOf] tells.
 var ErrRejected = errors.New("call rejected")
 
 // WithRetryAfter returns err with a hint that the call should not be repeated
@@ -45,4 +48,5 @@ type hintedError struct {
 
 func (e *hintedError) Error() string             { return e.err.Error() }
 func (e *hintedError) Unwrap() error             { return e.err }
+func (e *hintedError) Timeout() bool             { return cause.IsTimeout(e.err) }
 func (e *hintedError) RetryAfter() time.Duration { return e.after }

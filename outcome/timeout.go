@@ -2,6 +2,7 @@ package outcome
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/cause"
@@ -37,3 +38,36 @@ func (e *TimeoutError) Is(target error) bool { return target == context.Deadline
 
 // Unwrap returns the call's error, less any match for [context.Canceled].
 func (e *TimeoutError) Unwrap() error { return cause.WithoutCanceled(e.Err) }
+
+// NoTimeError reports that a strategy gave up at once, because the wait before
+// the next call would not end before the context's deadline. It matches
+// [context.DeadlineExceeded] and Err.
+type NoTimeError struct {
+	// Delay is the wait that did not fit.
+	Delay time.Duration
+	// Deadline is the context's. An outer layer can tell from it whether the
+	// deadline was its own.
+	Deadline time.Time
+	// Err is the rejection that the call would have waited out. It is nil if the
+	// wait was a retry's backoff.
+	Err error
+}
+
+// Error gives the rejection, if any, and the delay.
+func (e *NoTimeError) Error() string {
+	if e.Err == nil {
+		return fmt.Sprintf("no time to retry in %v: %v", e.Delay, context.DeadlineExceeded)
+	}
+	return fmt.Sprintf("%v (no time to wait %v: %v)", e.Err, e.Delay.Round(time.Microsecond), context.DeadlineExceeded)
+}
+
+// Timeout is true, for [os.IsTimeout] and [net/url.Error].
+func (*NoTimeError) Timeout() bool { return true }
+
+// Unwrap returns Err, if it is set, and [context.DeadlineExceeded].
+func (e *NoTimeError) Unwrap() []error {
+	if e.Err == nil {
+		return []error{context.DeadlineExceeded}
+	}
+	return []error{e.Err, context.DeadlineExceeded}
+}

@@ -72,7 +72,7 @@ func (c Context) ownClock() clock.Clock {
 	if c.frame == nil {
 		return nil
 	}
-	if clk := c.site().Clock; clk != nil {
+	if clk := c.config().Clock; clk != nil {
 		return clk
 	}
 	return c.frame.inherited.Clock
@@ -80,8 +80,12 @@ func (c Context) ownClock() clock.Clock {
 
 // Randomizer returns the pipeline's randomizer.
 func (c Context) Randomizer() randomizer.Randomizer {
-	if r := c.options().Randomizer; r != nil {
-		return r
+	switch {
+	case c.frame == nil:
+	case c.config().Randomizer != nil:
+		return c.config().Randomizer
+	case c.frame.inherited.Randomizer != nil:
+		return c.frame.inherited.Randomizer
 	}
 	return randomizer.System()
 }
@@ -89,13 +93,13 @@ func (c Context) Randomizer() randomizer.Randomizer {
 // Err is [context.Context.Err]. It never blocks, even on the context of a
 // clockwork fake.
 func (c Context) Err() error {
-	if c.ownClock() != nil { // the system clock's deadlines need no help
-		catchUp(c.inner())
+	if c.ownClock() != nil { // Only a deadline on another clock can lag behind it.
+		expireIfDue(c.inner())
 	}
 	switch ctx := c.Context.(type) {
 	case *frame:
 		return ctx.Err()
-	case *lazyDeadline: // which Done would arm
+	case *lazyDeadline: // Calling Done would set its timer.
 		return ctx.Err()
 	}
 	if isClosed(c.Done()) {
@@ -165,34 +169,43 @@ func (c Context) Sleep(d time.Duration) error {
 	return outcome.Canceled(c.Context, nil)
 }
 
+// AsContext returns c for a function that takes a [context.Context], such as a
+// key function. Unlike a conversion, it allocates nothing on a first attempt.
+func (c Context) AsContext() context.Context {
+	if c.at.attempt() > 0 || c.frame == nil {
+		return c
+	}
+	if found := From(c.Context); found.at.attempt() > 0 || found.frame == nil || found.frame.root() != c.frame.root() {
+		return c
+	}
+	return c.Context
+}
+
 // forOperation returns the context for the operation, or why it must not start.
 func (c Context) forOperation() (context.Context, error) {
-	if f, ok := c.Context.(*frame); ok && f == c.frame && c.at == 0 {
-		// The frame says all that c does, and is on the heap already.
-		if f.Err() != nil {
-			return nil, outcome.Canceled(f, nil)
-		}
-		return f, nil
-	}
 	if c.Err() != nil {
-		return nil, outcome.Canceled(c.Context, nil)
+		return nil, outcome.Mark(outcome.Canceled(c.Context, nil), outcome.KindRejected)
 	}
-	if d, ok := c.Context.(*lazyDeadline); ok && d.parent == c.frame && c.at == 0 {
-		return d, nil // and so does a deadline on the frame
+	// On a first attempt, the frame or a deadline on it says all that c does, and
+	// is on the heap already.
+	if c.at == 0 {
+		if d, ok := c.Context.(*lazyDeadline); c.Context == c.frame || ok && d.parent == c.frame {
+			return c.Context, nil
+		}
 	}
 	return c, nil
 }
 
-func (c Context) site() *site { return &c.frame.sites[c.at.layer()] }
+func (c Context) config() *layerConfig { return &c.frame.configs[c.at.layer()] }
 
-// options returns the settings in force at c's layer.
-func (c Context) options() Options {
+// settings returns those in force at c's layer.
+func (c Context) settings() settings {
 	if c.frame == nil {
-		return Options{}
+		return settings{}
 	}
-	opts := c.site().Options
+	s := c.config().settings
 	if c.frame.outermost != nil {
-		opts.inherit(&c.frame.inherited)
+		s.inherit(&c.frame.inherited)
 	}
-	return opts
+	return s
 }

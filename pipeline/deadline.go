@@ -83,13 +83,13 @@ func (c *clockDeadline) cancel() {
 		c.timer.Stop()
 		c.unfollow()
 	}
-	_ = c.Err() // a deadline that has passed counts before this cancellation
+	_ = c.Err() // An expiry that came before this cancellation must win.
 	c.relay.cancel()
 }
 
 // settle ends c if it has expired or its parent is done.
 func (c *clockDeadline) settle(expired bool) {
-	catchUp(c.parent)
+	expireIfDue(c.parent)
 	switch {
 	case isDone(c.parent) && (!expired || !expiredAfter(c.parent, c.due)):
 		c.endLike(c.parent)
@@ -114,9 +114,9 @@ func (c *clockDeadline) Value(key any) any {
 
 type deadlineKey struct{}
 
-// catchUp ends ctx now if a clockDeadline above it is about to, so that a done
+// expireIfDue ends ctx now if a clockDeadline above it is about to, so that a done
 // context starts nothing on a fake clock either.
-func catchUp(ctx context.Context) {
+func expireIfDue(ctx context.Context) {
 	if c, ok := ctx.Value(deadlineKey{}).(*clockDeadline); ok {
 		_ = c.Err()
 	}

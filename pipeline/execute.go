@@ -46,7 +46,7 @@ func (p *Pipeline[T]) start(ctx context.Context, end tail[T]) outcome.Outcome[T]
 		return outcome.Outcome[T]{Err: errNilContext}
 	}
 	if outer, ok := ctx.(Context); ok {
-		_ = outer.Err() // lets a fake clock's deadline catch up
+		_ = outer.Err() // This ends a deadline that is due on a fake clock.
 	}
 	r := new(run[T])
 	r.scope, r.tail = &p.scope, end
@@ -63,7 +63,7 @@ func (p *Pipeline[T]) start(ctx context.Context, end tail[T]) outcome.Outcome[T]
 }
 
 // reports tells whether p has listeners of its own, and so reports its start and end.
-func (p *Pipeline[T]) reports() bool { return len(p.sites[0].Listeners) > 0 }
+func (p *Pipeline[T]) reports() bool { return len(p.configs[0].Listeners) > 0 }
 
 // observe runs a whole pipeline between its two events.
 func observe[T any](ctx Context, next Next[T]) outcome.Outcome[T] {
@@ -77,7 +77,7 @@ func observe[T any](ctx Context, next Next[T]) outcome.Outcome[T] {
 		switch {
 		case !finished:
 			ctx.executed(watch, panicError{})
-		case !delivered: // a listener panicked
+		case !delivered: // A listener panicked.
 			next.Discard(out)
 		}
 	}()

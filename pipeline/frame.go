@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"sync/atomic"
 	"time"
@@ -11,29 +12,36 @@ import (
 type frame struct {
 	*scope
 	caller     context.Context
-	done       <-chan struct{} // the caller's, if its Err could block
+	done       <-chan struct{} // the caller's Done channel, if its Err method could block
 	properties atomic.Pointer[property]
-	final      atomic.Bool // the operation must not be repeated
+	noRepeat   atomic.Uint32 // the reasons why the operation may not be called again
+	visits     atomic.Uint32 // the latest visitID
+	reached    atomic.Pointer[reachLog]
 }
 
-// scope is the settings of a frame's layers.
+// scope is the settings of a frame's layers, and its links to other frames.
 type scope struct {
-	sites []site
-	// outermost and inherited are what a nested pipeline takes from the execution
-	// that it joins. They are zero in the outermost frame.
-	outermost *frame
-	inherited Options
+	configs []layerConfig
+	// The other fields are zero in an outermost frame. A frame that joins an
+	// execution takes its properties from outermost, its noRepeat from operation,
+	// and the settings that it lacks from inherited.
+	outermost, operation *frame
+	inherited            settings
+	// enclosing is set by [Apply], to the frame of the operation around this one.
+	enclosing *frame
 }
 
-func (f *frame) root() *frame {
-	if f.outermost != nil {
-		return f.outermost
-	}
-	return f
-}
+// join makes s part of the execution that f belongs to.
+func (s *scope) join(f *frame) { s.outermost, s.operation = f.root(), f.operationFrame() }
 
-// follow makes ctx the caller. Err blocks only under a clockwork fake's deadline.
-// Elsewhere it is quicker than Done, and spares a new context its channel.
+func (f *frame) root() *frame { return cmp.Or(f.outermost, f) }
+
+// operationFrame returns the frame that knows whether f's operation is repeatable.
+func (f *frame) operationFrame() *frame { return cmp.Or(f.operation, f) }
+
+// follow makes ctx the caller. The Err method of a clockwork fake's deadline blocks
+// until it is done, so a context with a deadline is asked through Done. Any other
+// is asked through Err, which is quicker and does not make it allocate a channel.
 func (f *frame) follow(ctx context.Context) {
 	f.caller = ctx
 	if _, ok := ctx.Deadline(); ok {

@@ -1,85 +1,62 @@
 package pipeline
 
 import (
-	"weak"
+	"iter"
 
 	"github.com/holdfast/holdfast/telemetry"
 )
 
-// probe is a strategy with gauges, and its place. Its pipeline holds the only
-// strong pointer to it, so a listener keeps no dropped pipeline alive.
-type probe struct {
-	site
-	gauger telemetry.Gauger
-}
-
-// prober is a strategy of this package that holds others.
-type prober interface{ probes(at site) []*probe }
-
-func probesOf[T any](s Strategy[T], at site) []*probe {
-	switch s := s.(type) {
-	case prober:
-		return s.probes(at)
-	case telemetry.Gauger:
-		return []*probe{{site: at, gauger: s}}
+// Gaugers lists the strategies that have gauges, outermost first, each with the
+// source of its events. It looks inside nested pipelines, except those that have
+// listeners of their own.
+func (p *Pipeline[T]) Gaugers() iter.Seq2[telemetry.Source, telemetry.Gauger] {
+	return func(yield func(telemetry.Source, telemetry.Gauger) bool) {
+		if !p.built() {
+			return
+		}
+		p.walk(&settings{}, func(at layerConfig, strategy any) bool {
+			g, ok := strategy.(telemetry.Gauger)
+			return !ok || yield(telemetry.Source{Pipeline: at.Name, Instance: at.Instance, Strategy: at.strategy}, g)
+		})
 	}
-	return nil
 }
 
-func (d described[T]) probes(at site) []*probe { return probesOf(d.Strategy, at) }
-func (a *adapted[T]) probes(at site) []*probe  { return probesOf(a.strategy, at) }
+// layerVisitor is called for a strategy of any result type, with the settings in
+// force at its layer. It returns false to end the walk.
+type layerVisitor func(at layerConfig, strategy any) bool
 
-func (n nested[T]) probes(at site) []*probe {
-	if n.p.reports() {
-		return nil // its own listeners watch it already
-	}
-	return n.p.probesWithin(&at.Options)
+// wrapper is a strategy of this package that holds others.
+type wrapper interface {
+	walk(at layerConfig, visit layerVisitor) bool
 }
 
-func (p *Pipeline[T]) probesWithin(outer *Options) []*probe {
-	var list []*probe
-	for i, at := range p.sites {
+// walk visits each strategy of p that holds no other, and reports whether it got to the end.
+func (p *Pipeline[T]) walk(outer *settings, visit layerVisitor) bool {
+	for i := 1; i < len(p.layers); i++ {
+		at := p.configs[i]
 		at.inherit(outer)
-		list = append(list, probesOf(p.layers[i].strategy, at)...)
+		if !walk(p.layers[i].strategy, at, visit) {
+			return false
+		}
 	}
-	return list
+	return true
 }
 
-// watch shows the strategies' gauges to the listeners that read them.
-func (p *Pipeline[T]) watch() {
-	if !p.reports() {
-		return
+func walk(strategy any, at layerConfig, visit layerVisitor) bool {
+	if w, ok := strategy.(wrapper); ok {
+		return w.walk(at, visit)
 	}
-	p.probes = p.probesWithin(&Options{})
-	// Strategies with one source are read together, or one would hide the others.
-	var sources []telemetry.Source
-	refs := make(map[telemetry.Source][]weak.Pointer[probe])
-	for _, probe := range p.probes {
-		source := telemetry.Source{Pipeline: probe.Name, Instance: probe.Instance, Strategy: probe.strategy}
-		if refs[source] == nil {
-			sources = append(sources, source)
-		}
-		refs[source] = append(refs[source], weak.Make(probe))
-	}
-	for _, l := range p.sites[0].Listeners {
-		if w, ok := l.(telemetry.Watcher); ok {
-			for _, source := range sources {
-				w.Watch(source, reader(refs[source]))
-			}
-		}
-	}
+	return visit(at, strategy)
 }
 
-func reader(refs []weak.Pointer[probe]) func() ([]telemetry.Gauge, bool) {
-	return func() ([]telemetry.Gauge, bool) {
-		var gauges []telemetry.Gauge
-		for _, ref := range refs {
-			p := ref.Value()
-			if p == nil {
-				return nil, false
-			}
-			gauges = append(gauges, p.gauger.Gauges()...)
-		}
-		return gauges, true
-	}
+func (d described[T]) walk(at layerConfig, visit layerVisitor) bool {
+	return walk(d.Strategy, at, visit)
+}
+
+func (a *adapted[T]) walk(at layerConfig, visit layerVisitor) bool {
+	return walk(a.strategy, at, visit)
+}
+
+func (n nested[T]) walk(at layerConfig, visit layerVisitor) bool {
+	return n.p.reports() || n.p.walk(&at.settings, visit)
 }

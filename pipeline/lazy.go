@@ -9,21 +9,22 @@ import (
 
 // lazyDeadline is a deadline on the system clock. It makes its standard context,
 // and so its timer, only when somebody waits on it or finds that it has ended.
-// Nobody waits on a total timeout while the first attempt runs under its own.
+// That is called arming it. It saves the timer of a total timeout, on which nobody
+// waits while the first attempt runs under a timeout of its own.
 type lazyDeadline struct {
 	parent context.Context
 	due    time.Time
 	cause  error
-	outer  *lazyDeadline // that this one stands in for, if any
+	outer  *lazyDeadline // the deadline that has adopted this one, if any
 
-	// mu guards the writes below. Once armed is set, std, stop and raced do not change.
+	// mu guards the writes below. Once armed is set, std, stop and otherTimer do not change.
 	mu              sync.Mutex
 	armed, canceled atomic.Bool
 	std             context.Context
 	stop            context.CancelFunc
-	raced           bool // inner's timer, or the alarm, may fire before that of std
-	inner           *lazyDeadline
-	alarm           *time.Timer
+	otherTimer      bool          // inner's timer or the alarm may fire before the timer of std
+	inner           *lazyDeadline // the child that this one has adopted, if any
+	alarm           *time.Timer   // ends the context of an [Outlive] at due
 }
 
 func newLazyDeadline(parent context.Context, d time.Duration, cause error) *lazyDeadline {
@@ -34,8 +35,9 @@ func newLazyDeadline(parent context.Context, d time.Duration, cause error) *lazy
 	return c
 }
 
-// adopt lets one child at a time end for all of c's reasons, so that waiting on
-// the child does not arm c.
+// adopt moves child under c's parent and gives it the earlier of the two deadlines,
+// so that waiting on the child does not arm c. It takes one child at a time, which
+// c.cancel then cancels.
 func (c *lazyDeadline) adopt(child *lazyDeadline) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -65,8 +67,8 @@ func (c *lazyDeadline) arm() context.Context {
 		c.std, c.stop = context.WithDeadlineCause(context.WithoutCancel(c.parent), c.due, c.cause)
 	default:
 		c.std, c.stop = context.WithDeadlineCause(c.parent, c.due, c.cause)
-		// Under an earlier deadline, std has no timer.
-		c.raced = (c.inner != nil || c.alarm != nil) && earlier(c.parent, c.due).Equal(c.due)
+		// If the parent has an earlier deadline, std has no timer to wait for.
+		c.otherTimer = (c.inner != nil || c.alarm != nil) && earlier(c.parent, c.due).Equal(c.due)
 	}
 	c.armed.Store(true)
 	return c.std
@@ -74,7 +76,7 @@ func (c *lazyDeadline) arm() context.Context {
 
 func (c *lazyDeadline) cancel() {
 	if !c.armed.Load() {
-		_ = c.Err() // whatever ended c before this cancellation counts
+		_ = c.Err() // An expiry that came before this cancellation must win.
 	}
 	c.mu.Lock()
 	c.canceled.Store(true)
@@ -131,8 +133,8 @@ func (c *lazyDeadline) Err() error {
 		return nil
 	}
 	std := c.arm()
-	if c.raced && time.Until(c.due) <= 0 {
-		<-std.Done() // or a child could be seen to end before its parent
+	if c.otherTimer && time.Until(c.due) <= 0 {
+		<-std.Done() // Otherwise a child could be seen to end before its parent.
 	}
 	return std.Err()
 }

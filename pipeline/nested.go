@@ -7,8 +7,8 @@ import (
 )
 
 // AsStrategy returns p as one layer for another pipeline. It joins the outer
-// execution, sharing its properties, and inherits the discard function and
-// whichever [Options] it does not set. It reports PipelineExecuting and
+// execution, sharing its properties, and inherits the discard function, the
+// classifier and the [Options] that it does not set. It reports PipelineExecuting and
 // PipelineExecuted only if it has listeners of its own.
 func (p *Pipeline[T]) AsStrategy() Strategy[T] {
 	if !p.built() {
@@ -24,7 +24,7 @@ func (n nested[T]) Describe() Description {
 	for _, d := range n.p.Describe() {
 		names = append(names, d.Name)
 	}
-	return Description{Name: n.p.sites[0].Name, Kind: "pipeline", Summary: strings.Join(names, " > ")}
+	return Description{Name: n.p.configs[0].Name, Kind: "pipeline", Summary: strings.Join(names, " > ")}
 }
 
 // Execute joins at run time. New splices in the layers instead where it can.
@@ -33,7 +33,8 @@ func (n nested[T]) Execute(ctx Context, next Next[T]) outcome.Outcome[T] {
 		return outcome.Outcome[T]{Err: errZeroNext}
 	}
 	j := &joined[T]{next: next}
-	j.scope = scope{sites: n.p.sites, outermost: next.run.root(), inherited: ctx.options()}
+	j.scope = scope{configs: n.p.configs, inherited: ctx.settings()}
+	j.scope.join(&next.run.frame)
 	j.run.scope, j.run.tail = &j.scope, j
 	ctx.frame, ctx.at = &j.run.frame, ctx.at.withLayer(0)
 	inner := Next[T]{layer: &n.p.layers[0], run: &j.run}

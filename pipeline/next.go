@@ -5,8 +5,9 @@ import "github.com/holdfast/holdfast/outcome"
 // Next is the rest of a pipeline, as one strategy sees it: the layers inside
 // it, then the operation. It is valid until the strategy returns.
 type Next[T any] struct {
-	layer *layer[T] // of the strategy that holds this Next
+	layer *layer[T] // the layer of the strategy that holds this Next
 	run   *run[T]
+	visit visitID
 }
 
 // run is the one allocation of an execution.
@@ -25,30 +26,52 @@ type tail[T any] interface {
 // Call runs the rest of the pipeline. It may be called again, and
 // concurrently. If ctx is done, the operation does not start and the outcome
 // is an [*outcome.CanceledError].
-func (n Next[T]) Call(ctx Context) outcome.Outcome[T] {
+func (n Next[T]) Call(ctx Context) (out outcome.Outcome[T]) {
 	if n.run == nil {
 		return outcome.Outcome[T]{Err: errZeroNext}
 	}
-	ctx.frame = &n.run.frame
-	l := n.layer.next
-	if l == nil {
+	f := &n.run.frame
+	ctx.frame = f
+	if l := n.layer.next; l == nil {
 		ctx.at = ctx.at.withLayer(0)
-		return n.run.tail.call(ctx)
+		out = n.run.tail.call(ctx)
+	} else {
+		ctx.at = ctx.at.withLayer(l.index)
+		out = n.run.visit(l.strategy, ctx, l)
 	}
-	ctx.at = ctx.at.withLayer(l.index)
-	return l.strategy.Execute(ctx, Next[T]{layer: l, run: n.run})
+	if out.Err != nil && n.visit != 0 {
+		f.noteCall(n.visit, outcome.KindOf(out.Err))
+	}
+	return out
+}
+
+// visit calls the strategy s, which stands at the layer l.
+func (r *run[T]) visit(s Strategy[T], ctx Context, l *layer[T]) outcome.Outcome[T] {
+	id := visitID(r.visits.Add(1))
+	out := s.Execute(ctx, Next[T]{layer: l, run: r, visit: id})
+	if log := r.reached.Load(); log != nil {
+		out.Err = log.endVisit(id, out.Err)
+	}
+	return out
 }
 
 // Discard gives up an outcome that the strategy will not return. Call it after
 // the hooks that see the outcome and before any sleep. It reports whether a
 // discard function took the value, which none does if the outcome has an error.
-func (n Next[T]) Discard(o outcome.Outcome[T]) bool {
-	switch {
-	case o.Err != nil, n.run == nil:
+func (n Next[T]) Discard(o outcome.Outcome[T]) (taken bool) {
+	if o.Err != nil || n.run == nil {
 		return false
-	case n.layer.discard == nil:
-		return n.run.tail.discard(o.Value)
 	}
-	n.layer.discard(o.Value)
+	// The value is released even if a classifier panics.
+	defer func() {
+		if n.layer.discard == nil {
+			taken = n.run.tail.discard(o.Value)
+		} else {
+			n.layer.discard(o.Value)
+		}
+	}()
+	if n.visit != 0 {
+		n.run.noteCall(n.visit, classify(Context{frame: &n.run.frame, at: n.layer.index}, o))
+	}
 	return true
 }

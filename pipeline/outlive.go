@@ -38,19 +38,20 @@ func Outlive[T any](ctx context.Context, open func(ctx context.Context, release 
 	}()
 	result, err := open(leased, release)
 	if kept = err == nil; kept && l != nil {
-		_ = From(ctx).Err() // lets a fake clock's deadline catch up
+		_ = From(ctx).Err() // This ends a deadline that is due on a fake clock.
 		l.handOver(caller)
 	}
 	return result, err
 }
 
-// lease is a context that follows first an attempt and then its caller.
+// lease is the context that [Outlive] makes. It follows first an attempt and then
+// the attempt's caller.
 type lease struct {
 	relay
 	mu       sync.Mutex
 	source   context.Context
 	unfollow func() bool
-	alarmed  *lazyDeadline // the attempt, if it is followed apart from source
+	alarmed  *lazyDeadline // the attempt's deadline, if an alarm on it ends the lease
 }
 
 // newLease returns a nil *lease if there will be nothing to hand over. Following
@@ -86,8 +87,8 @@ func (l *lease) handOver(caller context.Context) {
 		return
 	}
 	if l.unfollow != nil && !l.unfollow() {
-		// Released, or the attempt's callback is on its way: do not leave the
-		// result looking usable until that runs.
+		// The lease was released, or the attempt has ended and its callback has yet
+		// to run. The result must not look usable in the meantime.
 		if isDone(l.source) {
 			l.endLike(l.source)
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/holdfast/holdfast/clock"
 	"github.com/holdfast/holdfast/internal/check"
+	"github.com/holdfast/holdfast/internal/gauges"
 	"github.com/holdfast/holdfast/randomizer"
 	"github.com/holdfast/holdfast/telemetry"
 )
@@ -28,8 +29,14 @@ type Options struct {
 	SeverityOf func(telemetry.Event) telemetry.Severity
 }
 
+// settings are what a nested pipeline inherits, unless it has its own.
+type settings struct {
+	Options
+	classifier classifier
+}
+
 // inherit fills in from outer what o does not set.
-func (o *Options) inherit(outer *Options) {
+func (o *settings) inherit(outer *settings) {
 	o.Name = cmp.Or(o.Name, outer.Name)
 	o.Instance = cmp.Or(o.Instance, outer.Instance)
 	if o.Clock == nil {
@@ -44,24 +51,27 @@ func (o *Options) inherit(outer *Options) {
 	if o.SeverityOf == nil {
 		o.SeverityOf = outer.SeverityOf
 	}
+	if o.classifier == nil {
+		o.classifier = outer.classifier
+	}
 }
 
 // Pipeline runs operations through a fixed list of strategies. It is immutable
 // and safe for concurrent use. Make one with [New].
 type Pipeline[T any] struct {
 	strategies []Strategy[T]
-	// layers and sites run in parallel. Index 0 is the pipeline itself; the
+	// layers and configs run in parallel. Index 0 is the pipeline itself; the
 	// layers of nested pipelines are spliced in, so nesting costs nothing.
 	layers []layer[T]
 	scope
-	probes []*probe
+	gauges gauges.Set // keeps alive what the listeners read
 }
 
-// site is the part of a layer that a Context, which has no type parameter, needs.
-type site struct {
-	Options
-	strategy string
-	kind     string // empty if the strategy goes by it
+// layerConfig is the part of a layer that a Context, which has no type parameter, needs.
+type layerConfig struct {
+	settings
+	strategy string // the name in events
+	kind     string // empty if it is the same as the name
 }
 
 type layer[T any] struct {
@@ -81,8 +91,10 @@ func New[T any](opts Options, strategies ...Strategy[T]) (*Pipeline[T], error) {
 		return nil, invalid(opts.Name, errors.Join(errs...))
 	}
 	opts.Listeners = slices.Clone(opts.Listeners)
-	p := link(opts, slices.Clone(strategies), nil)
-	p.watch()
+	p := link(settings{Options: opts}, slices.Clone(strategies), nil)
+	if p.reports() {
+		gauges.Show(p.gauges.Replace(p.Gaugers()), opts.Listeners)
+	}
 	return p, nil
 }
 
@@ -102,8 +114,13 @@ func (p *Pipeline[T]) WithDiscard(release func(T)) *Pipeline[T] {
 	if !p.built() {
 		return p
 	}
-	c := link(p.sites[0].Options, p.strategies, release)
-	c.probes = p.probes
+	return p.relink(p.configs[0].settings, release)
+}
+
+// relink returns a copy of p with other settings and another discard function.
+func (p *Pipeline[T]) relink(s settings, discard func(T)) *Pipeline[T] {
+	c := link(s, p.strategies, discard)
+	c.gauges = p.gauges
 	return c
 }
 
@@ -142,25 +159,25 @@ func spliced[T any](s Strategy[T]) *Pipeline[T] {
 	return nil
 }
 
-func link[T any](opts Options, strategies []Strategy[T], discard func(T)) *Pipeline[T] {
+func link[T any](opts settings, strategies []Strategy[T], discard func(T)) *Pipeline[T] {
 	p := &Pipeline[T]{strategies: strategies}
-	add := func(l layer[T], at site) {
+	add := func(l layer[T], at layerConfig) {
 		if l.discard == nil {
 			l.discard = discard
 		}
 		at.inherit(&opts)
-		p.layers, p.sites = append(p.layers, l), append(p.sites, at)
+		p.layers, p.configs = append(p.layers, l), append(p.configs, at)
 	}
-	add(layer[T]{}, site{})
+	add(layer[T]{}, layerConfig{})
 	for _, s := range strategies {
 		if inner := spliced(s); inner != nil {
 			for i := 1; i < len(inner.layers); i++ {
-				add(inner.layers[i], inner.sites[i])
+				add(inner.layers[i], inner.configs[i])
 			}
 			continue
 		}
 		d := describe(s)
-		at := site{strategy: cmp.Or(d.Name, d.Kind)}
+		at := layerConfig{strategy: cmp.Or(d.Name, d.Kind)}
 		if at.strategy != d.Kind {
 			at.kind = d.Kind
 		}

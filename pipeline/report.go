@@ -23,7 +23,7 @@ func WithOperationKey(ctx context.Context, key string) context.Context {
 // no event and read no clock for one.
 func (c Context) Listening() bool {
 	f := c.frame
-	return f != nil && (len(c.site().Listeners) > 0 || len(f.inherited.Listeners) > 0)
+	return f != nil && (len(c.config().Listeners) > 0 || len(f.inherited.Listeners) > 0)
 }
 
 // Report fills in e's Source, StrategyKind and OperationKey, applies
@@ -37,11 +37,11 @@ func (c Context) Report(e telemetry.Event) {
 }
 
 func (c Context) report(e *telemetry.Event) {
-	at := c.site()
+	at := c.config()
 	opts := &at.Options
 	if c.frame.outermost != nil {
-		inherited := c.options()
-		opts = &inherited
+		inherited := c.settings()
+		opts = &inherited.Options
 	}
 	e.Source.Pipeline, e.Source.Instance = opts.Name, opts.Instance
 	if at.strategy != "" {
@@ -56,10 +56,7 @@ func (c Context) report(e *telemetry.Event) {
 	if e.Severity <= telemetry.None {
 		return
 	}
-	ctx := c.inner()
-	if c.Attempt() > 0 {
-		ctx = c // which has the number, but costs an allocation
-	}
+	ctx := c.AsContext()
 	for _, l := range opts.Listeners {
 		l.Handle(ctx, *e)
 	}

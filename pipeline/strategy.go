@@ -13,6 +13,7 @@ import (
 //
 //   - test [Context.Err] before a second call or a fallback, and
 //     [Context.Repeatable] before a second call;
+//   - ask [KindOf] whether an outcome was the dependency's fault;
 //   - return a success that it does not handle, even if ctx is done by then;
 //   - keep the last failure in its own errors, with %w or [outcome.Canceled];
 //   - give each outcome that it does not return to [Next.Discard], once;

@@ -54,7 +54,7 @@ func Adapt[T any](s Strategy[any]) Strategy[T] {
 
 type adapted[T any] struct {
 	strategy Strategy[any]
-	end      layer[any] // has no next, so a call goes to the tail
+	end      layer[any] // has no next layer, so a call goes to the tail
 }
 
 func (a *adapted[T]) Validate() error       { return validate(a.strategy) }
@@ -65,7 +65,7 @@ func (a *adapted[T]) Execute(ctx Context, next Next[T]) outcome.Outcome[T] {
 		return outcome.Outcome[T]{Err: errZeroNext}
 	}
 	b := &bridge[T]{next: next}
-	b.scope.outermost = next.run.root()
+	b.scope.join(&next.run.frame)
 	b.run.scope, b.run.tail = &b.scope, b
 	untyped := a.strategy.Execute(ctx, Next[any]{layer: &a.end, run: &b.run})
 	out, mismatch := narrow[T](untyped)

@@ -1,15 +1,20 @@
 // Package predicate says which outcomes a strategy handles.
 //
 // A [Predicate] is a plain function, so write one wherever these do not fit.
-// None of those here matches a cancellation, not even by the failure that the
-// cancellation wraps: a caller who gave up has not seen the dependency fail.
+//
+// None of those here matches the cancellation of the strategy's own context, not
+// even by the failure that the cancellation wraps: a caller who gave up has not
+// seen the dependency fail. While that context is live, a cancellation is somebody
+// else's. It is matched only by a predicate that asks for it, such as
+// Is(context.Canceled).
 package predicate
 
 import (
-	"context"
 	"errors"
 	"slices"
+	"time"
 
+	"github.com/holdfast/holdfast/internal/cause"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
 )
@@ -20,16 +25,29 @@ type Arguments[T any] struct {
 	Outcome outcome.Outcome[T]
 	// Attempt counts from 0.
 	Attempt int
+	// Delay is the wait or the break that the strategy has computed. It is set only
+	// for a generator, which may replace it.
+	Delay time.Duration
 }
 
 // Predicate reports whether a strategy should handle an outcome. It must be
 // safe for concurrent use.
 type Predicate[T any] func(Arguments[T]) bool
 
-// Failures matches every error but a cancellation. It is the default everywhere.
+// Failures matches every error but a cancellation. It is the default of every
+// strategy but the breaker.
 func Failures[T any]() Predicate[T] {
 	return func(a Arguments[T]) bool {
 		return a.Outcome.Err != nil && !a.Context.IsCancellation(a.Outcome.Err)
+	}
+}
+
+// Faults matches the outcomes that count against the dependency, by
+// [pipeline.KindOf]: it failed, timed out or was overloaded. Unlike [Failures] it
+// leaves out rejections and permanent errors, and it can match a result.
+func Faults[T any]() Predicate[T] {
+	return func(a Arguments[T]) bool {
+		return pipeline.KindOf(a.Context, a.Outcome).IsFault() && !a.Context.IsCancellation(a.Outcome.Err)
 	}
 }
 
@@ -44,8 +62,22 @@ func Results[T any](match func(T) bool) Predicate[T] {
 func Errors[T any](match func(error) bool) Predicate[T] {
 	return func(a Arguments[T]) bool {
 		err := a.Outcome.Err
-		return err != nil && match != nil && !a.Context.IsCancellation(err) && match(err)
+		switch {
+		case err == nil || match == nil:
+			return false
+		case !a.Context.IsCancellation(err):
+			return match(err)
+		}
+		return a.Context.Err() == nil && match(withoutLast(err)) && !match(cause.ErrUnknown)
 	}
+}
+
+// withoutLast returns a cancellation without the failure that came before it.
+func withoutLast(err error) error {
+	if c, ok := errors.AsType[*outcome.CanceledError](err); ok && c.Last != nil {
+		return &outcome.CanceledError{Err: withoutLast(c.Err), Cause: c.Cause}
+	}
+	return err
 }
 
 // Is matches a failure that is one of targets, by [errors.Is].
@@ -71,28 +103,7 @@ func Rejections[T any]() Predicate[T] { return Is[T](outcome.ErrRejected) }
 // inner timeout is, or that holds an error whose Timeout method returns true, as
 // a network error's may.
 func Timeouts[T any]() Predicate[T] {
-	return Errors[T](func(err error) bool {
-		return errors.Is(err, context.DeadlineExceeded) || holdsTimeout(err)
-	})
-}
-
-// holdsTimeout looks past an error that says it is no timeout, since a wrapper
-// such as *url.Error asks only the error directly inside it.
-func holdsTimeout(err error) bool {
-	type timeout interface {
-		error
-		Timeout() bool
-	}
-	if t, ok := errors.AsType[timeout](err); !ok || t.Timeout() {
-		return ok
-	}
-	switch e := err.(type) { //nolint:errorlint // one step of a walk
-	case interface{ Unwrap() error }:
-		return holdsTimeout(e.Unwrap())
-	case interface{ Unwrap() []error }:
-		return slices.ContainsFunc(e.Unwrap(), holdsTimeout)
-	}
-	return false
+	return Errors[T](func(err error) bool { return cause.IsTimeout(err) })
 }
 
 // AnyOf matches what at least one of predicates matches. Here, as in [AllOf]

@@ -16,7 +16,7 @@ type loaded struct {
 	// strategy has no listeners. It takes those of the handle that runs it, so
 	// that each event is reported once.
 	strategy pipeline.Strategy[any]
-	readings []*reading
+	whole    *pipeline.Pipeline[any] // the pipeline that strategy is made of
 }
 
 // kept returns the step whose state s takes over, or nil. So may l be.
@@ -63,7 +63,7 @@ func (d *decoder) takeOver(p plan, old map[string]*loaded) (next map[string]*loa
 	defer func() {
 		if next == nil {
 			for _, s := range touched {
-				_ = s.build(s.state) // it took these options before
+				_ = s.build(s.state) // This cannot fail, since the same options were accepted before.
 			}
 		}
 	}()
@@ -114,10 +114,7 @@ func (d *decoder) assemble(p plan, names []string) map[string]*loaded {
 			strategies[i] = s.built
 		}
 		whole, err := pipeline.New(pipeline.Options{Name: name, Instance: d.opts.Instance}, strategies...)
-		if err == nil {
-			l.strategy = whole.AsStrategy()
-			l.readings, err = readingsOf(l.strategy)
-		}
+		l.whole, l.strategy = whole, whole.AsStrategy()
 		if err != nil {
 			d.failf(p.at, "has an %v", err)
 		}

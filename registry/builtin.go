@@ -95,7 +95,7 @@ func keep[O any, P interface {
 	case *slot == nil:
 		*slot = create(*opts)
 	default:
-		_ = (*slot).Configure(*opts) // it refuses only invalid options, and a new object took these
+		_ = (*slot).Configure(*opts) // This cannot fail, since a new object has accepted the same options.
 	}
 	return *slot
 }
@@ -142,7 +142,7 @@ func buildAdaptive(o adaptiveOptions, s *state) (pipeline.Strategy[any], error) 
 // buildStandard hands the stack the state that it would otherwise make anew. It
 // copies each part that it changes, since the defaults may share it.
 func buildStandard(o standard.Options[any], s *state) (pipeline.Strategy[any], error) {
-	if err := o.Validate(); err != nil { // while the fields are still where the file has them
+	if err := o.Validate(); err != nil { // Problems must be named by where the file has them.
 		return nil, err
 	}
 	inheritKey := func(key *func(context.Context) string, maxKeys *int) {

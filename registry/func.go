@@ -1,39 +1,24 @@
 package registry
 
 import (
-	"context"
 	"errors"
+	"fmt"
+	"reflect"
+	"slices"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/check"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/predicate"
-	"github.com/holdfast/holdfast/strategy/breaker"
 	"github.com/holdfast/holdfast/strategy/chaos"
-	"github.com/holdfast/holdfast/strategy/hedge"
-	"github.com/holdfast/holdfast/strategy/limiter"
 	"github.com/holdfast/holdfast/strategy/retry"
-	"github.com/holdfast/holdfast/strategy/timeout"
 	"github.com/holdfast/holdfast/strategy/waiter"
 )
 
-// Function is every function that the options of a built-in strategy take, for
-// the result type T.
-type Function[T any] interface {
-	predicate.Predicate[T] | func(predicate.Arguments[T]) bool | // should_handle, matcher
-		func(context.Context) string | // key
-		func(predicate.Arguments[T]) (time.Duration, bool) | // a retry's delay_generator, break_duration_generator
-		func(pipeline.Context, int) (time.Duration, bool) | // a hedge's delay_generator
-		func(pipeline.Context) (time.Duration, bool) | // timeout_generator
-		func(predicate.Arguments[T]) (T, error) | // action
-		func(T) (string, error) | // explain
-		func() T | // result
-		func(pipeline.Context) (chaos.Injection[T], bool) | // generator
-		func(predicate.Arguments[T]) | // on_fallback, and the other hooks:
-		func(retry.Retrying[T]) | func(waiter.Progress[T]) | func(timeout.TimedOut) | func(breaker.StateChange) |
-		func(hedge.Hedging) | func(limiter.Rejected) | func(chaos.Injected)
-}
+// Function is the type of a function that [Func] names. It has no methods and no
+// terms, so that a custom strategy can have hooks of its own types.
+type Function[T any] interface{}
 
 // Func names a predicate, key function, generator, action or hook for the file.
 // T is the result type that f is written for, or any.
@@ -41,12 +26,22 @@ type Function[T any] interface {
 // A pipeline serves every type, so f may meet a success that is not a T. Then a
 // predicate does not match, a generator declines, a hook is skipped, and an
 // action sees T's zero value. Failures reach f whatever their type.
+//
+// That holds for the kinds of function that built-in strategies take. Any other
+// serves a field of its own type as it is, so write it for the result type any.
 func Func[T any, F Function[T]](name string, f F) Entry {
 	return Entry{"function", name, func(r *Registry) error {
-		if check.IsNil(f) {
+		v := reflect.ValueOf(f)
+		switch {
+		case check.IsNil(f):
 			return errors.New("is nil")
+		case v.Kind() != reflect.Func:
+			return fmt.Errorf("is a %T: must be a function", f)
 		}
-		r.funcs[name] = lift[T](f)
+		// Without its type's name, a function fits every field that has its signature.
+		t := v.Type()
+		unnamed := reflect.FuncOf(slices.Collect(t.Ins()), slices.Collect(t.Outs()), t.IsVariadic())
+		r.funcs[name] = lift[T](v.Convert(unnamed).Interface())
 		return nil
 	}}
 }
@@ -60,11 +55,9 @@ func builtinFuncs() map[string]any {
 	}
 }
 
-// lift turns a Function[T] into the matching Function[any].
+// lift turns a function for the result type T into one for any.
 func lift[T any](f any) any {
 	switch f := f.(type) {
-	case predicate.Predicate[T]:
-		return liftPredicate(f)
 	case func(predicate.Arguments[T]) bool:
 		return liftPredicate(f)
 	case func(predicate.Arguments[T]) (time.Duration, bool):
@@ -107,7 +100,7 @@ func lift[T any](f any) any {
 			}
 		}
 	}
-	return f // it has no T in it
+	return f
 }
 
 func liftPredicate[T any](f func(predicate.Arguments[T]) bool) predicate.Predicate[any] {
@@ -141,5 +134,5 @@ func narrow[T any](o outcome.Outcome[any]) (outcome.Outcome[T], bool) {
 
 func narrowArguments[T any](a predicate.Arguments[any]) (predicate.Arguments[T], bool) {
 	o, ok := narrow[T](a.Outcome)
-	return predicate.Arguments[T]{Context: a.Context, Outcome: o, Attempt: a.Attempt}, ok
+	return predicate.Arguments[T]{Context: a.Context, Outcome: o, Attempt: a.Attempt, Delay: a.Delay}, ok
 }

@@ -86,7 +86,9 @@ func (h *handle) Execute(ctx pipeline.Context, next pipeline.Next[any]) outcome.
 	return h.current().Execute(ctx.WithContext(context.WithValue(ctx.Context, handleKey{}, h)), next)
 }
 
-func handlingOf(ctx pipeline.Context) Handling[any] {
+// HandlingOf returns the handling that was given to [Get] for the running execution,
+// or the zero value. A custom strategy can fall back on it, as the built-in ones do.
+func HandlingOf(ctx pipeline.Context) Handling[any] {
 	if h, ok := ctx.Value(handleKey{}).(*handle); ok {
 		return h.Handling
 	}
@@ -95,7 +97,7 @@ func handlingOf(ctx pipeline.Context) Handling[any] {
 
 // handled is the predicate of a strategy for which the file names none.
 func handled(a predicate.Arguments[any]) bool {
-	if p := handlingOf(a.Context).ShouldHandle; p != nil {
+	if p := HandlingOf(a.Context).ShouldHandle; p != nil {
 		return p(a)
 	}
 	return predicate.Failures[any]()(a)
@@ -107,7 +109,7 @@ type delayGenerator = func(predicate.Arguments[any]) (time.Duration, bool)
 // strategy's usual one may be nil.
 func hintedOr(usual delayGenerator) delayGenerator {
 	return func(a predicate.Arguments[any]) (time.Duration, bool) {
-		if own := handlingOf(a.Context).DelayGenerator; own != nil {
+		if own := HandlingOf(a.Context).DelayGenerator; own != nil {
 			return own(a)
 		}
 		if usual == nil {

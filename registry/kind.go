@@ -12,7 +12,7 @@ import (
 //
 // Its keys are the exported fields of the struct O, in snake case, and a key left
 // out keeps its value in defaults. A field can be a string, bool, number, duration,
-// [encoding.TextUnmarshaler] or Function[any], or a struct, pointer, slice or map
+// [encoding.TextUnmarshaler] or function, or a struct, pointer, slice or map
 // of those. Any other field, such as an interface, has no key.
 //
 // Build gets a zero state at first, and the same state at each load that keeps the

@@ -4,11 +4,13 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"iter"
 	"log/slog"
 	"maps"
 	"os"
 	"slices"
 
+	"github.com/holdfast/holdfast/internal/gauges"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/telemetry"
 )
@@ -45,7 +47,7 @@ func (r *Registry) load(ctx context.Context, path string, read func() ([]byte, e
 		return errNotMade
 	}
 	fresh, err := r.replace(path, read)
-	r.watch(fresh)
+	gauges.Show(fresh, r.opts.Listeners)
 
 	e := telemetry.Event{Name: OnReload, Source: telemetry.Source{Pipeline: r.opts.Name, Instance: r.opts.Instance, Strategy: "registry"}}
 	if err != nil {
@@ -67,8 +69,8 @@ func (r *Registry) load(ctx context.Context, path string, read func() ([]byte, e
 
 // replace does the part of a load that needs the locks, and calls no listener. It
 // returns the gauges that listeners have yet to be shown.
-func (r *Registry) replace(path string, read func() ([]byte, error)) ([]*gauge, error) {
-	r.loading.Lock() // before the read, or an older file could be applied last
+func (r *Registry) replace(path string, read func() ([]byte, error)) ([]*gauges.Source, error) {
+	r.loading.Lock() // The read is under the lock, or an older file could be applied last.
 	defer r.loading.Unlock()
 	data, err := read()
 	if err != nil {
@@ -93,5 +95,17 @@ func (r *Registry) replace(path string, read func() ([]byte, error)) ([]*gauge, 
 		return nil, d.err(path)
 	}
 	r.current.Store(&next)
-	return r.moveGauges(next), nil
+	return r.gauges.Replace(gaugersOf(next)), nil
+}
+
+func gaugersOf(pipelines map[string]*loaded) iter.Seq2[telemetry.Source, telemetry.Gauger] {
+	return func(yield func(telemetry.Source, telemetry.Gauger) bool) {
+		for _, l := range pipelines {
+			for source, g := range l.whole.Gaugers() {
+				if !yield(source, g) {
+					return
+				}
+			}
+		}
+	}
 }

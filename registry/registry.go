@@ -16,8 +16,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/holdfast/holdfast/internal/gauges"
 	"github.com/holdfast/holdfast/pipeline"
-	"github.com/holdfast/holdfast/telemetry"
 )
 
 var errNotMade = errors.New("registry: the Registry is nil or was not made by New")
@@ -34,7 +34,7 @@ type Registry struct {
 	loading sync.Mutex // held from reading a file until it is in force
 	mu      sync.Mutex // keeps Get from handing out what a load is dropping
 	inUse   map[string]bool
-	gauges  map[telemetry.Source]*gauge
+	gauges  gauges.Set
 	current atomic.Pointer[map[string]*loaded]
 }
 

@@ -23,6 +23,9 @@ const (
 	ExecutionAttempt = "ExecutionAttempt"
 	// OnRetry precedes the wait before another attempt. It is Warning.
 	OnRetry = "OnRetry"
+	// OnPanic precedes a panic that a strategy carries over from another goroutine.
+	// Its attribute exception.stacktrace says where that began. It is Error.
+	OnPanic = "OnPanic"
 )
 
 // Source says where an event comes from.

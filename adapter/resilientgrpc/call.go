@@ -61,6 +61,9 @@ func (e *attemptError) Error() string        { return e.err.Error() }
 func (e *attemptError) Unwrap() error        { return e.err }
 func (e *attemptError) Is(target error) bool { return target == e.ctxErr }
 
+// OutcomeKind tells the strategies what the status says of the server.
+func (e *attemptError) OutcomeKind() outcome.Kind { return kindOf(e.err) }
+
 // execute runs send through the pipeline. It returns the attempt that decided
 // the call, which is empty if none did, and releases the others.
 func (c *call) execute(ctx context.Context, send func(context.Context, *attempt) error) (winner *attempt, value any, err error) {
@@ -85,7 +88,7 @@ func (c *call) execute(ctx context.Context, send func(context.Context, *attempt)
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if errors.Is(err, errUnrepeatable) && c.last != nil {
+	if (errors.Is(err, errUnrepeatable) || errors.Is(err, pipeline.ErrNotRepeatable)) && c.last != nil {
 		if c.last.err == nil && unsettled(err) {
 			return c.last, nil, &statusError{status.New(codes.Internal, err.Error()), err}
 		}

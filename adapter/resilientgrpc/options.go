@@ -158,6 +158,8 @@ type defaulted struct {
 	defaults context.Context
 }
 
+func (d *defaulted) String() string { return pipeline.Context{Context: d.Context}.String() }
+
 func (d *defaulted) Value(key any) any {
 	if v := d.Context.Value(key); v != nil {
 		return v

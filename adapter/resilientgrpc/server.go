@@ -124,6 +124,9 @@ type clientDeadline struct {
 	err  error
 }
 
+// String keeps fmt from printing the fields, which Err changes.
+func (c *clientDeadline) String() string { return pipeline.Context{Context: c.Context}.String() }
+
 func (c *clientDeadline) Err() error {
 	err := c.Context.Err()
 	if err == nil {

@@ -27,6 +27,25 @@ func Transient(args predicate.Arguments[any]) bool {
 	return code == codes.DeadlineExceeded || invitesRetry(code, hinted)
 }
 
+// kindOf returns the kind of an attempt that ended in err. A status that is the
+// application's answer, such as NotFound, is no fault of the server.
+func kindOf(err error) outcome.Kind {
+	if kind := outcome.KindOf(err); kind != outcome.KindFailed {
+		return kind // An inner interceptor or a handler has said more than a status does.
+	}
+	switch status.Code(err) {
+	case codes.Canceled:
+		return outcome.KindCanceled
+	case codes.DeadlineExceeded:
+		return outcome.KindTimedOut
+	case codes.ResourceExhausted:
+		return outcome.KindOverloaded
+	case codes.Unavailable, codes.Internal, codes.Unknown, codes.DataLoss:
+		return outcome.KindFailed
+	}
+	return outcome.KindAnswered
+}
+
 // invitesRetry reports whether a status asks for the call to be sent again.
 func invitesRetry(code codes.Code, pushback bool) bool {
 	return code == codes.Unavailable || code == codes.ResourceExhausted && pushback
@@ -48,6 +67,9 @@ type statusError struct {
 func (e *statusError) Error() string              { return e.err.Error() }
 func (e *statusError) Unwrap() error              { return e.err }
 func (e *statusError) GRPCStatus() *status.Status { return e.status }
+func (e *statusError) Timeout() bool {
+	return errors.Is(e.err, context.DeadlineExceeded) && !errors.Is(e.err, context.Canceled)
+}
 
 // withStatus returns err with the status that the caller should see: the
 // server's own, unless something else ended the call.

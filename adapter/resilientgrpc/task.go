@@ -1,12 +1,16 @@
 package resilientgrpc
 
-import "runtime"
+import (
+	"runtime"
+
+	"github.com/holdfast/holdfast/pipeline"
+)
 
 // task is a goroutine whose panic or Goexit reaches whoever waits for it.
 type task struct {
 	done     chan struct{}
 	returned bool
-	panicked any
+	panicked *pipeline.Panic
 }
 
 func newTask() *task { return &task{done: make(chan struct{})} }
@@ -14,7 +18,7 @@ func newTask() *task { return &task{done: make(chan struct{})} }
 func (t *task) start(f func()) {
 	go func() {
 		defer close(t.done)
-		defer func() { t.panicked = recover() }()
+		defer func() { t.panicked = pipeline.CatchPanic(pipeline.Context{}, recover()) }()
 		f()
 		t.returned = true
 	}()
@@ -23,7 +27,7 @@ func (t *task) start(f func()) {
 func (t *task) wait() {
 	<-t.done
 	if t.panicked != nil {
-		panic(t.panicked)
+		t.panicked.Raise(pipeline.Context{})
 	}
 	if !t.returned {
 		runtime.Goexit()

@@ -42,6 +42,9 @@ func (c *call) Value(key any) any {
 	return c.Context.Value(key)
 }
 
+// String keeps fmt from printing the fields, which other attempts change.
+func (c *call) String() string { return pipeline.Context{Context: c.Context}.String() + ".WithRequest" }
+
 // finish closes what nobody took, however RoundTrip ends.
 func (c *call) finish() {
 	if c.req.Body != nil && !c.bodyTaken.Swap(true) {
@@ -60,7 +63,7 @@ func (c *call) attempt(ctx context.Context) (*http.Response, error) {
 	}
 	resp, err := c.send(ctx, nil)
 	if c.final(ctx, resp, err) {
-		pipeline.SetRepeatable(ctx, false)
+		pipeline.StopRetries(ctx)
 	}
 	if b := ownBody(resp); b != nil && b.ctx.Err() != nil && c.Err() == nil {
 		// The attempt ended as the headers arrived, and took the body with it.
@@ -78,9 +81,9 @@ func (c *call) attemptOnce(ctx context.Context) (*http.Response, error) {
 	}
 	defer c.guard.leave()
 	pipeline.SetRepeatable(ctx, false)
-	var w *witness
-	if !oneShot(c.req) { // whose body is closed even if it was never sent
-		w = new(witness)
+	var w *connTrace
+	if !oneShot(c.req) { // A one-shot body is closed even if it was never sent.
+		w = new(connTrace)
 	}
 	resp, err := c.send(ctx, w)
 	if err != nil && w.neverSent() && !c.final(ctx, nil, err) {
@@ -92,7 +95,7 @@ func (c *call) attemptOnce(ctx context.Context) (*http.Response, error) {
 	return resp, err
 }
 
-// final reports whether an outcome rules out another attempt, whatever the
+// final reports whether an outcome rules out a retry or a hedge, whatever the
 // pipeline's predicates say.
 func (c *call) final(ctx context.Context, resp *http.Response, err error) bool {
 	if err == nil {
@@ -108,7 +111,7 @@ func (c *call) final(ctx context.Context, resp *http.Response, err error) bool {
 }
 
 // send makes one round trip, watched by w unless that is nil.
-func (c *call) send(ctx context.Context, w *witness) (*http.Response, error) {
+func (c *call) send(ctx context.Context, w *connTrace) (*http.Response, error) {
 	return pipeline.Outlive(ctx, func(ctx context.Context, release context.CancelFunc) (*http.Response, error) {
 		req := c.req.WithContext(w.watch(ctx))
 		if c.guard != nil {

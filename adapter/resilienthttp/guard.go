@@ -9,12 +9,13 @@ import (
 	"sync/atomic"
 
 	"github.com/holdfast/holdfast/outcome"
+	"github.com/holdfast/holdfast/pipeline"
 )
 
 var errRepeated = fmt.Errorf("resilienthttp: the request is not safe to send again: %w", outcome.ErrRejected)
 
 // guard lets a request be sent once. It stops what [pipeline.SetRepeatable] cannot:
-// a hedge that has already started, a waiter, a user's own strategy.
+// a hedge that has already started, or a user's own strategy that does not ask.
 type guard struct {
 	turn  chan struct{} // full while an attempt is inside
 	spent bool          // belongs to the attempt that is inside
@@ -69,7 +70,8 @@ func (g *guard) take() *http.Response { return g.discarded.Swap(nil) }
 // realOutcome returns the outcome of the send if err is a refusal, which would
 // tell the caller that nothing was sent. Otherwise it returns err. g may be nil.
 func (g *guard) realOutcome(ctx context.Context, err error) (*http.Response, error) {
-	if g == nil || !errors.Is(err, outcome.ErrRejected) {
+	repeatRefused := errors.Is(err, errRepeated) || errors.Is(err, pipeline.ErrNotRepeatable)
+	if g == nil || !repeatRefused && !errors.Is(err, outcome.ErrRejected) {
 		return nil, err
 	}
 	var failure error
@@ -78,24 +80,24 @@ func (g *guard) realOutcome(ctx context.Context, err error) (*http.Response, err
 	}
 	switch {
 	case failure == nil && g.discarded.Load() == nil:
-		return nil, err // nothing was sent
-	case failure != nil && errors.Is(err, failure) && !errors.Is(err, errRepeated):
-		return nil, err // it tells of the send already, as a failed fallback's does
+		return nil, err // Nothing was sent.
+	case failure != nil && errors.Is(err, failure) && !repeatRefused:
+		return nil, err // The error tells of the send already, as a failed fallback's does.
 	case ctx.Err() != nil:
 		return nil, outcome.Canceled(ctx, failure)
 	}
 	return g.take(), failure
 }
 
-// witness proves that a request was never sent: the base transport asked for a
+// connTrace proves that a request was never sent: the base transport asked for a
 // connection and got none. The error is no proof, since a transport may write to
-// one connection and then fail to dial the next. A nil witness proves nothing.
-type witness struct {
+// one connection and then fail to dial the next. A nil connTrace proves nothing.
+type connTrace struct {
 	trace            httptrace.ClientTrace
 	asked, connected atomic.Bool
 }
 
-func (w *witness) watch(ctx context.Context) context.Context {
+func (w *connTrace) watch(ctx context.Context) context.Context {
 	if w == nil {
 		return ctx
 	}
@@ -104,4 +106,4 @@ func (w *witness) watch(ctx context.Context) context.Context {
 	return httptrace.WithClientTrace(ctx, &w.trace)
 }
 
-func (w *witness) neverSent() bool { return w != nil && w.asked.Load() && !w.connected.Load() }
+func (w *connTrace) neverSent() bool { return w != nil && w.asked.Load() && !w.connected.Load() }

@@ -13,8 +13,8 @@ import (
 	"github.com/holdfast/holdfast/predicate"
 )
 
-// RetryAfter is a retry's DelayGenerator that waits as long as the response's
-// Retry-After header asks, in seconds or until a date on the pipeline's clock. For
+// RetryAfter is a DelayGenerator, for a retry or a waiter, that waits as long as the
+// response's Retry-After header asks, in seconds or until a date on the pipeline's clock. For
 // an error it reads the hint, as [outcome.RetryAfter] does.
 //
 // It returns false, so that the backoff applies, if the header is missing or

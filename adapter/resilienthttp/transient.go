@@ -25,15 +25,25 @@ func Transient(a predicate.Arguments[*http.Response]) bool {
 	if err := a.Outcome.Err; err != nil {
 		return !a.Context.IsCancellation(err) && !errors.Is(err, outcome.ErrRejected) && !permanent(err)
 	}
-	if a.Outcome.Value == nil {
-		return false
+	kind, _ := kindOf(a.Outcome)
+	return kind.IsFault()
+}
+
+// kindOf is the transport's classifier: what a response or an error says of the host.
+func kindOf(o outcome.Outcome[*http.Response]) (outcome.Kind, bool) {
+	if o.Err != nil {
+		return outcome.KindCallerFault, permanent(o.Err)
 	}
-	switch a.Outcome.Value.StatusCode {
-	case http.StatusRequestTimeout, http.StatusTooManyRequests, http.StatusInternalServerError,
-		http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
-		return true
+	if o.Value == nil {
+		return outcome.KindAnswered, false
 	}
-	return false
+	switch o.Value.StatusCode {
+	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
+		return outcome.KindOverloaded, true
+	case http.StatusRequestTimeout, http.StatusInternalServerError, http.StatusBadGateway, http.StatusGatewayTimeout:
+		return outcome.KindFailed, true
+	}
+	return outcome.KindAnswered, true
 }
 
 // permanent reports whether another attempt would end in the same error.

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/cause"
 	"github.com/holdfast/holdfast/pipeline"
 )
 
@@ -45,7 +46,7 @@ func NewTransport(opts Options) (*Transport, error) {
 	if t.base == nil {
 		t.base = http.DefaultTransport
 	}
-	t.pipeline = p.WithDiscard(t.discard) //nolint:bodyclose // only a type argument
+	t.pipeline = p.WithDiscard(t.discard).WithClassifier(kindOf) //nolint:bodyclose // only a type argument
 	return t, nil
 }
 
@@ -74,7 +75,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 			t.discard(resp)
 		}
 		if resp, err = c.guard.realOutcome(req.Context(), err); err != nil {
-			return nil, err
+			return nil, cause.ShowTimeout(err)
 		}
 	}
 	return complete(resp, req)

@@ -7,12 +7,14 @@ import (
 
 	eapache "github.com/eapache/go-resiliency/breaker"
 	"github.com/failsafe-go/failsafe-go"
+	"github.com/failsafe-go/failsafe-go/adaptivelimiter"
 	"github.com/failsafe-go/failsafe-go/circuitbreaker"
 	failsafetimeout "github.com/failsafe-go/failsafe-go/timeout"
 	"github.com/sony/gobreaker/v2"
 
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/strategy/breaker"
+	"github.com/holdfast/holdfast/strategy/standard"
 	"github.com/holdfast/holdfast/strategy/timeout"
 )
 
@@ -60,6 +62,18 @@ func BenchmarkStack(b *testing.B) {
 	executor := failsafe.With(failsafetimeout.New[int](total), failsafeRetry(0), failsafeRatio(), failsafetimeout.New[int](attempt))
 	compare(b, callsDone,
 		holdfast(limit(total), holdfastRetry(0), holdfastRatio(), limit(attempt)),
+		library{"failsafe", func(ctx context.Context, op operation) (int, error) {
+			return executor.WithContext(ctx).GetWithExecution(func(e failsafe.Execution[int]) (int, error) { return op(e.Context()) })
+		}})
+}
+
+// BenchmarkStandard is the standard stack, beside failsafe-go with the same five parts.
+func BenchmarkStandard(b *testing.B) {
+	executor := failsafe.With(failsafetimeout.New[int](30*time.Second), failsafeRetry(0),
+		circuitbreaker.NewBuilder[int]().WithFailureThreshold(20).Build(), adaptivelimiter.NewWithDefaults[int](),
+		failsafetimeout.New[int](10*time.Second))
+	compare(b, callsDone,
+		holdfast(standard.New(standard.Defaults[int]())),
 		library{"failsafe", func(ctx context.Context, op operation) (int, error) {
 			return executor.WithContext(ctx).GetWithExecution(func(e failsafe.Execution[int]) (int, error) { return op(e.Context()) })
 		}})

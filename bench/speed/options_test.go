@@ -1,11 +1,13 @@
 package speed
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"testing"
 	"time"
 
+	"github.com/cenkalti/backoff/v7"
 	"github.com/failsafe-go/failsafe-go/retrypolicy"
 	"github.com/sony/gobreaker/v2"
 	"github.com/stretchr/testify/require"
@@ -17,7 +19,6 @@ import (
 	"github.com/holdfast/holdfast/strategy/retry"
 )
 
-// A predicate takes retry and the breaker off their short path for a success.
 func flaky(args predicate.Arguments[int]) bool { return errors.Is(args.Outcome.Err, errFlaky) }
 
 func BenchmarkPredicateRetry(b *testing.B) {
@@ -25,6 +26,36 @@ func BenchmarkPredicateRetry(b *testing.B) {
 		holdfast(retry.New(retry.Options[int]{MaxRetryAttempts: retries, ShouldHandle: flaky})),
 		failsafeGo(retrypolicy.NewBuilder[int]().WithMaxRetries(retries).
 			HandleIf(func(_ int, err error) bool { return errors.Is(err, errFlaky) }).Build()))
+}
+
+// BenchmarkDo is the one-line retry of each library, with its defaults.
+func BenchmarkDo(b *testing.B) {
+	compare(b, succeeds,
+		library{"holdfast", func(ctx context.Context, op operation) (int, error) { return retry.DoValue(ctx, op) }},
+		library{"cenkalti", func(ctx context.Context, op operation) (int, error) {
+			return backoff.Retry(ctx, func() (int, error) { return op(ctx) })
+		}})
+}
+
+func BenchmarkDoWithOptions(b *testing.B) {
+	compare(b, succeeds, oneLineRetriers()...)
+}
+
+func BenchmarkDoTwoFailures(b *testing.B) {
+	compare(b, failsTwice, oneLineRetriers()...)
+}
+
+// oneLineRetriers have a count and a delay written in the call.
+func oneLineRetriers() []library {
+	return []library{
+		{"holdfast", func(ctx context.Context, op operation) (int, error) {
+			return retry.DoValue(ctx, op, retry.WithMaxRetries(retries), retry.WithConstantDelay(0))
+		}},
+		{"cenkalti", func(ctx context.Context, op operation) (int, error) {
+			return backoff.Retry(ctx, func() (int, error) { return op(ctx) },
+				backoff.WithMaxTries(1+retries), backoff.WithBackOff(backoff.NewConstantBackOff(0)))
+		}},
+	}
 }
 
 func BenchmarkPredicateBreaker(b *testing.B) {

@@ -34,6 +34,14 @@ func Exponential(base time.Duration, n int) time.Duration {
 	return base << n
 }
 
+// Power returns multiplierⁿ·base.
+func Power(base time.Duration, multiplier float64, n int) time.Duration {
+	if base <= 0 || !(multiplier > 0) {
+		return 0
+	}
+	return scale(base, math.Pow(multiplier, float64(n)))
+}
+
 // Spread returns d times a number from 0.75 to 1.25.
 func Spread(d time.Duration, r randomizer.Randomizer) time.Duration {
 	return scale(d, 0.75+draw(r)/2)

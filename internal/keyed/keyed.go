@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/holdfast/holdfast/internal/check"
+	"github.com/holdfast/holdfast/pipeline"
 )
 
 const (
@@ -31,11 +32,11 @@ func Check(p *check.Problems, key func(context.Context) string, maxKeys int) {
 }
 
 // Of returns key(ctx), or "" if key is nil.
-func Of(ctx context.Context, key func(context.Context) string) string {
+func Of(ctx pipeline.Context, key func(context.Context) string) string {
 	if key == nil {
 		return ""
 	}
-	return key(ctx)
+	return key(ctx.AsContext())
 }
 
 // Table holds a V for each key. The empty key, and any key for which there is

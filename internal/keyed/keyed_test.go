@@ -10,6 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/holdfast/holdfast/pipeline"
+
 	"github.com/holdfast/holdfast/internal/check"
 )
 
@@ -132,8 +134,8 @@ func TestKnownKeyAllocatesNothing(t *testing.T) {
 
 func TestKeyFunctionIsOptionalButNeedsRoom(t *testing.T) {
 	key := func(context.Context) string { return "a" }
-	assert.Empty(t, Of(t.Context(), nil))
-	assert.Equal(t, "a", Of(t.Context(), key))
+	assert.Empty(t, Of(pipeline.Context{}, nil))
+	assert.Equal(t, "a", Of(pipeline.Context{}, key))
 
 	var p check.Problems
 	Check(&p, nil, 0)

@@ -4,9 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"time"
 
+	"github.com/holdfast/holdfast/internal/cause"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
 )
@@ -21,10 +20,10 @@ func Interrupted(ctx pipeline.Context, err, before error) error {
 	case nested && errors.Is(inner.Err, e.Err):
 		e.Err, e.Last = err, cmp.Or(inner.Last, before)
 		if !errors.Is(inner.Cause, e.Cause) {
-			break // another context stopped the inner layer, so both causes count
+			break // Another context stopped the inner layer, so both causes count.
 		}
 		if inner.Last != nil {
-			return err // it says all that e would
+			return err // It says all that e would.
 		}
 		if err == error(inner) { //nolint:errorlint // A wrapper's words must stay.
 			e.Err = inner.Err
@@ -35,26 +34,43 @@ func Interrupted(ctx pipeline.Context, err, before error) error {
 		e.Last = before
 	case before != nil:
 		// A failure cannot be told from a cancellation in other words, such as gRPC's.
-		e.Last = fmt.Errorf("%w; before that: %w", err, before)
+		e.Last = cause.Pair("%v; before that: %v", err, before)
 	}
 	return e
 }
 
-// WithLast returns an error that matches both the reason for stopping and the
-// last failure.
-func WithLast(reason, last error) error { return fmt.Errorf("%w (last failure: %w)", reason, last) }
-
-// NoTimeError says that a delay would not end before a deadline. An outer layer
-// can tell from it whether the deadline was its own.
-type NoTimeError struct {
-	Delay    time.Duration
-	Deadline time.Time
+// AfterFailure adds to a rejection the failure that reached the dependency before
+// it, if any. It returns any other error as it is.
+func AfterFailure(err, failure error) error {
+	if failure == nil || outcome.KindOf(err) != outcome.KindRejected || !errors.Is(err, outcome.ErrRejected) {
+		return err
+	}
+	//nolint:errorlint // A cancellation stays outermost, where a timeout looks for it.
+	if c, ok := err.(*outcome.CanceledError); ok && c.Last != nil {
+		return &outcome.CanceledError{Err: c.Err, Cause: c.Cause, Last: AfterFailure(c.Last, failure)}
+	}
+	if !errors.Is(err, failure) {
+		err = cause.WithLast(err, failure)
+	}
+	return err
 }
 
-// Error gives the delay.
-func (e *NoTimeError) Error() string {
-	return fmt.Sprintf("no time to retry in %v: %v", e.Delay, context.DeadlineExceeded)
+// Reached reports whether err tells of a call that reached the dependency. A
+// cancellation with no last failure does not, since the call may never have begun.
+func Reached(err error) bool {
+	if c, ok := err.(*outcome.CanceledError); ok && c.Last == nil { //nolint:errorlint // A wrapper says more.
+		return false
+	}
+	return outcome.KindOf(err) != outcome.KindRejected
 }
 
-// Unwrap returns [context.DeadlineExceeded].
-func (*NoTimeError) Unwrap() error { return context.DeadlineExceeded }
+// NotStarted returns the error of a call whose context ended while a strategy was
+// holding it back, with the rejection that it was waiting out, if any. It returns
+// nil if ctx is not done.
+func NotStarted(ctx pipeline.Context, rejection error) error {
+	// Err comes first, since it also sees a deadline that is due on a fake clock.
+	if ctx.Err() == nil {
+		return nil
+	}
+	return outcome.Mark(outcome.Canceled(ctx.Context, rejection), outcome.KindRejected)
+}

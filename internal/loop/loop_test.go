@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	errorOf "github.com/holdfast/holdfast/internal/cause"
 	"github.com/holdfast/holdfast/internal/loop"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
@@ -23,10 +24,10 @@ func TestInterruptedTellsTheCancellationFromTheLastFailure(t *testing.T) {
 	other := &outcome.CanceledError{Err: context.Canceled, Cause: errors.New("other"), Last: failure}
 	for name, c := range map[string]struct{ latest, err, last error }{
 		"result":        {nil, context.Canceled, before},
-		"failure":       {failure, context.Canceled, fmt.Errorf("%w; before that: %w", failure, before)},
+		"failure":       {failure, context.Canceled, errorOf.Pair("%v; before that: %v", failure, before)},
 		"cut short":     {cut, cut, before},
 		"cause":         {cause, context.Canceled, before},
-		"wrapped cause": {cutByCause, context.Canceled, fmt.Errorf("%w; before that: %w", cutByCause, before)},
+		"wrapped cause": {cutByCause, context.Canceled, errorOf.Pair("%v; before that: %v", cutByCause, before)},
 		"inner loop":    {outcome.Canceled(ctx, failure), context.Canceled, failure},
 		"inner sleep":   {outcome.Canceled(ctx, nil), context.Canceled, before},
 		"wrapped sleep": {wrappedSleep, wrappedSleep, before},

@@ -49,6 +49,7 @@ func rules() []rule {
 		{"CanceledWithOpaqueError", canceledWithOpaqueError},
 		{"CanceledDuringWait", canceledDuringWait},
 		{"SuccessSurvivesCancellation", successSurvivesCancellation},
+		{"UnrepeatableRunsOnce", unrepeatableRunsOnce},
 		{"PanicAndGoexit", panicAndGoexit},
 		{"ResultsHaveOneOwner", resultsHaveOneOwner},
 		{"NothingOutlivesExecute", nothingOutlivesExecute},

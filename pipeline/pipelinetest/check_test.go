@@ -32,7 +32,7 @@ func retrying(pause func(pctx, next, result) error) factory {
 	return stateless(func(ctx pctx, n next) result {
 		for i := 0; ; i++ {
 			out := n.Call(ctx)
-			if i == 2 || out.Value > 2 || ctx.IsCancellation(out.Err) {
+			if i == 2 || out.Value > 2 || !ctx.Repeatable() || ctx.IsCancellation(out.Err) {
 				return out
 			}
 			if err := pause(ctx, n, out); err != nil {

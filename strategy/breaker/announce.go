@@ -21,33 +21,33 @@ const (
 	OnCircuitRejected = "OnCircuitRejected"
 )
 
-// maxNews bounds the changes that wait for a slow hook or listener.
-const maxNews = 1024
+// maxPendingChanges bounds the changes that wait for a slow hook or listener.
+const maxPendingChanges = 1024
 
-// caller is the execution on whose behalf a circuit changes.
-type caller struct {
+// callInfo is what a circuit needs to know of the call that may change its state.
+type callInfo struct {
 	ctx  pipeline.Context
 	key  string
 	hook func(StateChange)
-	// hasNews is set by a change that the caller has yet to deliver.
-	hasNews bool
+	// madeChange says that the call has made a change which it has yet to deliver.
+	madeChange bool
 }
 
-// deliver announces the caller's changes to c. A call that made none leaves
-// the hooks, and their panics, to the call that did.
-func (by *caller) deliver(c *Circuit) {
-	if by.hasNews {
-		by.hasNews = false
-		c.news.deliver()
+// deliver announces the changes that the call has made to c. A call that made none
+// leaves the hooks, and their panics, to the call that did.
+func (call *callInfo) deliver(c *Circuit) {
+	if call.madeChange {
+		call.madeChange = false
+		c.pendingChanges.deliver()
 	}
 }
 
-// rejected reports that the caller was refused.
-func (by *caller) rejected(err *OpenError) {
-	if by.ctx.Listening() {
-		by.ctx.Report(telemetry.Event{
-			Name: OnCircuitRejected, Severity: telemetry.Debug, Attempt: by.ctx.Attempt(),
-			Delay: err.Delay, Err: err, Attrs: attrs(err.State, by.key),
+// rejected reports that the call was refused.
+func (call *callInfo) rejected(err *OpenError) {
+	if call.ctx.Listening() {
+		call.ctx.Report(telemetry.Event{
+			Name: OnCircuitRejected, Severity: telemetry.Debug, Attempt: call.ctx.Attempt(),
+			Delay: err.Delay, Err: err, Attrs: attrs(err.State, call.key),
 		})
 	}
 }
@@ -57,58 +57,58 @@ type announcement struct {
 	hook func(StateChange)
 }
 
-// announcements delivers changes in order and outside any lock. Whoever finds
-// nobody delivering does so for all, so a hook can call back into its breaker.
-type announcements struct {
+// changeQueue delivers changes in order and outside any lock. The goroutine that finds
+// nobody delivering delivers every change, so a hook can call back into its breaker.
+type changeQueue struct {
 	mu         sync.Mutex
 	queue      []announcement
 	delivering bool
 }
 
-func (n *announcements) add(a announcement) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.queue = append(n.queue, a)
+func (q *changeQueue) add(a announcement) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.queue = append(q.queue, a)
 }
 
-func (n *announcements) full() bool {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	return len(n.queue) >= maxNews
+func (q *changeQueue) full() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return len(q.queue) >= maxPendingChanges
 }
 
-func (n *announcements) deliver() {
-	n.mu.Lock()
-	if n.delivering || len(n.queue) == 0 {
-		n.mu.Unlock()
+func (q *changeQueue) deliver() {
+	q.mu.Lock()
+	if q.delivering || len(q.queue) == 0 {
+		q.mu.Unlock()
 		return
 	}
-	n.delivering = true
-	n.mu.Unlock()
-	n.drain()
+	q.delivering = true
+	q.mu.Unlock()
+	q.drain()
 }
 
-func (n *announcements) drain() {
+func (q *changeQueue) drain() {
 	drained := false
 	defer func() {
-		if !drained { // a hook panicked, and the rest must still be heard
-			n.drain()
+		if !drained { // A hook panicked, and the other changes must still be announced.
+			q.drain()
 		}
 	}()
-	for a, ok := n.next(); ok; a, ok = n.next() {
+	for a, ok := q.next(); ok; a, ok = q.next() {
 		a.announce()
 	}
 	drained = true
 }
 
-func (n *announcements) next() (a announcement, ok bool) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if len(n.queue) == 0 {
-		n.queue, n.delivering = nil, false
+func (q *changeQueue) next() (a announcement, ok bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if len(q.queue) == 0 {
+		q.queue, q.delivering = nil, false
 		return a, false
 	}
-	a, n.queue = n.queue[0], n.queue[1:]
+	a, q.queue = q.queue[0], q.queue[1:]
 	return a, true
 }
 

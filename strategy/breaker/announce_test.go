@@ -13,7 +13,7 @@ func TestCallLeavesAnothersChangeForItToAnnounce(t *testing.T) {
 		heard []State
 	)
 	hook := func(change StateChange) { heard = append(heard, change.To) }
-	first, second := caller{hook: hook}, caller{hook: hook}
+	first, second := callInfo{hook: hook}, callInfo{hook: hook}
 	c.Isolate()
 	_, _ = c.admit(&first)
 	first.deliver(&c)

@@ -9,12 +9,12 @@
 package breaker
 
 import (
-	"context"
 	"errors"
 	"time"
 
 	"github.com/holdfast/holdfast/clock"
 	"github.com/holdfast/holdfast/internal/backoff"
+	"github.com/holdfast/holdfast/internal/cause"
 	"github.com/holdfast/holdfast/internal/loop"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
@@ -24,18 +24,16 @@ import (
 
 // New returns a breaker strategy. [pipeline.New] reports invalid options.
 func New[T any](opts Options[T]) pipeline.Strategy[T] {
-	plain := opts.ShouldHandle == nil && opts.Circuits == nil && opts.SlowCallDuration == 0
-	opts.ShouldHandle = opts.ShouldHandle.OrDefault()
+	if opts.ShouldHandle == nil {
+		opts.ShouldHandle = predicate.Faults[T]()
+	}
 	if opts.Circuit == nil && opts.Circuits == nil {
 		opts.Circuit = new(Circuit)
 	}
-	return &strategy[T]{Options: opts, plain: plain}
+	return &strategy[T]{opts}
 }
 
-type strategy[T any] struct {
-	Options[T]
-	plain bool // there is one circuit, and every success is a good call
-}
+type strategy[T any] struct{ Options[T] }
 
 func (s *strategy[T]) Describe() pipeline.Description {
 	return pipeline.Description{Name: s.Name, Kind: "breaker", Summary: s.summary()}
@@ -58,153 +56,130 @@ func (s *strategy[T]) Gauges() []telemetry.Gauge {
 
 func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outcome.Outcome[T] {
 	// A deadline that ran out before the call must not count against the dependency.
-	if ctx.Err() != nil {
-		return outcome.Outcome[T]{Err: outcome.Canceled(ctx, nil)}
+	if err := loop.NotStarted(ctx, nil); err != nil {
+		return outcome.Outcome[T]{Err: err}
 	}
-	var closed *period
-	if s.plain {
-		closed = s.Circuit.closed.Load()
-	}
-	if closed == nil {
-		return s.guard(ctx, next)
-	}
-	// No probe or result can be lost here, so nothing needs deferring.
-	t := ticket{period: closed, after: closed.begin(s.ConsecutiveFailures > 0)}
-	out := next.Call(ctx)
-	if out.Err == nil && ctx.Err() == nil {
-		s.recordGood(ctx, closed)
-	} else if failed, counts := s.judge(ctx, out); counts {
-		s.record(s.Circuit, &caller{ctx: ctx, hook: s.OnStateChange}, t, out, failed, false)
-	}
-	return out
-}
-
-// guard runs a call through a circuit in any state.
-func (s *strategy[T]) guard(ctx pipeline.Context, next pipeline.Next[T]) outcome.Outcome[T] {
-	c, by := s.Circuit, caller{ctx: ctx, hook: s.OnStateChange}
+	c, call := s.Circuit, callInfo{ctx: ctx, hook: s.OnStateChange}
 	if s.Circuits != nil {
-		by.key = s.Circuits.keyOf(ctx.Context)
-		e := s.Circuits.use(by.key)
+		key := s.Circuits.keyOf(ctx)
+		e := s.Circuits.use(key)
 		defer e.Done()
-		c = &e.State
-		if e.Shared() {
-			by.key = ""
+		if c = &e.State; !e.Shared() {
+			call.key = key
 		}
 	}
-
-	var held loop.Held[T]
-	t := ticket{period: c.closed.Load()}
+	var (
+		admitted admission
+		held     loop.Held[T]
+	)
 	defer func() {
-		if t.probe > 0 { // does nothing if the probe changed the state
-			c.abandon(t)
+		if admitted.probe > 0 {
+			c.abandonProbe(admitted) // This does nothing if the probe has changed the state.
 		}
 		held.Discard(next)
 	}()
-	if t.period == nil {
-		if err := s.admit(c, &by, &t); err != nil {
-			return outcome.Outcome[T]{Err: err}
-		}
-	}
 
-	t.after = t.period.begin(s.ConsecutiveFailures > 0)
+	if err := s.beforeCall(c, &call, &admitted); err != nil {
+		return outcome.Outcome[T]{Err: err}
+	}
 	var watch clock.Stopwatch
 	if s.SlowCallDuration > 0 {
 		watch = clock.Start(ctx.Clock())
 	}
 	held.Call(ctx, next)
-	slow := s.SlowCallDuration > 0 && watch.Elapsed() >= s.SlowCallDuration
-	if failed, counts := s.judge(ctx, held.Outcome); counts {
-		s.record(c, &by, t, held.Outcome, failed, slow)
-	}
+	s.afterCall(c, &call, admitted, held.Outcome, s.SlowCallDuration > 0 && watch.Elapsed() >= s.SlowCallDuration)
 	return held.Take()
 }
 
-// admit gets a ticket, waiting for one if the circuit is in its grace period. It
-// sets t before any hook runs, so that a panic there does not lose a probe.
-func (s *strategy[T]) admit(c *Circuit, by *caller, t *ticket) error {
-	ctx := by.ctx
+// beforeCall gets the call admitted, after a wait if the circuit is in its grace
+// period. It sets admitted before any hook runs, so that a panic there loses no probe.
+func (s *strategy[T]) beforeCall(c *Circuit, call *callInfo, admitted *admission) error {
 	for waited := time.Duration(0); ; {
-		var no refusal
-		*t, no = c.admit(by)
-		by.deliver(c)
-		if no.OpenError == nil {
-			return outcome.Canceled(ctx, nil)
+		var refused refusal
+		if *admitted, refused = c.admit(call); call.madeChange || waited > 0 {
+			call.deliver(c)
+			if err := loop.NotStarted(call.ctx, nil); err != nil && refused.OpenError == nil {
+				return err
+			}
 		}
-		// A circuit that closes and opens again gives a sleeper no second grace period.
-		no.openFor = max(no.openFor, waited)
-		wait, ok := s.graceWait(ctx, no)
-		if !ok {
-			by.rejected(no.OpenError)
-			return no.OpenError
+		if refused.OpenError == nil {
+			admitted.successesBefore = admitted.period.begin(s.ConsecutiveFailures > 0)
+			return nil
 		}
-		if ctx.Sleep(wait) != nil {
-			return outcome.Canceled(ctx, no.OpenError)
+		// A circuit that closes and opens again gives a waiting call no second grace period.
+		refused.openFor = max(refused.openFor, waited)
+		wait, err := s.graceWait(call.ctx, refused)
+		if err != nil {
+			call.rejected(refused.OpenError)
+			return err
+		}
+		if call.ctx.Sleep(wait) != nil {
+			return loop.NotStarted(call.ctx, refused.OpenError)
 		}
 		waited += wait
 	}
 }
 
-// graceWait returns how long a refused call waits before it asks again, if it does.
-func (s *strategy[T]) graceWait(ctx pipeline.Context, no refusal) (time.Duration, bool) {
-	var wait time.Duration // a probe in flight can end at any moment
-	if no.State == Open {
-		wait = no.Delay
+// graceWait returns how long a refused call waits before it asks again, or the
+// error of one that does not wait.
+func (s *strategy[T]) graceWait(ctx pipeline.Context, refused refusal) (time.Duration, error) {
+	var wait time.Duration // A probe in flight can end at any moment.
+	if refused.State == Open {
+		wait = refused.Delay
 	}
-	if no.State == Isolated || wait >= s.GracePeriod-no.openFor {
-		return 0, false
+	if refused.State == Isolated || wait >= s.GracePeriod-refused.openFor {
+		return 0, refused.OpenError
 	}
-	// Those who wait return over a quarter of the grace period, not all at once.
+	// The calls that wait return over a quarter of the grace period, not all at once.
 	wait += backoff.Between(s.GracePeriod/32+1, s.GracePeriod/4+1, ctx.Randomizer())
-	deadline, ok := ctx.Deadline()
-	return wait, !ok || wait < deadline.Sub(ctx.Clock().Now())
-}
-
-// judge says whether a call failed, and whether it tells anything of the dependency.
-func (s *strategy[T]) judge(ctx pipeline.Context, out outcome.Outcome[T]) (failed, counts bool) {
-	switch done := ctx.Err(); {
-	case done != nil && !errors.Is(done, context.DeadlineExceeded):
-		return false, false
-	case done != nil && out.Err != nil:
-		return true, true
-	case s.ShouldHandle(predicate.Arguments[T]{Context: ctx, Outcome: out, Attempt: ctx.Attempt()}):
-		return true, true
+	if deadline, ok := ctx.Deadline(); ok && wait >= deadline.Sub(ctx.Clock().Now()) {
+		return 0, &outcome.NoTimeError{Delay: wait, Deadline: deadline, Err: refused.OpenError}
 	}
-	return false, out.Err == nil || !errors.Is(out.Err, outcome.ErrRejected) && !ctx.IsCancellation(out.Err)
+	return wait, nil
 }
 
-func (s *strategy[T]) record(c *Circuit, by *caller, t ticket, out outcome.Outcome[T], failed, slow bool) {
-	p, good := t.period, !failed && !slow
-	if good && t.probe == 0 {
-		s.recordGood(by.ctx, p)
+// afterCall counts a call, and opens or closes the circuit if that decides it.
+func (s *strategy[T]) afterCall(c *Circuit, call *callInfo, a admission, out outcome.Outcome[T], slow bool) {
+	failed, counts := s.judge(call.ctx, out)
+	if !counts {
 		return
 	}
+	p, good := a.period, !failed && !slow
 	if !failed {
 		p.endRun()
 	}
 	switch {
-	case t.probe == 0 && s.ignores(by.ctx):
-		return
+	case a.probe == 0 && s.IgnoreRetries && call.ctx.Attempt() > 0:
+	case a.probe == 0 && good:
+		if s.samples() {
+			p.addGood(p.watch.Elapsed(), s.SamplingDuration)
+		}
 	case good:
-		c.reclose(by, t)
-	case !c.within(p):
-		return
-	case t.probe > 0 || s.trips(p.addBad(p.watch.Elapsed(), s.window(), t.after, failed, slow)):
-		c.open(by, t, s.breakDuration(by.ctx, out, t.failedProbes()), out.Err)
-	default:
-		return
+		c.closeAfterProbe(call, a)
+	case !c.isCurrent(p):
+	case a.probe > 0 || s.trips(p.addBad(p.watch.Elapsed(), s.window(), a.successesBefore, failed, slow)):
+		c.open(call, a, s.breakDuration(call.ctx, out, a.failedProbes()), out.Err)
 	}
-	by.deliver(c)
+	call.deliver(c)
 }
 
-// recordGood counts a call of a closed circuit that neither failed nor was slow.
-func (s *strategy[T]) recordGood(ctx pipeline.Context, p *period) {
-	p.endRun()
-	if s.samples() && !s.ignores(ctx) {
-		p.addGood(p.watch.Elapsed(), s.SamplingDuration)
+// judge says whether a call failed, and whether it tells anything of the dependency.
+func (s *strategy[T]) judge(ctx pipeline.Context, out outcome.Outcome[T]) (failed, counts bool) {
+	kind := pipeline.KindOf(ctx, out)
+	if (out.Err != nil || kind == outcome.KindCanceled) && ctx.Err() != nil {
+		return kind == outcome.KindTimedOut, kind == outcome.KindTimedOut
 	}
+	args := predicate.Arguments[T]{Context: ctx, Outcome: out, Attempt: ctx.Attempt()}
+	failed = s.ShouldHandle(args)
+	if failed && out.Err != nil && !kind.IsFault() {
+		// An error that is not the dependency's fault counts only if the predicate asks
+		// for that error. One that matches any error has not.
+		args.Outcome = outcome.Outcome[T]{Err: cause.ErrUnknown}
+		failed = !s.ShouldHandle(args)
+	}
+	// A rejection is no sign of health, even if it followed a real call.
+	return failed, failed || kind != outcome.KindRejected && kind != outcome.KindCanceled && !errors.Is(out.Err, outcome.ErrRejected)
 }
-
-func (s *strategy[T]) ignores(ctx pipeline.Context) bool { return s.IgnoreRetries && ctx.Attempt() > 0 }
 
 // window returns the length of the window that s counts in, or 0 if it needs none.
 func (s *strategy[T]) window() time.Duration {
@@ -223,10 +198,12 @@ func (s *strategy[T]) trips(sum totals) bool {
 }
 
 func (s *strategy[T]) breakDuration(ctx pipeline.Context, out outcome.Outcome[T], failedProbes int) time.Duration {
+	computed := min(backoff.Exponential(s.BreakDuration, failedProbes), max(s.BreakDuration, s.MaxBreakDuration))
 	if s.BreakDurationGenerator != nil {
-		if d, ok := s.BreakDurationGenerator(predicate.Arguments[T]{Context: ctx, Outcome: out, Attempt: failedProbes}); ok && d > 0 {
+		args := predicate.Arguments[T]{Context: ctx, Outcome: out, Attempt: failedProbes, Delay: computed}
+		if d, ok := s.BreakDurationGenerator(args); ok && d > 0 {
 			return d
 		}
 	}
-	return min(backoff.Exponential(s.BreakDuration, failedProbes), max(s.BreakDuration, s.MaxBreakDuration))
+	return computed
 }

@@ -20,24 +20,24 @@ type Circuit struct {
 	mu      sync.Mutex
 	state   State
 	current *period // nil until the first call, and after a manual change
-	// announced is the state that hooks will have heard of once news is delivered.
-	announced State
-	news      announcements
+	// announced is the state that hooks will last have heard of, once pendingChanges is empty.
+	announced      State
+	pendingChanges changeQueue
 }
 
-// period is one stay in a state. A result counts only in the period that
-// admitted its call.
+// period is the time from one change of state to the next. A call that ends in a
+// later period than it began in is not counted, since it tells of an earlier time.
 type period struct {
 	watch clock.Stopwatch // since the period began
 
 	tally // while Closed
 
 	// While Open or HalfOpen:
-	pause        time.Duration // the length of the latest break
-	openBefore   time.Duration // from when the circuit opened until this period
-	failedProbes int
-	probe        int           // the number of the latest probe
-	nextProbe    time.Duration // when a call may be a probe, on watch
+	breakDuration time.Duration // the length of the latest break
+	openBefore    time.Duration // from when the circuit opened until this period
+	failedProbes  int
+	probe         int           // the number of the latest probe
+	nextProbe     time.Duration // when a call may be a probe, on watch
 }
 
 // State returns the circuit's state. An open circuit whose break is over stays
@@ -61,99 +61,102 @@ func (c *Circuit) set(to State) {
 	c.closed.Store(nil)
 }
 
-// ticket is the admission of one call.
-type ticket struct {
-	period *period
-	probe  int    // from 1; 0 if the circuit was closed
-	after  uint64 // the period's successes when the call began
+// admission is what a circuit remembers of a call that it let in.
+type admission struct {
+	period          *period
+	probe           int    // the probe's number, from 1; 0 if the circuit was closed
+	successesBefore uint64 // the period's successes when the call began
 }
 
 // refusal is why a call was not admitted.
 type refusal struct {
 	*OpenError
-	openFor time.Duration
+	openFor time.Duration // since the circuit was last closed
 }
 
-// admit lets a call in, or says why not. Afterwards the caller delivers the news.
-func (c *Circuit) admit(by *caller) (ticket, refusal) {
+// admit lets a call in, or says why not. The call must then deliver its changes.
+func (c *Circuit) admit(call *callInfo) (admission, refusal) {
+	if p := c.closed.Load(); p != nil {
+		return admission{period: p}, refusal{}
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.current == nil {
-		c.enter(by, c.state, &period{}, nil)
+		c.enter(call, c.state, &period{}, nil)
 	}
 	p := c.current
 	switch c.state {
 	case Closed:
-		return ticket{period: p}, refusal{}
+		return admission{period: p}, refusal{}
 	case Isolated:
-		return ticket{}, refusal{OpenError: &OpenError{State: Isolated}}
+		return admission{}, refusal{OpenError: &OpenError{State: Isolated}}
 	}
 
 	now := p.watch.Elapsed()
-	// A hook that is stuck keeps the circuit open, rather than let news pile up.
-	if now < p.nextProbe || c.news.full() {
-		return ticket{}, refusal{&OpenError{State: c.state, Delay: max(p.nextProbe-now, 0)}, p.openBefore + now}
+	// While a hook is stuck the circuit stays open, so that changes cannot pile up.
+	if now < p.nextProbe || c.pendingChanges.full() {
+		return admission{}, refusal{&OpenError{State: c.state, Delay: max(p.nextProbe-now, 0)}, p.openBefore + now}
 	}
 	if c.state == Open {
-		p, now = &period{pause: p.pause, openBefore: p.openBefore + now, failedProbes: p.failedProbes}, 0
-		c.enter(by, HalfOpen, p, nil)
+		p, now = &period{breakDuration: p.breakDuration, openBefore: p.openBefore + now, failedProbes: p.failedProbes}, 0
+		c.enter(call, HalfOpen, p, nil)
 	}
 	// A probe that hangs holds up the others for no longer than a break.
 	p.probe++
-	p.nextProbe = now + min(p.pause, backoff.Forever-now)
-	return ticket{period: p, probe: p.probe}, refusal{}
+	p.nextProbe = now + min(p.breakDuration, backoff.Forever-now)
+	return admission{period: p, probe: p.probe}, refusal{}
 }
 
-// abandon ends a probe that showed nothing, so that the next call is one.
-func (c *Circuit) abandon(t ticket) {
+// abandonProbe ends a probe that showed nothing, so that the next call is one.
+func (c *Circuit) abandonProbe(a admission) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if t.period.probe == t.probe {
-		t.period.nextProbe = 0
+	if a.period.probe == a.probe {
+		a.period.nextProbe = 0
 	}
 }
 
-// within reports whether p is still c's period.
-func (c *Circuit) within(p *period) bool {
+// isCurrent reports whether p is still c's period.
+func (c *Circuit) isCurrent(p *period) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return p == c.current
 }
 
-// open starts a break, unless the circuit has moved on since t was given.
-func (c *Circuit) open(by *caller, t ticket, pause time.Duration, err error) {
+// open starts a break, unless the circuit has moved on since it gave a.
+func (c *Circuit) open(call *callInfo, a admission, breakDuration time.Duration, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if p := t.period; p == c.current {
-		next := &period{pause: pause, nextProbe: pause, failedProbes: t.failedProbes()}
-		if t.probe > 0 {
+	if p := a.period; p == c.current {
+		next := &period{breakDuration: breakDuration, nextProbe: breakDuration, failedProbes: a.failedProbes()}
+		if a.probe > 0 {
 			next.openBefore = p.openBefore + p.watch.Elapsed()
 		}
-		c.enter(by, Open, next, err)
+		c.enter(call, Open, next, err)
 	}
 }
 
-// reclose ends the break after a good probe, unless the circuit has moved on.
-func (c *Circuit) reclose(by *caller, t ticket) {
+// closeAfterProbe ends the break after a good probe, unless the circuit has moved on.
+func (c *Circuit) closeAfterProbe(call *callInfo, a admission) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if t.period == c.current {
-		c.enter(by, Closed, &period{}, nil)
+	if a.period == c.current {
+		c.enter(call, Closed, &period{}, nil)
 	}
 }
 
-// failedProbes counts the probes that have failed, given that t's call did.
-func (t ticket) failedProbes() int {
-	if t.probe == 0 {
+// failedProbes counts the probes that have failed, given that the admitted call did.
+func (a admission) failedProbes() int {
+	if a.probe == 0 {
 		return 0
 	}
-	return t.period.failedProbes + 1
+	return a.period.failedProbes + 1
 }
 
-func (c *Circuit) enter(by *caller, to State, p *period, err error) {
+func (c *Circuit) enter(call *callInfo, to State, p *period, err error) {
 	// A manual change cannot wait for a stuck hook, so it goes unannounced.
-	quiet := c.current == nil && c.news.full()
-	p.watch = clock.Start(by.ctx.Clock())
+	quiet := c.current == nil && c.pendingChanges.full()
+	p.watch = clock.Start(call.ctx.Clock())
 	c.state, c.current = to, p
 	if to == Closed {
 		c.closed.Store(p)
@@ -161,12 +164,12 @@ func (c *Circuit) enter(by *caller, to State, p *period, err error) {
 		c.closed.Store(nil)
 	}
 	if to != c.announced && !quiet {
-		change := StateChange{Context: by.ctx, Key: by.key, From: c.announced, To: to, Err: err}
+		change := StateChange{Context: call.ctx, Key: call.key, From: c.announced, To: to, Err: err}
 		if to == Open {
-			change.BreakDuration = p.pause
+			change.BreakDuration = p.breakDuration
 		}
-		c.announced, by.hasNews = to, true
-		c.news.add(announcement{change, by.hook})
+		c.announced, call.madeChange = to, true
+		c.pendingChanges.add(announcement{change, call.hook})
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/check"
 	"github.com/holdfast/holdfast/internal/keyed"
+	"github.com/holdfast/holdfast/pipeline"
 )
 
 // CircuitsOptions configure [Circuits]. Start from [CircuitsDefaults].
@@ -85,7 +86,7 @@ func (c *Circuits) Close(key string) {
 	}
 }
 
-func (c *Circuits) keyOf(ctx context.Context) string {
+func (c *Circuits) keyOf(ctx pipeline.Context) string {
 	opts, _ := c.settings.Load()
 	return keyed.Of(ctx, opts.Key)
 }

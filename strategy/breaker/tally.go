@@ -23,11 +23,11 @@ type tally struct {
 	run    run
 }
 
-// run is the calls that began after the same success, and failed before the next.
+// run is the failures in a row: calls that began after one success, and failed before the next.
 type run struct {
-	after    uint64
-	failures int64
-	began    time.Duration
+	successesBefore uint64
+	failures        int64
+	began           time.Duration
 }
 
 // bucket is a part of the window of one sampling duration, so that breakers
@@ -46,7 +46,7 @@ type totals struct {
 }
 
 // begin returns the number of successes so far, for addBad.
-func (t *tally) begin(wantRuns bool) (after uint64) {
+func (t *tally) begin(wantRuns bool) (successesBefore uint64) {
 	if wantRuns && !t.wantRuns.Load() {
 		t.wantRuns.Store(true)
 	}
@@ -73,14 +73,15 @@ func (t *tally) addGood(now, sampling time.Duration) {
 
 // addBad counts a call that failed, was slow, or both. It began after the given
 // number of successes. A sampling duration of 0 leaves the window alone.
-func (t *tally) addBad(now, sampling time.Duration, after uint64, failed, slow bool) totals {
+func (t *tally) addBad(now, sampling time.Duration, successesBefore uint64, failed, slow bool) totals {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	var sum totals
-	// Slow failures end together, long after the successes among them. That is no run.
-	if failed && t.wantRuns.Load() && after == t.successes.Load() {
-		if t.run.failures == 0 || t.run.after != after {
-			t.run = run{after: after, began: now}
+	// Slow failures end together, long after the successes that began among them. So a
+	// failure joins a run only if no call succeeded while it was in flight.
+	if failed && t.wantRuns.Load() && successesBefore == t.successes.Load() {
+		if t.run.failures == 0 || t.run.successesBefore != successesBefore {
+			t.run = run{successesBefore: successesBefore, began: now}
 		}
 		t.run.failures++
 		sum.run, sum.runLasted = t.run.failures, max(now-t.run.began, 0)

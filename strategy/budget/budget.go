@@ -91,5 +91,5 @@ func (b *Budget) bucket(ctx pipeline.Context) (*keyed.Entry[bucket], *Options) {
 	if err != nil {
 		return nil, nil
 	}
-	return b.buckets.Use(keyed.Of(ctx.Context, opts.Key), opts.MaxKeys, nil), opts
+	return b.buckets.Use(keyed.Of(ctx, opts.Key), opts.MaxKeys, nil), opts
 }

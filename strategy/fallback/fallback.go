@@ -7,8 +7,8 @@ package fallback
 
 import (
 	"errors"
-	"fmt"
 
+	"github.com/holdfast/holdfast/internal/cause"
 	"github.com/holdfast/holdfast/internal/loop"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
@@ -45,7 +45,7 @@ func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outco
 		s.announce(args)
 	}
 	first := held.Outcome
-	if ctx.Err() != nil { // the hook takes time, and may cancel
+	if ctx.Err() != nil { // The hook takes time, and may have cancelled.
 		return outcome.Outcome[T]{Err: loop.Interrupted(ctx, first.Err, nil)}
 	}
 
@@ -54,7 +54,7 @@ func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outco
 		if err == nil {
 			return held.Take()
 		}
-		value = *new(T) // it is about to be discarded
+		value = *new(T) // This value is about to be discarded.
 	}
 	return replace(&held, next, outcome.Of(value, withFirst(ctx, err, first.Err)))
 }
@@ -91,12 +91,12 @@ func withFirst(ctx pipeline.Context, err, first error) error {
 	if errors.Is(err, first) {
 		first = nil
 	}
-	if ctx.Err() != nil { // any error may now be a cancellation in disguise, as gRPC's is
+	if ctx.Err() != nil { // Any error may now be a cancellation in other words, as gRPC's is.
 		// This drops first if a pipeline in Action has a last failure of its own.
 		err = loop.Interrupted(ctx, err, first)
 	}
 	if first == nil || errors.Is(err, first) {
 		return err
 	}
-	return fmt.Errorf("%w (fallback for: %w)", err, first)
+	return cause.Pair("%v (fallback for: %v)", err, first)
 }

@@ -14,7 +14,7 @@ type attempt[T any] struct {
 	loop.Attempt
 	held     loop.Held[T]
 	returned bool // it neither panicked nor called runtime.Goexit
-	panicked any
+	panicked *pipeline.Panic
 	judged   bool
 	answered bool // its outcome says something of the dependency
 }
@@ -27,7 +27,7 @@ type signal struct {
 
 func (a *attempt[T]) run(ctx pipeline.Context, next pipeline.Next[T], signals chan<- signal) {
 	defer func() {
-		a.panicked = recover()
+		a.panicked = pipeline.CatchPanic(ctx, recover())
 		signals <- signal{attempt: a.Number}
 	}()
 	var watch clock.Stopwatch
@@ -38,4 +38,6 @@ func (a *attempt[T]) run(ctx pipeline.Context, next pipeline.Next[T], signals ch
 	a.Duration, a.Err, a.returned = watch.Elapsed(), a.held.Outcome.Err, true
 }
 
+// rejected is also true of a rejection that followed a real call in an inner layer.
+// A predicate may leave that unhandled, and it must not win for that.
 func (a *attempt[T]) rejected() bool { return errors.Is(a.Err, outcome.ErrRejected) }

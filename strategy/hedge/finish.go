@@ -5,17 +5,17 @@ import (
 	"errors"
 	"runtime"
 
+	"github.com/holdfast/holdfast/internal/cause"
 	"github.com/holdfast/holdfast/internal/loop"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/strategy/budget"
-	"github.com/holdfast/holdfast/strategy/internal/reach"
 )
 
 // keep holds on to a if it is the best outcome so far for a race that nobody
 // wins, and discards the one that is not. The earliest attempt is best, since an
 // operation that must not be repeated fails the later ones on purpose.
 func (r *race[T]) keep(a *attempt[T]) {
-	best := &r.silent
+	best := &r.unanswered
 	if a.answered {
 		best, r.last = &r.answer, cmp.Or(a.Err, r.last)
 	}
@@ -53,15 +53,15 @@ func (r *race[T]) raise() {
 	switch {
 	case r.aborted == nil:
 	case r.aborted.panicked != nil:
-		panic(r.aborted.panicked)
+		r.aborted.panicked.Raise(r.ctx.WithAttempt(r.aborted.Number))
 	default:
 		runtime.Goexit()
 	}
 }
 
-// award takes a's outcome last, so that no panic of a discard function or of the
+// takeOutcome takes a's outcome last, so that no panic of a discard function or of the
 // budget's Key can leak it.
-func (r *race[T]) award(a *attempt[T]) outcome.Outcome[T] {
+func (r *race[T]) takeOutcome(a *attempt[T]) outcome.Outcome[T] {
 	r.refundUnused()
 	for i := range r.attempts {
 		if i != a.Number {
@@ -76,12 +76,12 @@ func (r *race[T]) giveUp() outcome.Outcome[T] {
 	if r.ctx.Err() != nil {
 		return outcome.Outcome[T]{Err: r.interrupted()}
 	}
-	a := cmp.Or(r.answer, r.silent)
-	out := r.award(a)
+	a := cmp.Or(r.answer, r.unanswered)
+	out := r.takeOutcome(a)
 	if out.Err != nil {
 		out.Err = r.withOthers(out.Err)
 		if r.refused && a.Handled {
-			out.Err = loop.WithLast(budget.ErrExhausted, out.Err)
+			out.Err = cause.WithLast(budget.ErrExhausted, out.Err)
 		}
 	}
 	return out
@@ -102,9 +102,7 @@ func (r *race[T]) interrupted() error {
 	if r.answer != nil {
 		failure = r.answer.Err
 	}
-	var reached reach.Failure
-	reached.Note(cut)
-	return reached.AddTo(loop.Interrupted(r.ctx, cut, r.withOthers(failure)))
+	return loop.Interrupted(r.ctx, cut, r.withOthers(failure))
 }
 
 func hasLast(cancellation error) bool {
@@ -139,6 +137,8 @@ type failuresError struct{ earliest, last error }
 
 func (e *failuresError) Unwrap() []error { return []error{e.earliest, e.last} }
 
+func (e *failuresError) Timeout() bool { return cause.IsTimeout(e.earliest, e.last) }
+
 func (e *failuresError) Error() string {
 	text := e.earliest.Error()
 	if last := e.last.Error(); last != text {
@@ -156,8 +156,8 @@ func (r *race[T]) release() {
 
 // refundUnused returns the token of a hedge that never started.
 func (r *race[T]) refundUnused() {
-	if r.token {
-		r.token = false
+	if r.paid {
+		r.paid = false
 		r.opts.Budget.Refund(r.ctx)
 	}
 }

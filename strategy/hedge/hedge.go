@@ -43,7 +43,7 @@ func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outco
 	if s.Budget != nil {
 		s.Budget.Deposit(ctx)
 	}
-	most := 1 + min(max(s.MaxHedgedAttempts, 0), maxHedges) // a wrapper may have skipped Validate
+	most := 1 + min(max(s.MaxHedgedAttempts, 0), maxHedges) // A wrapper may have skipped Validate.
 	shared, cancel := context.WithCancel(cmp.Or(ctx.Context, context.Background()))
 	r := race[T]{
 		opts: &s.Options, ctx: ctx, next: next, shared: shared, cancel: cancel,
@@ -56,7 +56,7 @@ func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outco
 	r.reportLosers()
 	r.raise()
 	if winner != nil {
-		return r.award(winner)
+		return r.takeOutcome(winner)
 	}
 	return r.giveUp()
 }

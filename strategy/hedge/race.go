@@ -5,10 +5,10 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/clock"
+	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/predicate"
 	"github.com/holdfast/holdfast/strategy/budget"
-	"github.com/holdfast/holdfast/strategy/internal/reach"
 	"github.com/holdfast/holdfast/telemetry"
 )
 
@@ -25,13 +25,13 @@ type race[T any] struct {
 	signals  chan signal // has room for every signal, so no sender blocks
 	timer    clock.Timer
 	delay    time.Duration // before the next hedge
-	token    bool          // the budget has paid for a hedge that has yet to start
+	paid     bool          // the budget has paid for a hedge that has yet to start
 	refused  bool          // the budget refused the latest hedge
 
-	aborted *attempt[T] // panicked or exited
-	answer  *attempt[T] // the earliest to start of those that answered and did not win
-	silent  *attempt[T] // the earliest to start of those rejected or cancelled
-	last    error       // the latest failure that was an answer
+	aborted    *attempt[T] // panicked or exited
+	answer     *attempt[T] // the earliest to start of those that answered and did not win
+	unanswered *attempt[T] // the earliest to start of those rejected or cancelled
+	last       error       // the latest failure that was an answer
 }
 
 // run returns the winner, or nil if an attempt aborted or all ended without one.
@@ -51,9 +51,9 @@ func (r *race[T]) run() *attempt[T] {
 			if r.judge(a) {
 				return a
 			}
-		case s.attempt < len(r.attempts): // a handled outcome has started it already
+		case s.attempt < len(r.attempts): // A handled outcome has started this hedge already.
 		case len(r.signals) > 0:
-			r.signals <- s // an outcome that is waiting may spare the hedge
+			r.signals <- s // An outcome that is waiting may make the hedge needless.
 		case r.mayHedge():
 			r.hedge(r.delay, nil)
 		}
@@ -74,7 +74,7 @@ func (r *race[T]) start() {
 	a := &r.attempts[n]
 	a.Number = n
 	r.running++
-	r.token = false
+	r.paid = false
 	go a.run(r.ctx.WithContext(r.shared).WithAttempt(n), r.next, signals)
 }
 
@@ -85,9 +85,9 @@ func (r *race[T]) mayHedge() bool {
 
 // pay reports whether the budget has paid for the next hedge.
 func (r *race[T]) pay() bool {
-	if r.opts.Budget != nil && !r.token {
-		r.token = r.opts.Budget.Withdraw(r.ctx)
-		r.refused = !r.token
+	if r.opts.Budget != nil && !r.paid {
+		r.paid = r.opts.Budget.Withdraw(r.ctx)
+		r.refused = !r.paid
 	}
 	return !r.refused
 }
@@ -111,7 +111,7 @@ func (r *race[T]) announce(delay time.Duration, err error) {
 	if r.opts.OnHedging != nil {
 		r.opts.OnHedging(Hedging{Context: ctx, Attempt: n, Delay: delay, Err: err})
 	}
-	if r.mayHedge() { // the hook takes time, and the attempts run on
+	if r.mayHedge() { // The hook takes time, in which the answer may change.
 		r.start()
 	}
 }
@@ -121,7 +121,7 @@ func (r *race[T]) ended(n int) *attempt[T] {
 	a := &r.attempts[n]
 	r.running--
 	if !a.returned && (r.aborted == nil || r.aborted.panicked == nil) {
-		r.aborted = a // a panic says more than a Goexit
+		r.aborted = a // A panic says more than a Goexit.
 	}
 	return a
 }
@@ -129,7 +129,8 @@ func (r *race[T]) ended(n int) *attempt[T] {
 // judge reports whether a wins. If a is handled, it starts the next hedge.
 func (r *race[T]) judge(a *attempt[T]) bool {
 	ctx := r.ctx.WithAttempt(a.Number)
-	a.judged, a.answered = true, !a.rejected() && !ctx.IsCancellation(a.Err)
+	reached := outcome.KindOf(a.Err) != outcome.KindRejected
+	a.judged, a.answered = true, reached && !a.rejected() && !ctx.IsCancellation(a.Err)
 	r.refund(a)
 	a.Handled = r.opts.ShouldHandle(predicate.Arguments[T]{Context: ctx, Outcome: a.held.Outcome, Attempt: a.Number})
 	// On a done context any error may be a cancellation in disguise, as gRPC's is.
@@ -149,7 +150,7 @@ func (r *race[T]) judge(a *attempt[T]) bool {
 
 // refund returns the token of a hedge that put no load on the dependency.
 func (r *race[T]) refund(a *attempt[T]) {
-	if a.Number > 0 && r.opts.Budget != nil && reach.TurnedAway(a.Err) {
+	if a.Number > 0 && r.opts.Budget != nil && outcome.KindOf(a.Err) == outcome.KindRejected {
 		r.opts.Budget.Refund(r.ctx)
 	}
 }

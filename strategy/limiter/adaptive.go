@@ -49,7 +49,7 @@ func (o AdaptiveOptions) Validate() error {
 // one need the same clock. Make one with [NewAdaptive].
 type Adaptive struct {
 	settings check.Settings[AdaptiveOptions]
-	valves   keyed.Table[valve]
+	states   keyed.Table[adaptiveState]
 }
 
 // NewAdaptive returns a limiter with no calls. [pipeline.New] reports invalid
@@ -80,10 +80,10 @@ func (a *Adaptive) String() string {
 func (a *Adaptive) Gauges() []telemetry.Gauge {
 	opts, _ := a.settings.Load()
 	var sum load
-	for _, v := range a.valves.All() {
-		v.mu.Lock()
-		sum.add(v.control.limitWithin(opts), v.inFlight, 0)
-		v.mu.Unlock()
+	for _, s := range a.states.All() {
+		s.mu.Lock()
+		sum.add(s.control.limitWithin(opts), s.inFlight, 0)
+		s.mu.Unlock()
 	}
 	return sum.gauges()
 }
@@ -94,25 +94,25 @@ func (a *Adaptive) Acquire(ctx pipeline.Context) (Permit, error) {
 	if err != nil {
 		return Permit{}, err
 	}
-	e := a.valves.Use(keyed.Of(ctx.Context, opts.Key), opts.MaxKeys, (*valve).idle)
+	e := a.states.Use(keyed.Of(ctx, opts.Key), opts.MaxKeys, (*adaptiveState).idle)
 	defer e.Done()
-	v, repeat := &e.State, ctx.Attempt() > 0
+	s, repeat := &e.State, ctx.Attempt() > 0
 
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if v.owner == nil {
-		v.owner, v.watch = a, clock.Start(ctx.Clock())
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.owner == nil {
+		s.owner, s.watch = a, clock.Start(ctx.Clock())
 	}
-	admitted, ok := v.control.admit(v.watch.Elapsed(), repeat, v.inFlight, opts)
+	admitted, ok := s.control.admit(s.watch.Elapsed(), repeat, s.inFlight, opts)
 	if !ok {
 		return Permit{}, ErrAtCapacity
 	}
-	v.inFlight++
-	return Permit{issuer: v, token: admitted}, nil
+	s.inFlight++
+	return Permit{issuer: s, token: admitted}, nil
 }
 
-// valve is the state of one key.
-type valve struct {
+// adaptiveState is the state of one key.
+type adaptiveState struct {
 	mu       sync.Mutex
 	owner    *Adaptive
 	watch    clock.Stopwatch
@@ -120,16 +120,16 @@ type valve struct {
 	control  control
 }
 
-func (v *valve) release(a admission, r Result) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	opts, _ := v.owner.settings.Load()
-	v.control.record(a, v.watch.Elapsed(), r, v.inFlight, opts)
-	v.inFlight--
+func (s *adaptiveState) release(a admission, r Result) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	opts, _ := s.owner.settings.Load()
+	s.control.record(a, s.watch.Elapsed(), r, s.inFlight, opts)
+	s.inFlight--
 }
 
-func (v *valve) idle() bool {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	return v.inFlight == 0
+func (s *adaptiveState) idle() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.inFlight == 0
 }

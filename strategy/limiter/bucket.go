@@ -3,7 +3,6 @@ package limiter
 import (
 	"cmp"
 	"math"
-	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -22,13 +21,12 @@ const forever = time.Duration(1 << 62)
 // back only in part when others were reserved after it. The call at the front
 // alone sets a timer, and a token is taken once it is due.
 type bucket struct {
-	mu     sync.Mutex
+	queue
 	owner  *Rate // nil until the first call
 	opts   *RateOptions
 	watch  clock.Stopwatch
 	at     time.Duration // the reading up to which tokens have been handed out
 	tokens *rate.Limiter
-	queue  queue
 }
 
 // enter takes a token, or else returns a place in the queue or a refusal.
@@ -36,64 +34,66 @@ func (b *bucket) enter(ctx pipeline.Context, owner *Rate) (*waiter, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.owner == nil {
-		b.owner, b.watch = owner, clock.Start(ctx.Clock())
+		b.owner, b.watch, b.frontKeepsTime = owner, clock.Start(ctx.Clock()), true
 		b.opts, _ = owner.settings.Load()
 		b.tokens = rate.NewLimiter(b.opts.perSecond(), b.opts.burst())
 	}
 	b.advance()
-	if b.queue.len() == 0 && b.tokens.AllowN(b.time(), 1) {
+	if b.len() == 0 && b.tokens.AllowN(b.time(), 1) {
 		return nil, nil
 	}
 
-	turn, patience := b.until(b.queue.len()+1), cmp.Or(b.opts.MaxWait, forever)
+	turn, longest := b.until(b.len()+1), cmp.Or(b.opts.MaxWait, forever)
+	if b.len() >= b.opts.MaxQueue || turn > longest {
+		return nil, tooLate(turn, time.Time{})
+	}
+	var binding time.Time
 	if deadline, ok := ctx.Deadline(); ok {
 		// A turn at the deadline itself is too late.
-		patience = min(patience, max(deadline.Sub(ctx.Clock().Now()), 0)-1)
+		if left := max(deadline.Sub(ctx.Clock().Now()), 0) - 1; left < longest {
+			longest, binding = left, deadline
+		}
 	}
-	if b.queue.len() >= b.opts.MaxQueue || turn > patience {
-		return nil, outcome.WithRetryAfter(ErrRateLimited, turn)
+	if turn > longest {
+		return nil, tooLate(turn, binding)
 	}
-	w := b.queue.push()
-	w.latest = b.at + patience
+	w := b.push()
+	w.watch, w.giveUp, w.deadline = b.watch, b.at+longest, binding
 	return w, nil
 }
 
-func (b *bucket) wait(ctx pipeline.Context, w *waiter) error {
-	for {
-		d, over, err := b.poll(w, canceled(ctx))
-		if over {
-			return err
-		}
-		w.sleep(ctx, d)
+// tooLate refuses a call whose turn is too far off. The deadline is zero unless it is
+// the reason.
+func tooLate(turn time.Duration, deadline time.Time) error {
+	err := outcome.WithRetryAfter(ErrRateLimited, turn)
+	if deadline.IsZero() {
+		return err
 	}
+	return &outcome.NoTimeError{Delay: turn, Deadline: deadline, Err: err}
 }
 
-// poll says whether the wait of w is over, or else how long it should sleep.
-func (b *bucket) poll(w *waiter, cancellation error) (d time.Duration, over bool, err error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if cancellation != nil && w.queued() {
-		b.dismiss(w, cancellation)
+func (b *bucket) serve(w *waiter) time.Duration {
+	if b.advance(); w == b.front() {
+		return max(b.until(1), 1)
 	}
-	b.advance()
-	if w == b.queue.front() {
-		d = max(b.until(1), 1)
-	}
-	return d, !w.queued(), cmp.Or(cancellation, w.err)
+	return 0
 }
+
+// takeBack does nothing, since a token cannot be given back.
+func (*bucket) takeBack() {}
 
 // advance brings b up to the present and to the owner's options.
 func (b *bucket) advance() {
 	now := max(b.watch.Elapsed(), b.at)
 	// Each token is taken as of when it fell due, so a late timer does not lower the rate.
-	for b.queue.len() > 0 {
+	for b.len() > 0 {
 		due := b.at + b.until(1)
 		if due > now {
 			break
 		}
 		b.at = due
 		b.tokens.ReserveN(b.time(), 1)
-		b.dismiss(b.queue.front(), nil)
+		b.dismiss(b.front(), nil)
 	}
 	b.at = now
 	if opts, _ := b.owner.settings.Load(); opts != b.opts {
@@ -105,31 +105,16 @@ func (b *bucket) configure(opts *RateOptions) {
 	b.opts = opts
 	b.tokens.SetLimitAt(b.time(), opts.perSecond())
 	b.tokens.SetBurstAt(b.time(), opts.burst())
-	for w, ahead := b.queue.front(), 0; w != nil; {
+	for w, ahead := b.front(), 0; w != nil; {
 		next := w.next()
-		if turn := b.until(ahead + 1); b.at+turn > w.latest {
-			b.queue.dismiss(w, outcome.WithRetryAfter(ErrRateLimited, turn))
+		if turn := b.until(ahead + 1); b.at+turn > w.giveUp {
+			b.dismiss(w, tooLate(turn, w.deadline))
 		} else {
 			ahead++
 		}
 		w = next
 	}
 	b.wakeFront()
-}
-
-func (b *bucket) dismiss(w *waiter, err error) {
-	first := w == b.queue.front()
-	b.queue.dismiss(w, err)
-	if first {
-		b.wakeFront()
-	}
-}
-
-// wakeFront has the call at the front set its timer anew.
-func (b *bucket) wakeFront() {
-	if w := b.queue.front(); w != nil {
-		w.wake()
-	}
 }
 
 // until returns the time from b.at to the nth token.
@@ -157,5 +142,5 @@ func (b *bucket) idle() bool {
 		return true
 	}
 	b.advance()
-	return b.queue.len() == 0 && b.until(b.opts.burst()) == 0
+	return b.len() == 0 && b.until(b.opts.burst()) == 0
 }

@@ -1,12 +1,11 @@
 package limiter
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"sync"
 	"time"
 
+	"github.com/holdfast/holdfast/clock"
 	"github.com/holdfast/holdfast/internal/check"
 	"github.com/holdfast/holdfast/internal/keyed"
 	"github.com/holdfast/holdfast/pipeline"
@@ -48,7 +47,7 @@ func (o ConcurrencyOptions) Validate() error {
 // first served. It refuses with [ErrAtCapacity]. Make one with [NewConcurrency].
 type Concurrency struct {
 	settings check.Settings[ConcurrencyOptions]
-	gates    keyed.Table[gate]
+	states   keyed.Table[concurrencyState]
 }
 
 // NewConcurrency returns a limiter with no calls. [pipeline.New] reports invalid
@@ -71,10 +70,10 @@ func (c *Concurrency) Configure(opts ConcurrencyOptions) error {
 	if err := c.settings.Replace(opts); err != nil {
 		return err
 	}
-	for _, g := range c.gates.All() {
-		g.mu.Lock()
-		g.admitQueued()
-		g.mu.Unlock()
+	for _, s := range c.states.All() {
+		s.mu.Lock()
+		s.admitQueued()
+		s.mu.Unlock()
 	}
 	return nil
 }
@@ -89,10 +88,10 @@ func (c *Concurrency) String() string {
 func (c *Concurrency) Gauges() []telemetry.Gauge {
 	opts, _ := c.settings.Load()
 	var sum load
-	for _, g := range c.gates.All() {
-		g.mu.Lock()
-		sum.add(opts.Limit, g.inFlight, g.queue.len())
-		g.mu.Unlock()
+	for _, s := range c.states.All() {
+		s.mu.Lock()
+		sum.add(opts.Limit, s.inFlight, s.len())
+		s.mu.Unlock()
 	}
 	return sum.gauges()
 }
@@ -103,78 +102,77 @@ func (c *Concurrency) Acquire(ctx pipeline.Context) (Permit, error) {
 	if err != nil {
 		return Permit{}, err
 	}
-	e := c.gates.Use(keyed.Of(ctx.Context, opts.Key), opts.MaxKeys, (*gate).idle)
+	e := c.states.Use(keyed.Of(ctx, opts.Key), opts.MaxKeys, (*concurrencyState).idle)
 	defer e.Done()
-	g := &e.State
-	w, err := g.enter(c)
+	s := &e.State
+	w, err := s.enter(ctx, c)
 	if w != nil {
-		w.sleep(ctx, opts.MaxWait)
-		err = g.leave(w, canceled(ctx))
+		err = s.wait(ctx, w, s)
 	}
 	if err != nil {
 		return Permit{}, err
 	}
-	return Permit{issuer: g}, nil
+	return Permit{issuer: s}, nil
 }
 
-// gate is the state of one key.
-type gate struct {
-	mu       sync.Mutex
+// concurrencyState is the state of one key.
+type concurrencyState struct {
+	queue
 	owner    *Concurrency
 	inFlight int
-	queue    queue
 }
 
 // enter takes a permit, or else returns a place in the queue or a refusal.
-func (g *gate) enter(owner *Concurrency) (*waiter, error) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.owner = owner
-	g.admitQueued() // Configure may have raised the limit and not yet come to this key
+func (s *concurrencyState) enter(ctx pipeline.Context, owner *Concurrency) (*waiter, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.owner = owner
+	s.admitQueued() // Configure may have raised the limit and not yet come to this key.
 	switch opts, _ := owner.settings.Load(); {
-	case g.inFlight < opts.Limit && g.queue.len() == 0:
-		g.inFlight++
+	case s.inFlight < opts.Limit && s.len() == 0:
+		s.inFlight++
 		return nil, nil
-	case g.queue.len() < opts.MaxQueue:
-		return g.queue.push(), nil
+	case s.len() < opts.MaxQueue:
+		w := s.push()
+		if opts.MaxWait > 0 {
+			w.watch, w.giveUp = clock.Start(ctx.Clock()), opts.MaxWait
+		}
+		return w, nil
 	}
 	return nil, ErrAtCapacity
 }
 
-// leave ends a wait. A permit that came together with a cancellation goes to the
-// next in line.
-func (g *gate) leave(w *waiter, cancellation error) error {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	switch {
-	case w.queued():
-		g.queue.dismiss(w, ErrAtCapacity)
-	case cancellation != nil:
-		g.inFlight--
-		g.admitQueued()
+func (s *concurrencyState) serve(w *waiter) time.Duration {
+	left := w.giveUp - w.watch.Elapsed()
+	if w.queued() && w.giveUp > 0 && left <= 0 {
+		s.dismiss(w, ErrAtCapacity)
 	}
-	return cmp.Or(cancellation, w.err)
+	return left
 }
 
-func (g *gate) release(admission, Result) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.inFlight--
-	g.admitQueued()
+func (s *concurrencyState) takeBack() {
+	s.inFlight--
+	s.admitQueued()
 }
 
-func (g *gate) admitQueued() {
-	for g.queue.len() > 0 {
-		if opts, _ := g.owner.settings.Load(); g.inFlight >= opts.Limit {
+func (s *concurrencyState) release(admission, Result) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.takeBack()
+}
+
+func (s *concurrencyState) admitQueued() {
+	for s.len() > 0 {
+		if opts, _ := s.owner.settings.Load(); s.inFlight >= opts.Limit {
 			return
 		}
-		g.inFlight++
-		g.queue.dismiss(g.queue.front(), nil)
+		s.inFlight++
+		s.dismiss(s.front(), nil)
 	}
 }
 
-func (g *gate) idle() bool {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return g.inFlight == 0
+func (s *concurrencyState) idle() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.inFlight == 0
 }

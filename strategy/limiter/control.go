@@ -29,9 +29,9 @@ type control struct {
 	round  round
 	latest time.Duration // the start of the newest call
 
-	base     time.Duration // the latency with no queue
-	recent   time.Duration // the latency of the last answered round
-	patience time.Duration // how long callers wait, as of the last cut
+	base           time.Duration // the latency with no queue
+	recent         time.Duration // the latency of the last answered round
+	timeoutLatency time.Duration // how long callers wait, as of the last cut
 
 	calls        int // up to memory
 	timeoutShare float64
@@ -151,11 +151,11 @@ func (c *control) observe(a admission, result Result, latency time.Duration) {
 // cut makes room for the dependency to work off the calls that were given up.
 func (c *control) cut(inFlight int, opts *AdaptiveOptions) {
 	t := &c.round.timeouts
-	c.patience = time.Duration(t.latency / float64(t.n))
+	c.timeoutLatency = time.Duration(t.latency / float64(t.n))
 	c.set(float64(min(c.limitWithin(opts), inFlight))/4, opts)
 }
 
-// steer aims for a latency halfway from base to patience. Behind a queue, latency
+// steer aims for a latency halfway from base to timeoutLatency. Behind a queue, latency
 // is in proportion to the calls in flight. Scaling the concurrency that the answers
 // met, not the limit, keeps the delay of the measurement from causing swings.
 func (c *control) steer(now time.Duration, opts *AdaptiveOptions) {
@@ -170,11 +170,11 @@ func (c *control) steer(now time.Duration, opts *AdaptiveOptions) {
 		return
 	}
 
-	target := max(c.base+(c.patience-c.base)/2, c.base+c.base/4)
+	target := max(c.base+(c.timeoutLatency-c.base)/2, c.base+c.base/4)
 	met := a.inFlight / float64(a.n)
 	if c.recent <= c.base+(target-c.base)/4 {
 		// With no sign of a queue the limit may be far too low, so reach further.
-		target, met = max(target, c.patience-c.patience/8), met+1
+		target, met = max(target, c.timeoutLatency-c.timeoutLatency/8), met+1
 	}
 	fitting := met * max(float64(target)/max(latency, float64(c.recent)), 0.75)
 	switch most := 2 * c.limit; {

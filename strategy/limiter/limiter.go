@@ -90,12 +90,3 @@ func (p Permit) Release(r Result) {
 type releaseFunc func(Result)
 
 func (f releaseFunc) release(_ admission, r Result) { f(r) }
-
-// canceled is [outcome.Canceled], but also sees a deadline on a fake clock whose
-// timer has yet to call back.
-func canceled(ctx pipeline.Context) error {
-	if ctx.Err() == nil {
-		return nil
-	}
-	return outcome.Canceled(ctx, nil)
-}

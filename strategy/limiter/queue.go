@@ -1,21 +1,69 @@
 package limiter
 
 import (
+	"cmp"
 	"container/list"
+	"sync"
 	"time"
 
+	"github.com/holdfast/holdfast/clock"
+	"github.com/holdfast/holdfast/internal/loop"
 	"github.com/holdfast/holdfast/pipeline"
 )
 
-// queue holds waiting calls, first come, first served. Its owner's lock guards
-// it and its waiters.
-type queue struct{ waiters list.List }
+// queue holds the calls that wait for a permit, first come, first served. Every
+// limiter keeps its state under the queue's lock.
+type queue struct {
+	mu      sync.Mutex
+	waiters list.List
+	// frontKeepsTime says that the waiter at the front sets the timer for the next
+	// permit, so a new one there must be woken.
+	frontKeepsTime bool
+}
 
+// waiter is a call in a queue.
 type waiter struct {
-	place  *list.Element // nil once it has left the queue
-	err    error         // why it left: nil if it was admitted
-	latest time.Duration // the last moment at which a bucket may admit it
-	woken  chan struct{}
+	place *list.Element // nil once it has left the queue
+	err   error         // why it left: nil if it was admitted
+	woken chan struct{}
+	// giveUp is the last reading of watch at which it may be admitted.
+	watch  clock.Stopwatch
+	giveUp time.Duration
+	// deadline is the context's, if that is what set giveUp.
+	deadline time.Time
+}
+
+// policy is what differs between limiters that have a queue. Its methods run under
+// the queue's lock.
+type policy interface {
+	// serve admits or refuses the waiters whose time has come. If w stays in the queue,
+	// it returns how long w should sleep before it asks again, or 0 for until it is woken.
+	serve(w *waiter) time.Duration
+	// takeBack takes back the permit of a waiter whose context ended as it was admitted.
+	takeBack()
+}
+
+// wait blocks until w has left the queue, and returns nil if it was admitted. Call
+// it without the lock.
+func (q *queue) wait(ctx pipeline.Context, w *waiter, p policy) error {
+	for {
+		cancellation := loop.NotStarted(ctx, nil)
+		q.mu.Lock()
+		switch {
+		case cancellation == nil:
+		case w.queued():
+			q.dismiss(w, cancellation)
+		case w.err == nil:
+			p.takeBack()
+		}
+		d := p.serve(w)
+		over, err := !w.queued(), w.err
+		q.mu.Unlock()
+		if over {
+			return cmp.Or(cancellation, err)
+		}
+		w.sleep(ctx, d)
+	}
 }
 
 func (q *queue) len() int { return q.waiters.Len() }
@@ -31,9 +79,20 @@ func (q *queue) front() *waiter { return waiterAt(q.waiters.Front()) }
 
 // dismiss ends the wait of w, which is queued, with err. Nil admits it.
 func (q *queue) dismiss(w *waiter, err error) {
+	first := w == q.front()
 	q.waiters.Remove(w.place)
 	w.place, w.err = nil, err
 	w.wake()
+	if first && q.frontKeepsTime {
+		q.wakeFront()
+	}
+}
+
+// wakeFront has the waiter at the front ask again how long to sleep.
+func (q *queue) wakeFront() {
+	if w := q.front(); w != nil {
+		w.wake()
+	}
 }
 
 func waiterAt(place *list.Element) *waiter {

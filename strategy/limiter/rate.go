@@ -10,6 +10,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/check"
 	"github.com/holdfast/holdfast/internal/keyed"
+	"github.com/holdfast/holdfast/internal/loop"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/telemetry"
 )
@@ -59,8 +60,8 @@ func (o RateOptions) perSecond() rate.Limit {
 
 // Rate is a [Limiter] of the calls in a period: a token bucket that starts full.
 // Its queue is first come, first served. It refuses with [ErrRateLimited], and
-// does so at once if a call's turn would not come before its deadline. Pipelines
-// that share one need the same clock. Make one with [NewRate].
+// does so at once, in an [*outcome.NoTimeError], if a call's turn would not come
+// before its deadline. Pipelines that share one need the same clock. Make one with [NewRate].
 type Rate struct {
 	settings check.Settings[RateOptions]
 	buckets  keyed.Table[bucket]
@@ -104,7 +105,7 @@ func (r *Rate) Gauges() []telemetry.Gauge {
 	var queued int64
 	for _, b := range r.buckets.All() {
 		b.mu.Lock()
-		queued += int64(b.queue.len())
+		queued += int64(b.len())
 		b.mu.Unlock()
 	}
 	return []telemetry.Gauge{{Name: telemetry.GaugeQueued, Value: queued}}
@@ -114,16 +115,16 @@ func (r *Rate) Gauges() []telemetry.Gauge {
 func (r *Rate) Acquire(ctx pipeline.Context) (Permit, error) {
 	opts, err := r.settings.Load()
 	if err == nil {
-		err = canceled(ctx) // a token cannot be given back
+		err = loop.NotStarted(ctx, nil) // A token cannot be given back, so none is taken for a done context.
 	}
 	if err != nil {
 		return Permit{}, err
 	}
-	e := r.buckets.Use(keyed.Of(ctx.Context, opts.Key), opts.MaxKeys, (*bucket).idle)
+	e := r.buckets.Use(keyed.Of(ctx, opts.Key), opts.MaxKeys, (*bucket).idle)
 	defer e.Done()
 	w, err := e.State.enter(ctx, r)
 	if w != nil {
-		err = e.State.wait(ctx, w)
+		err = e.State.wait(ctx, w, &e.State)
 	}
 	return Permit{}, err
 }

@@ -1,7 +1,6 @@
 package limiter
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -10,7 +9,6 @@ import (
 	"github.com/holdfast/holdfast/internal/loop"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
-	"github.com/holdfast/holdfast/predicate"
 	"github.com/holdfast/holdfast/telemetry"
 )
 
@@ -53,14 +51,9 @@ func (o Options[T]) Validate() error {
 }
 
 // New returns a limiter strategy. [pipeline.New] reports invalid options.
-func New[T any](opts Options[T]) pipeline.Strategy[T] {
-	return &strategy[T]{Options: opts, isTimeout: predicate.Timeouts[T]()}
-}
+func New[T any](opts Options[T]) pipeline.Strategy[T] { return &strategy[T]{opts} }
 
-type strategy[T any] struct {
-	Options[T]
-	isTimeout predicate.Predicate[T]
-}
+type strategy[T any] struct{ Options[T] }
 
 func (s *strategy[T]) Describe() pipeline.Description {
 	d := pipeline.Description{Name: s.Name, Kind: "limiter"}
@@ -78,13 +71,15 @@ func (s *strategy[T]) Gauges() []telemetry.Gauge {
 }
 
 func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outcome.Outcome[T] {
-	if err := canceled(ctx); err != nil {
+	if err := loop.NotStarted(ctx, nil); err != nil {
 		return outcome.Outcome[T]{Err: err}
 	}
 	permit, err := s.Limiter.Acquire(ctx)
 	if err != nil {
 		if errors.Is(err, outcome.ErrRejected) {
 			s.rejected(ctx, err)
+		} else if ctx.IsCancellation(err) {
+			err = outcome.Mark(err, outcome.KindRejected) // The context ended in the limiter's queue.
 		}
 		return outcome.Outcome[T]{Err: err}
 	}
@@ -94,30 +89,24 @@ func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outco
 	result := Ignored
 	var held loop.Held[T]
 	defer func() {
-		defer held.Discard(next) // only if a custom permit's release panics
+		defer held.Discard(next) // This discards only if a custom permit's release panics.
 		permit.Release(result)
 		held.Take()
 	}()
 	// A deadline that passed in Acquire says nothing of the dependency.
-	if err := canceled(ctx); err != nil {
+	if err := loop.NotStarted(ctx, nil); err != nil {
 		return outcome.Outcome[T]{Err: err}
 	}
 	held.Call(ctx, next)
-	result = s.judge(ctx, held.Outcome)
+	result = resultOf(pipeline.KindOf(ctx, held.Outcome))
 	return held.Outcome
 }
 
-func (s *strategy[T]) judge(ctx pipeline.Context, out outcome.Outcome[T]) Result {
-	switch done := ctx.Err(); {
-	case done != nil && !errors.Is(done, context.DeadlineExceeded):
+func resultOf(kind outcome.Kind) Result {
+	switch kind {
+	case outcome.KindRejected, outcome.KindCanceled:
 		return Ignored
-	case out.Err == nil:
-		return Answered
-	case done != nil:
-		return TimedOut
-	case errors.Is(out.Err, outcome.ErrRejected), errors.Is(out.Err, context.Canceled):
-		return Ignored
-	case s.isTimeout(predicate.Arguments[T]{Context: ctx, Outcome: out}):
+	case outcome.KindTimedOut:
 		return TimedOut
 	}
 	return Answered

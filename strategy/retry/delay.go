@@ -2,12 +2,15 @@ package retry
 
 import (
 	"cmp"
+	"iter"
 	"strconv"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/backoff"
+	"github.com/holdfast/holdfast/internal/check"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/predicate"
+	"github.com/holdfast/holdfast/randomizer"
 )
 
 // Backoff is how the delay grows with the number of the retry, n, from 0.
@@ -17,7 +20,7 @@ type Backoff int
 const (
 	Constant    Backoff = iota // Delay
 	Linear                     // (n+1)·Delay
-	Exponential                // 2ⁿ·Delay
+	Exponential                // Multiplierⁿ·Delay
 )
 
 // String returns "constant", "linear" or "exponential".
@@ -41,28 +44,42 @@ func HintedDelay[T any](args predicate.Arguments[T]) (time.Duration, bool) {
 	return outcome.RetryAfter(args.Outcome.Err)
 }
 
-// delay returns the wait that follows the attempt in args.
-func (o *Options[T]) delay(args *predicate.Arguments[T], curve *backoff.Decorrelated) (d time.Duration, generated bool) {
-	d, limit := o.Delay, cmp.Or(o.MaxDelay, backoff.Forever)
-	switch o.Backoff {
-	case Linear:
-		d = backoff.Linear(d, args.Attempt)
-	case Exponential:
-		d = backoff.Exponential(d, args.Attempt)
+// Delays returns the waits before the retries, for a loop of your own: as many as
+// MaxRetryAttempts, by Backoff, Delay, Multiplier, MaxDelay and UseJitter. Each range
+// over it starts afresh. Jitter is drawn from r, or from the system if r is nil.
+func (o Options[T]) Delays(r randomizer.Randomizer) iter.Seq[time.Duration] {
+	if check.IsNil(r) {
+		r = randomizer.System()
 	}
-	if o.UseJitter {
-		r := args.Context.Randomizer()
-		if o.Backoff == Exponential {
-			d = curve.Next(o.Delay, args.Attempt, r)
-		} else {
-			d = backoff.Spread(d, r)
-		}
-		d = backoff.UnderCap(d, limit, r)
-	}
-	if o.DelayGenerator != nil {
-		if d, ok := o.DelayGenerator(*args); ok && d >= 0 {
-			return d, true
+	return func(yield func(time.Duration) bool) {
+		var curve backoff.Decorrelated
+		for n := range o.MaxRetryAttempts {
+			if !yield(o.backoff(n, &curve, r)) {
+				return
+			}
 		}
 	}
-	return min(d, limit), false
+}
+
+// backoff returns the delay before retry n.
+func (o *Options[T]) backoff(n int, curve *backoff.Decorrelated, r randomizer.Randomizer) time.Duration {
+	d, limit := max(o.Delay, 0), cmp.Or(max(o.MaxDelay, 0), backoff.Forever)
+	doubles := o.Backoff == Exponential && (o.Multiplier == 0 || o.Multiplier == 2)
+	switch {
+	case doubles:
+		d = backoff.Exponential(d, n)
+	case o.Backoff == Exponential:
+		d = backoff.Power(d, o.Multiplier, n)
+	case o.Backoff == Linear:
+		d = backoff.Linear(d, n)
+	}
+	switch {
+	case !o.UseJitter:
+		return min(d, limit)
+	case doubles:
+		d = curve.Next(o.Delay, n, r)
+	default:
+		d = backoff.Spread(d, r)
+	}
+	return backoff.UnderCap(d, limit, r)
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/holdfast/holdfast/internal/loop"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/strategy/budget"
 	"github.com/holdfast/holdfast/strategy/retry"
@@ -124,12 +123,12 @@ func TestShortestMaxRetryAfterIsStillALimit(t *testing.T) {
 
 func TestGivingUpEarlyNamesTheDeadlineAndBlamesNoBudget(t *testing.T) {
 	r := instant()
-	want := &loop.NoTimeError{Delay: time.Hour, Deadline: r.clock.Now().Add(time.Minute)}
+	want := &outcome.NoTimeError{Delay: time.Hour, Deadline: r.clock.Now().Add(time.Minute)}
 	_, err := r.run(t.Context(), returns(errA), timeout(time.Minute), retry.New(options{
 		MaxRetryAttempts: 1, Delay: time.Hour, GiveUpEarly: true, Budget: tokens(1),
 	}))
 
-	var got *loop.NoTimeError
+	var got *outcome.NoTimeError
 	require.ErrorAs(t, err, &got)
 	assert.Equal(t, want, got)
 	assert.Empty(t, r.events.Named(budget.OnBudgetExhausted))

@@ -16,6 +16,9 @@ import (
 // With a zero delay the loop yields the processor between attempts.
 const Unlimited = math.MaxInt
 
+// maxMultiplier keeps out infinity. No sensible backoff comes near it.
+const maxMultiplier = 1000
+
 // Options configure a retry. Start from [Defaults].
 type Options[T any] struct {
 	// Name identifies the layer in errors and events. Empty means "retry".
@@ -29,10 +32,13 @@ type Options[T any] struct {
 	// Delay is the base delay and MaxDelay its cap, each from 0 to 24 hours.
 	// A MaxDelay of 0 means no cap.
 	Delay, MaxDelay time.Duration
+	// Multiplier is how much each Exponential delay grows: from 1 to 1000. 0 means 2.
+	Multiplier float64
 	// UseJitter randomizes delays, so that clients do not retry in step.
 	UseJitter bool
 	// DelayGenerator, if it returns true and zero or more, replaces the delay.
-	// MaxDelay does not cap that. See [HintedDelay].
+	// MaxDelay does not cap that. The computed backoff is the Delay of its arguments.
+	// See [HintedDelay].
 	DelayGenerator func(predicate.Arguments[T]) (time.Duration, bool)
 	// OnRetry runs before each wait.
 	OnRetry func(Retrying[T])
@@ -44,6 +50,14 @@ type Options[T any] struct {
 	// delay. The error then says so, and matches the last failure and its hint; a
 	// handled result is returned as it is. It is at most 24 hours.
 	MaxRetryAfter time.Duration
+	// MaxElapsed, unless 0, starts no attempt later than this after the first. The
+	// one in flight goes on. The error then matches [ErrMaxElapsed] and the last
+	// failure; a handled result is returned as it is.
+	MaxElapsed time.Duration
+	// ResetAfter, unless 0, makes an attempt that ran this long count as the first.
+	// The count, the delays and MaxElapsed start afresh when it ends, as they should
+	// after a connection that was healthy for a while.
+	ResetAfter time.Duration
 	// Budget, if set, pays for each retry. A success earns it tokens, and a retry
 	// that succeeds or never reaches the dependency gets its token back. When it
 	// is empty the error matches [budget.ErrExhausted] and the last failure; a
@@ -79,6 +93,15 @@ func (o Options[T]) Validate() error {
 	p.Delay("Delay", o.Delay)
 	p.Delay("MaxDelay", o.MaxDelay)
 	p.Delay("MaxRetryAfter", o.MaxRetryAfter)
+	switch {
+	case o.Multiplier == 0:
+	case !(o.Multiplier >= 1 && o.Multiplier <= maxMultiplier):
+		p.Addf("Multiplier", "is %v: must be from 1 to %d, or 0 for the usual 2", o.Multiplier, maxMultiplier)
+	case o.Backoff != Exponential:
+		p.Addf("Multiplier", "is %v, but has no effect on a %v backoff: make it exponential", o.Multiplier, o.Backoff)
+	}
+	p.NotNegative("MaxElapsed", o.MaxElapsed)
+	p.NotNegative("ResetAfter", o.ResetAfter)
 	if o.Budget != nil {
 		p.Nested("Budget", o.Budget.Validate())
 	}
@@ -91,11 +114,20 @@ func (o *Options[T]) summary() string {
 		text = "retries unlimited"
 	}
 	text += fmt.Sprintf(", %v delay %v", o.Backoff, o.Delay)
+	if o.Multiplier != 0 {
+		text += fmt.Sprintf(" times %v", o.Multiplier)
+	}
 	if o.MaxDelay > 0 {
 		text += fmt.Sprintf(" up to %v", o.MaxDelay)
 	}
 	if o.UseJitter {
 		text += ", jitter"
+	}
+	if o.MaxElapsed > 0 {
+		text += fmt.Sprintf(", max elapsed %v", o.MaxElapsed)
+	}
+	if o.ResetAfter > 0 {
+		text += fmt.Sprintf(", reset after %v", o.ResetAfter)
 	}
 	if o.Budget != nil {
 		text += ", budget"

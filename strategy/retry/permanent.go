@@ -1,49 +1,50 @@
 package retry
 
-import "slices"
+import (
+	"slices"
 
-// Permanent marks err so that the nearest retry returns it at once, also when
-// it is wrapped further. Retries outside that one see an ordinary failure. The
+	"github.com/holdfast/holdfast/internal/cause"
+	"github.com/holdfast/holdfast/outcome"
+)
+
+// Permanent marks err as [outcome.KindCallerFault], so that the nearest retry
+// returns it at once, also when it is wrapped further. Retries outside that one
+// see an ordinary error, but no breaker counts it against the dependency. The
 // text stays the same, and nil stays nil.
 //
 // The retry returns the error wrapped, so test it with [errors.Is] or
 // [errors.As], which find both err and the result of Permanent.
-func Permanent(err error) error {
-	if err == nil {
-		return nil
-	}
-	return &markedError{error: err, permanent: true}
-}
+func Permanent(err error) error { return outcome.Mark(err, outcome.KindCallerFault) }
 
-// markedError says whether all below it is permanent. A retry covers a mark
-// with another, since one error value may serve many executions.
-type markedError struct {
-	error
-	permanent bool
-}
+// clearedError hides the permanent marks inside it from outer retries. The marks
+// themselves cannot be changed, since one error value may serve many executions.
+type clearedError struct{ error }
 
-func (e *markedError) Unwrap() error { return e.error }
+func (e *clearedError) Unwrap() error { return e.error }
+func (e *clearedError) Timeout() bool { return cause.IsTimeout(e.error) }
 
-// spend returns a permanent err as an ordinary one.
-func spend(err error) error { return &markedError{error: err} }
+func clearPermanent(err error) error { return &clearedError{err} }
 
-// isPermanent walks the tree itself, since errors.As stops at the first mark,
-// and a spent one must not hide a live one in another branch.
+type marker interface{ OutcomeKind() outcome.Kind }
+
+// isPermanent walks the tree itself, since errors.As stops at the first mark, and
+// a cleared mark must not hide a live one in another branch.
 func isPermanent(err error) bool {
-	// Some wrappers show what they hold only through As.
-	if e, ok := err.(interface{ As(any) bool }); ok {
-		var mark *markedError
-		if e.As(&mark) && mark != nil && mark.permanent {
+	switch e := err.(type) { //nolint:errorlint // This is one step of a walk.
+	case *clearedError:
+		return false
+	case marker:
+		if e.OutcomeKind() == outcome.KindCallerFault {
+			return true
+		}
+	case interface{ As(any) bool }: // Some wrappers show what they hold only through As.
+		var m marker
+		if !e.As(new(*clearedError)) && e.As(&m) && m != nil && m.OutcomeKind() == outcome.KindCallerFault {
 			return true
 		}
 	}
-	switch e := err.(type) { //nolint:errorlint // one step of a walk
-	case *markedError:
-		return e.permanent
-	case interface{ Unwrap() error }:
+	if e, ok := err.(interface{ Unwrap() error }); ok {
 		return isPermanent(e.Unwrap())
-	case interface{ Unwrap() []error }:
-		return slices.ContainsFunc(e.Unwrap(), isPermanent)
 	}
-	return false
+	return slices.ContainsFunc(cause.Inside(err), isPermanent)
 }

@@ -58,8 +58,12 @@ func (o *Options[T]) retry() pipeline.Strategy[T] {
 	}
 	r := *o.Retry
 	r.Name = cmp.Or(r.Name, o.partName("retry"))
-	// Retrying what another layer turned away would undo its protection.
-	r.ShouldHandle = o.failures(r.ShouldHandle, outcome.ErrRejected, budget.ErrExhausted)
+	handles := o.failures(r.ShouldHandle, predicate.Failures[T]())
+	r.ShouldHandle = func(a predicate.Arguments[T]) bool {
+		// Retrying what another layer turned away would undo its protection.
+		err := a.Outcome.Err
+		return (err == nil || !errors.Is(err, outcome.ErrRejected) && !errors.Is(err, budget.ErrExhausted)) && handles(a)
+	}
 	if r.Budget == nil && o.Budget != nil {
 		b := *o.Budget
 		if b.Key == nil {
@@ -76,7 +80,10 @@ func (o *Options[T]) breaker() pipeline.Strategy[T] {
 	}
 	b := *o.Breaker
 	b.Name = cmp.Or(b.Name, o.partName("breaker"))
-	b.ShouldHandle = o.failures(b.ShouldHandle, outcome.ErrRejected)
+	handles := o.failures(b.ShouldHandle, predicate.Faults[T]())
+	b.ShouldHandle = func(a predicate.Arguments[T]) bool {
+		return outcome.KindOf(a.Outcome.Err) != outcome.KindRejected && handles(a)
+	}
 	if b.Circuit == nil && b.Circuits == nil && o.Key != nil {
 		b.Circuits = breaker.NewCircuits(breaker.CircuitsOptions{Key: o.Key, MaxKeys: o.MaxKeys})
 	}
@@ -98,15 +105,15 @@ func (o *Options[T]) limiter() pipeline.Strategy[T] {
 	return limiter.New(limiter.Options[T]{Name: o.partName("limiter"), Limiter: l})
 }
 
-// failures returns a part's own predicate, or else the stack's, less some errors.
-func (o *Options[T]) failures(own predicate.Predicate[T], except ...error) predicate.Predicate[T] {
-	if own == nil {
-		own = o.ShouldHandle.OrDefault()
+// failures returns a part's own predicate, or else the stack's, or else the usual one.
+func (o *Options[T]) failures(own, usual predicate.Predicate[T]) predicate.Predicate[T] {
+	switch {
+	case own != nil:
+		return own
+	case o.ShouldHandle != nil:
+		return o.ShouldHandle
 	}
-	return func(a predicate.Arguments[T]) bool {
-		err := a.Outcome.Err
-		return (err == nil || !slices.ContainsFunc(except, func(target error) bool { return errors.Is(err, target) })) && own(a)
-	}
+	return usual
 }
 
 func (o *Options[T]) partName(part string) string {

@@ -4,14 +4,14 @@ import (
 	"context"
 
 	"github.com/holdfast/holdfast/clock"
-	"github.com/holdfast/holdfast/internal/loop"
+	"github.com/holdfast/holdfast/internal/cause"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
 )
 
 // expired reports whether limited ran out by its own deadline, not by ctx's. Of
 // two equal deadlines, ctx's counts.
-func expired(ctx, limited pipeline.Context, cause error) bool {
+func expired(ctx, limited pipeline.Context, expiry error) bool {
 	own, _ := limited.Deadline()
 	outer, ok := ctx.Deadline()
 	first := !ok || own.Before(outer)
@@ -19,33 +19,36 @@ func expired(ctx, limited pipeline.Context, cause error) bool {
 	case limited.Err() == nil:
 		// A dialer or a gRPC server can act on the deadline before its timer fires.
 		return first && !ctx.Clock().Now().Before(own)
-	case !endedBy(limited, cause):
+	case !endedBy(limited, expiry):
 		return false
 	case ctx.Clock() == clock.System():
-		return first // timers that are due together fire in any order
+		return first // Timers that are due together fire in any order.
 	}
 	// Here ctx's deadline may be on another clock, and so says nothing. A strategy
 	// that runs inside itself has the same cause twice.
-	return !endedBy(ctx, cause)
+	return !endedBy(ctx, expiry)
 }
 
-func endedBy(ctx pipeline.Context, cause error) bool {
-	return ctx.Err() != nil && context.Cause(ctx.Context) == cause //nolint:errorlint // identity is the point
+func endedBy(ctx pipeline.Context, expiry error) bool {
+	return ctx.Err() != nil && context.Cause(ctx.Context) == expiry //nolint:errorlint // identity is the point
 }
 
 // withoutExpiry undoes an inner layer's view of the expiry as a cancellation, and
 // keeps only what that adds.
 //
 //nolint:errorlint // only the outermost error can come off, and a wrapped one says more
-func withoutExpiry(err, cause error) error {
+func withoutExpiry(err, expiry error) error {
 	c, ok := err.(*outcome.CanceledError)
 	switch {
-	case !ok || c.Cause != cause:
+	case !ok || c.Cause != expiry:
 		return err
-	case c.Err == context.DeadlineExceeded || c.Err == cause:
+	case c.Last == nil && outcome.KindOf(c) == outcome.KindRejected:
+		// The time ran out in a queue, and outer layers must not blame the dependency.
+		return outcome.Mark(c.Err, outcome.KindRejected)
+	case c.Err == context.DeadlineExceeded || c.Err == expiry:
 		return c.Last
 	case c.Last == nil:
 		return c.Err
 	}
-	return loop.WithLast(c.Err, c.Last)
+	return cause.WithLast(c.Err, c.Last)
 }

@@ -30,10 +30,14 @@ func (e *FailedError) Error() string {
 // Unwrap returns Err.
 func (e *FailedError) Unwrap() error { return e.Err }
 
+// Timeout reports whether Err is a timeout, for [os.IsTimeout] and [net/url.Error].
+func (e *FailedError) Timeout() bool { return cause.IsTimeout(e.Err) }
+
 // ErrorType returns "wait_failed", the error.type in telemetry.
 func (*FailedError) ErrorType() string { return "wait_failed" }
 
-// MaxAttemptsExceededError reports that a wait used all its polls.
+// MaxAttemptsExceededError reports that a wait used all its polls. It matches
+// pipeline.ErrNotRepeatable if the operation itself allowed no more.
 type MaxAttemptsExceededError struct {
 	// Attempts is the number of polls made.
 	Attempts int
@@ -49,6 +53,9 @@ func (e *MaxAttemptsExceededError) Error() string {
 
 // Unwrap returns Err.
 func (e *MaxAttemptsExceededError) Unwrap() error { return e.Err }
+
+// Timeout reports whether Err is a timeout, for [os.IsTimeout] and [net/url.Error].
+func (e *MaxAttemptsExceededError) Timeout() bool { return cause.IsTimeout(e.Err) }
 
 // ErrorType returns "wait_attempts_exceeded", the error.type in telemetry.
 func (*MaxAttemptsExceededError) ErrorType() string { return "wait_attempts_exceeded" }
@@ -73,6 +80,9 @@ func (e *MaxWaitExceededError) Error() string {
 
 // Is matches [context.DeadlineExceeded], whether or not a poll was in flight.
 func (*MaxWaitExceededError) Is(target error) bool { return target == context.DeadlineExceeded }
+
+// Timeout is true, for [os.IsTimeout] and [net/url.Error].
+func (*MaxWaitExceededError) Timeout() bool { return true }
 
 // Unwrap returns Err, less any sign that the caller gave up.
 func (e *MaxWaitExceededError) Unwrap() error {

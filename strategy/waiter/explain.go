@@ -1,6 +1,6 @@
 package waiter
 
-import "fmt"
+import "github.com/holdfast/holdfast/internal/cause"
 
 // explanation is what [Options.Explain] said of an output.
 type explanation struct {
@@ -34,5 +34,5 @@ func (x explanation) beside(err error) error {
 	case err == nil:
 		return x.problem
 	}
-	return fmt.Errorf("%w (last output: %w)", err, x.problem)
+	return cause.Pair("%v (last output: %v)", err, x.problem)
 }

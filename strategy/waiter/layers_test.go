@@ -14,7 +14,6 @@ import (
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/predicate"
-	"github.com/holdfast/holdfast/strategy/internal/reach"
 	"github.com/holdfast/holdfast/strategy/retry"
 	"github.com/holdfast/holdfast/strategy/waiter"
 )
@@ -168,7 +167,7 @@ func TestEveryEndingOnARejectionShowsThatAnEarlierPollFailed(t *testing.T) {
 				assert.Equal(t, c.ending, ending(err))
 				require.ErrorIs(t, err, outcome.ErrRejected)
 				require.ErrorIs(t, err, errFlaky)
-				assert.False(t, reach.TurnedAway(err), "an outer retry would get its token back")
+				assert.NotEqual(t, outcome.KindRejected, outcome.KindOf(err), "an outer retry would get its token back")
 			})
 		})
 	}

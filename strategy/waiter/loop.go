@@ -5,126 +5,173 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/clock"
+	"github.com/holdfast/holdfast/internal/cause"
 	"github.com/holdfast/holdfast/internal/loop"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
-	"github.com/holdfast/holdfast/strategy/internal/reach"
+	"github.com/holdfast/holdfast/predicate"
 )
 
-// poller is the part of a wait in which [Wait] and the strategy differ. An
-// interface would move their state to the heap.
-type poller struct {
-	poll func(ctx pipeline.Context, n int) error
-	// judge returns the state after poll n, or 0 if no acceptor matches.
-	judge func(ctx pipeline.Context, n int) State
-	// pause, if set, runs before each sleep.
-	pause func(ctx pipeline.Context, n int, delay, elapsed time.Duration)
-	// timed says that pause needs the elapsed time.
-	timed bool
+// execution is the state of one wait. Its methods are the steps of the loop.
+type execution[T any] struct {
+	loop.Series[T]
+	opts     *Options[T]
+	schedule schedule
+	// caller is the strategy's context, and bounded is that with MaxWait as a deadline.
+	caller, bounded pipeline.Context
+	elapsed         clock.Stopwatch // runs only if something reads it
+
+	unreleased bool        // the latest outcome is an output that release has not seen
+	output     T           // the latest output that no discard function took
+	explained  explanation // of the latest output
 }
 
 // run polls until the wait settles, which gives nil, or ends in an error.
-func run(caller pipeline.Context, s schedule, p poller) error {
-	if caller.Err() != nil {
-		return outcome.Canceled(caller, nil)
+func (x *execution[T]) run() error {
+	timed := x.opts.OnProgress != nil || x.opts.MaxWait > 0 || x.caller.Listening()
+	if timed {
+		x.elapsed = clock.Start(x.caller.Clock())
 	}
-	bounded := caller
-	if s.maxWait > 0 {
-		ctx, cancel := caller.WithTimeout(s.maxWait, &outcome.TimeoutError{Limit: s.maxWait})
-		defer cancel()
-		bounded = ctx
-	}
-	var watch clock.Stopwatch
-	if p.timed || s.maxWait > 0 || caller.Listening() {
-		watch = clock.Start(caller.Clock())
-	}
-	var (
-		before  error // the latest failure of an earlier poll
-		reached reach.Failure
-	)
-
-	for n := 0; ; n++ {
-		ctx := caller.WithAttempt(n)
-		began := watch.Elapsed()
-		err := p.poll(bounded.WithAttempt(n), n)
-		elapsed := watch.Elapsed()
-		a := loop.Attempt{Strategy: kind, Number: n, Duration: elapsed - began, Err: err}
-
-		cutOff := err != nil && bounded.Err() != nil
-		var state State
-		if !cutOff {
-			state = p.judge(ctx, n)
+	for {
+		x.Try(x.bounded, timed)
+		if x.unreleased = x.Err == nil; x.unreleased {
+			x.ForgetReached() // The dependency has answered since it failed.
 		}
-
-		reached.Note(err)
-		last := reached.AddTo(err)
-		var (
-			delay time.Duration
-			end   error
-		)
-		switch {
-		case state == Success:
-			a.Report(ctx, true)
-			return nil
-		case ctx.Err() != nil:
-			a.Report(ctx, true)
-			return reached.AddTo(loop.Interrupted(ctx, err, before))
-		case cutOff:
-			end = &MaxWaitExceededError{Attempts: n + 1, MaxWait: s.maxWait, Err: reached.AddTo(withEarlier(err, before))}
-		case state == Failure && gaveUpBefore(bounded, caller, err):
-			end = &MaxWaitExceededError{Attempts: n + 1, MaxWait: s.maxWait, Err: last}
-		case state == Failure:
-			end = &FailedError{Attempts: n + 1, Err: last}
-		case state == 0 && ctx.IsCancellation(err):
-			a.Report(ctx, true)
-			return reached.AddTo(withEarlier(err, before))
-		case n+1 == s.maxAttempts:
-			end = &MaxAttemptsExceededError{Attempts: n + 1, Err: last}
-		default:
-			var ok bool
-			if delay, ok = s.delay(n, a.Duration, elapsed, ctx.Randomizer()); !ok {
-				end = &MaxWaitExceededError{Attempts: n + 1, MaxWait: s.maxWait, Err: last}
-			}
+		ctx, polled := x.caller.WithAttempt(x.Number), x.elapsed.Elapsed()
+		if over, err := x.judge(ctx); over {
+			x.Report(ctx, true)
+			return err
 		}
-		a.Handled = true
-		a.Report(ctx, end != nil)
-		if end != nil {
-			return end
+		delay, err := x.plan(ctx, polled)
+		if x.Report(ctx, err != nil); err != nil {
+			return err
 		}
-
-		if err != nil {
-			before = last
-		}
-		a.ReportRetry(ctx, delay)
-		if p.pause != nil {
-			p.pause(bounded.WithAttempt(n), n, delay, elapsed)
-		}
-		if bounded.Sleep(s.trim(delay, watch.Elapsed())) != nil {
-			if ctx.Err() != nil {
-				return loop.Interrupted(ctx, nil, before)
-			}
-			return &MaxWaitExceededError{Attempts: n + 1, MaxWait: s.maxWait, Err: last}
+		x.announce(ctx, delay, polled)
+		if err := x.pause(ctx, delay); err != nil {
+			return err
 		}
 	}
 }
 
-// withEarlier adds the failure before it to the error of a poll that was cut
-// short, unless an inner loop has added a later one.
-func withEarlier(err, before error) error {
-	if inner, ok := errors.AsType[*outcome.CanceledError](err); before == nil || ok && inner.Last != nil {
-		return err
+// judge reports whether the latest poll ends the wait, and with which error.
+func (x *execution[T]) judge(ctx pipeline.Context) (over bool, err error) {
+	cutOff := x.Err != nil && x.bounded.Err() != nil
+	var state State
+	if !cutOff {
+		state = x.match(ctx)
 	}
-	return loop.WithLast(err, before)
+	switch {
+	case state == Success:
+		return true, nil
+	case ctx.Err() != nil:
+		return true, x.Interrupted(ctx)
+	case !cutOff && state == 0 && ctx.IsCancellation(x.Err):
+		return true, x.cutShort()
+	}
+	x.Handled = true
+	switch {
+	case cutOff:
+		return true, x.outOfTime(x.cutShort())
+	case state == Failure && x.hadNoTime():
+		return true, x.outOfTime(x.Failure())
+	case state == Failure:
+		return true, &FailedError{Attempts: x.Number + 1, Err: x.Failure()}
+	}
+	return false, nil
 }
 
-// gaveUpBefore reports whether err is from an inner retry that found no time
-// before the deadline that bounded adds to caller.
-func gaveUpBefore(bounded, caller pipeline.Context, err error) bool {
-	e, ok := errors.AsType[*loop.NoTimeError](err)
+// match returns the state of the first acceptor that matches the latest poll, or 0.
+func (x *execution[T]) match(ctx pipeline.Context) (state State) {
+	for _, a := range x.opts.Acceptors {
+		if a.Matcher(predicate.Arguments[T]{Context: ctx, Outcome: x.Outcome, Attempt: x.Number}) {
+			state = a.State
+			break
+		}
+	}
+	// Explain runs now, because the output may be discarded before the wait runs out.
+	if state != Success && x.Err == nil && x.opts.Explain != nil {
+		x.explained.message, x.explained.problem = x.opts.Explain(x.Outcome.Value)
+	}
+	return state
+}
+
+// plan returns the delay before the next poll, or the error of a wait that may not make one.
+func (x *execution[T]) plan(ctx pipeline.Context, polled time.Duration) (time.Duration, error) {
+	if x.Number+1 == x.opts.MaxAttempts {
+		return 0, &MaxAttemptsExceededError{Attempts: x.Number + 1, Err: x.Failure()}
+	}
+	delay, asked := x.schedule.backoff(x.Number, ctx.Randomizer()), false
+	if generate := x.opts.DelayGenerator; generate != nil {
+		if d, ok := generate(predicate.Arguments[T]{Context: ctx, Outcome: x.Outcome, Attempt: x.Number, Delay: delay}); ok && d > 0 {
+			delay, asked = d, true
+		}
+	}
+	delay, fits := x.schedule.fit(delay, asked, x.Duration, polled)
+	if !fits {
+		return 0, x.outOfTime(x.Failure())
+	}
+	if ctx.ResumeRetries(); !ctx.Repeatable() {
+		err := pipeline.ErrNotRepeatable
+		if x.Err != nil {
+			err = cause.WithLast(err, x.Failure())
+		}
+		return 0, &MaxAttemptsExceededError{Attempts: x.Number + 1, Err: err}
+	}
+	return delay, nil
+}
+
+// announce tells the listeners and the hook that another poll follows.
+func (x *execution[T]) announce(ctx pipeline.Context, delay, polled time.Duration) {
+	x.ReportRetry(ctx, delay)
+	if x.opts.OnProgress != nil {
+		x.opts.OnProgress(Progress[T]{
+			Context: x.bounded.WithAttempt(x.Number), Outcome: x.Outcome, Attempt: x.Number, Delay: delay, Elapsed: polled,
+		})
+	}
+}
+
+// pause waits for the next poll, and returns an error if the wait ends first.
+func (x *execution[T]) pause(ctx pipeline.Context, delay time.Duration) error {
+	x.release()
+	failure := x.Failure()
+	switch {
+	case x.Pause(x.bounded, x.schedule.trim(delay, x.elapsed.Elapsed())):
+		return nil
+	case ctx.Err() != nil:
+		return x.Interrupted(ctx)
+	}
+	return x.outOfTime(failure)
+}
+
+// release discards the latest output, and keeps it for the caller if nothing took it.
+func (x *execution[T]) release() {
+	if x.unreleased && !x.Discard(x.Next) {
+		x.output = x.Outcome.Value
+	}
+	x.unreleased = false
+}
+
+func (x *execution[T]) outOfTime(last error) error {
+	return &MaxWaitExceededError{Attempts: x.Number + 1, MaxWait: x.opts.MaxWait, Err: last}
+}
+
+// cutShort returns the error of a poll that was cut short, with the failure before
+// it, unless an inner loop has added a later one.
+func (x *execution[T]) cutShort() error {
+	if inner, ok := errors.AsType[*outcome.CanceledError](x.Err); x.Earlier == nil || ok && inner.Last != nil {
+		return x.Failure()
+	}
+	return cause.WithLast(x.Err, x.Earlier)
+}
+
+// hadNoTime reports whether an inner layer gave up on the poll because MaxWait, and
+// not the caller's deadline, was too near.
+func (x *execution[T]) hadNoTime() bool {
+	e, ok := errors.AsType[*outcome.NoTimeError](x.Err)
 	if !ok {
 		return false
 	}
-	own, _ := bounded.Deadline()
-	inherited, _ := caller.Deadline()
+	own, _ := x.bounded.Deadline()
+	inherited, _ := x.caller.Deadline()
 	return e.Deadline.Equal(own) && !own.Equal(inherited)
 }

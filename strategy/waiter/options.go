@@ -57,6 +57,11 @@ type Options[T any] struct {
 	MinDelay, MaxDelay time.Duration
 	// UseJitter draws each delay between MinDelay and its full value.
 	UseJitter bool
+	// DelayGenerator, if it returns true and more than zero, replaces the delay. It can
+	// read a server's hint of when to ask again, as resilienthttp.RetryAfter does.
+	// MaxDelay does not cap it, and it is not shortened for a last poll: if it does not
+	// end before MaxWait, the wait ends at once.
+	DelayGenerator func(predicate.Arguments[T]) (time.Duration, bool)
 	// OnProgress runs before each sleep.
 	OnProgress func(Progress[T])
 	// Explain runs on each output that does not settle the wait. If the wait

@@ -9,7 +9,6 @@ import (
 
 // schedule decides when to poll.
 type schedule struct {
-	maxAttempts                 int
 	maxWait, minDelay, maxDelay time.Duration
 	jitter                      bool
 	// closing is set once a sleep was shortened to make room for a last poll.
@@ -18,13 +17,19 @@ type schedule struct {
 	lastStart time.Duration
 }
 
-// delay returns the sleep after poll n, which lasted for took and ended at
-// elapsed. It returns false if MaxWait leaves no room for another poll.
-func (s *schedule) delay(n int, took, elapsed time.Duration, r randomizer.Randomizer) (time.Duration, bool) {
+// backoff returns the delay after poll n.
+func (s *schedule) backoff(n int, r randomizer.Randomizer) time.Duration {
 	d := min(backoff.Exponential(s.minDelay, n), s.maxDelay)
 	if s.jitter {
 		d = backoff.Between(s.minDelay, d, r)
 	}
+	return d
+}
+
+// fit shortens the delay d to leave room for a last poll before MaxWait, and returns
+// false if there is none. The latest poll lasted for took and ended at elapsed. A
+// delay that a generator asked for is never shortened.
+func (s *schedule) fit(d time.Duration, asked bool, took, elapsed time.Duration) (time.Duration, bool) {
 	if s.maxWait == 0 {
 		return d, true
 	}
@@ -37,6 +42,9 @@ func (s *schedule) delay(n int, took, elapsed time.Duration, r randomizer.Random
 	switch {
 	case left <= 0:
 		return 0, false
+	case asked && d >= room:
+		s.closing, s.lastStart = true, elapsed+min(d, left)
+		return d, d < left
 	case s.closing:
 		// That was the last poll, unless a real pause and another like it fit.
 		if left-reserve-took <= pause {

@@ -26,7 +26,7 @@ func TestScheduleAtTheEdgesOfMaxWait(t *testing.T) {
 		"the least room will do":                {maxWait: 60 * s, elapsed: 59*s - 2, closing: true, want: 0},
 	} {
 		plan := schedule{maxWait: c.maxWait, minDelay: c.delay, maxDelay: c.delay, closing: c.closing}
-		got, ok := plan.delay(0, c.took, c.elapsed, nil)
+		got, ok := plan.fit(c.delay, false, c.took, c.elapsed)
 		if !ok {
 			got = none
 		}
@@ -37,7 +37,7 @@ func TestScheduleAtTheEdgesOfMaxWait(t *testing.T) {
 func TestDelayThatFillsTheRoomLeadsToTheLastPoll(t *testing.T) {
 	for delay, want := range map[time.Duration]bool{59*time.Second - 1: false, 59 * time.Second: true} {
 		plan := schedule{maxWait: time.Minute, minDelay: delay, maxDelay: delay}
-		plan.delay(0, 0, 0, nil)
+		plan.fit(delay, false, 0, 0)
 		assert.Equal(t, want, plan.closing, delay)
 	}
 }

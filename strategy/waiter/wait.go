@@ -7,6 +7,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/check"
 	"github.com/holdfast/holdfast/pipeline"
+	"github.com/holdfast/holdfast/predicate"
 )
 
 // Step is the verdict of one poll of [Wait]. The zero Step is [Continue].
@@ -50,13 +51,15 @@ func Wait(ctx context.Context, step func(ctx context.Context, attempt int) Step,
 	if maxAttempts == 0 {
 		return &MaxAttemptsExceededError{}
 	}
-	s := schedule{maxAttempts: maxAttempts, minDelay: minDelay, maxDelay: maxDelay}
-	var latest Step
-	return run(pipeline.From(ctx), s, poller{
-		poll: func(ctx pipeline.Context, n int) error {
-			latest = step(ctx, n+1)
-			return latest.err
-		},
-		judge: func(pipeline.Context, int) State { return latest.state },
+	in := func(state State) Acceptor[Step] {
+		return Acceptor[Step]{state, func(a predicate.Arguments[Step]) bool { return a.Outcome.Value.state == state }}
+	}
+	s := strategy[Step]{Options: Options[Step]{
+		Acceptors: []Acceptor[Step]{in(Success), in(Failure)}, MaxAttempts: maxAttempts, MinDelay: minDelay, MaxDelay: maxDelay,
+	}}
+	_, err := pipeline.Apply(ctx, &s, func(ctx context.Context) (Step, error) {
+		verdict := step(ctx, pipeline.Attempt(ctx)+1)
+		return verdict, verdict.err
 	})
+	return err
 }

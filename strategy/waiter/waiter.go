@@ -25,12 +25,10 @@ package waiter
 import (
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/holdfast/holdfast/internal/loop"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
-	"github.com/holdfast/holdfast/predicate"
 )
 
 const kind = "waiter"
@@ -60,69 +58,25 @@ func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outco
 	if s.invalid != nil {
 		return outcome.Outcome[T]{Err: fmt.Errorf("waiter.New: %w", s.invalid)}
 	}
-	p := &acceptorPoller[T]{opts: &s.Options, next: next}
-	defer p.held.Discard(next)
-	err := run(ctx, schedule{
-		maxAttempts: s.MaxAttempts, maxWait: s.MaxWait,
-		minDelay: s.MinDelay, maxDelay: s.MaxDelay, jitter: s.UseJitter,
-	}, poller{poll: p.poll, judge: p.judge, pause: p.pause, timed: s.OnProgress != nil})
-	switch {
+	if err := loop.NotStarted(ctx, nil); err != nil {
+		return outcome.Outcome[T]{Err: err}
+	}
+	x := execution[T]{opts: &s.Options, caller: ctx, bounded: ctx}
+	x.Next, x.Strategy = next, kind
+	x.schedule = schedule{maxWait: s.MaxWait, minDelay: s.MinDelay, maxDelay: s.MaxDelay, jitter: s.UseJitter}
+	defer x.Discard(next)
+	if s.MaxWait > 0 {
+		bounded, cancel := ctx.WithTimeout(s.MaxWait, &outcome.TimeoutError{Limit: s.MaxWait})
+		defer cancel()
+		x.bounded = bounded
+	}
+	switch err := x.run(); {
 	case err != nil:
 		// Outer layers discard no value that comes with an error, so it must be done here.
-		p.release()
-		return outcome.Of(p.last, p.explained.addTo(err))
-	case p.held.Outcome.Err != nil:
+		x.release()
+		return outcome.Of(x.output, x.explained.addTo(err))
+	case x.Err != nil:
 		return outcome.Outcome[T]{}
 	}
-	return p.held.Take()
-}
-
-// acceptorPoller is one execution of the strategy.
-type acceptorPoller[T any] struct {
-	opts  *Options[T]
-	next  pipeline.Next[T]
-	held  loop.Held[T]
-	fresh bool // held has a successful output that release has not seen
-	last  T    // the latest successful output that no discard function took
-
-	explained explanation // of the latest successful output
-}
-
-func (p *acceptorPoller[T]) poll(ctx pipeline.Context, _ int) error {
-	p.held.Call(ctx, p.next)
-	p.fresh = p.held.Outcome.Err == nil
-	return p.held.Outcome.Err
-}
-
-func (p *acceptorPoller[T]) judge(ctx pipeline.Context, n int) State {
-	out := p.held.Outcome
-	state := firstMatch(p.opts.Acceptors, predicate.Arguments[T]{Context: ctx, Outcome: out, Attempt: n})
-	// By the time the wait runs out, the output may have been discarded.
-	if state != Success && out.Err == nil && p.opts.Explain != nil {
-		p.explained.message, p.explained.problem = p.opts.Explain(out.Value)
-	}
-	return state
-}
-
-func firstMatch[T any](acceptors []Acceptor[T], args predicate.Arguments[T]) State {
-	for _, a := range acceptors {
-		if a.Matcher(args) {
-			return a.State
-		}
-	}
-	return 0
-}
-
-func (p *acceptorPoller[T]) pause(ctx pipeline.Context, n int, delay, elapsed time.Duration) {
-	if p.opts.OnProgress != nil {
-		p.opts.OnProgress(Progress[T]{Context: ctx, Outcome: p.held.Outcome, Attempt: n, Delay: delay, Elapsed: elapsed})
-	}
-	p.release()
-}
-
-func (p *acceptorPoller[T]) release() {
-	if p.fresh && !p.held.Discard(p.next) {
-		p.last = p.held.Outcome.Value
-	}
-	p.fresh = false
+	return x.Take()
 }

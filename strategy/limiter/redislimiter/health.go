@@ -36,7 +36,7 @@ type health struct {
 	announcing bool
 }
 
-// ticket is leave to make one round trip.
+// ticket permits one round trip.
 type ticket struct {
 	generation uint64
 	// probeKey is set in a probe. It is the key that failed: in a cluster, an
@@ -80,13 +80,13 @@ func (h *health) record(t ticket, c clock.Clock, o *Options, key string, err err
 		h.pause = clock.Start(c)
 	case err != nil:
 		h.failedKey, h.outage, h.pause = key, clock.Start(c), clock.Start(c)
-		h.flip(o, telemetry.Event{Name: OnRedisUnavailable, Severity: telemetry.Error, Err: err})
+		h.changeState(o, telemetry.Event{Name: OnRedisUnavailable, Severity: telemetry.Error, Err: err})
 	case h.down:
-		h.flip(o, telemetry.Event{Name: OnRedisRecovered, Duration: h.outage.Elapsed()})
+		h.changeState(o, telemetry.Event{Name: OnRedisRecovered, Duration: h.outage.Elapsed()})
 	}
 }
 
-func (h *health) flip(o *Options, e telemetry.Event) {
+func (h *health) changeState(o *Options, e telemetry.Event) {
 	h.down = !h.down
 	h.generation++
 	e.Attrs = []slog.Attr{slog.String("limiter.name", o.Name), slog.String("limiter.fallback", o.Fallback.String())}

@@ -44,14 +44,14 @@ type Limiter struct {
 	local       *limiter.Rate
 	trips       chan struct{}
 	health      health
-	pulse       pulse
+	liveness    liveness
 	queued      atomic.Int64
 }
 
 type settings struct {
 	Options
 	err    error
-	spares spares // here, so that new options start without any
+	spares spares // They are kept here so that new options start without any.
 }
 
 // New returns a limiter, without contacting Redis. [pipeline.New] reports invalid
@@ -121,14 +121,14 @@ func (l *Limiter) Acquire(ctx pipeline.Context) (limiter.Permit, error) {
 	if ctx.Err() != nil {
 		return limiter.Permit{}, outcome.Canceled(ctx, nil)
 	}
-	key, patience := s.key(ctx), s.patience(ctx)
+	key, longestWait := s.key(ctx), s.longestWait(ctx)
 	if s.MaxQueue > 0 {
-		if t := s.spares.take(key, ctx.Clock().Now(), patience); t.granted {
+		if t := s.spares.take(key, ctx.Clock().Now(), longestWait); t.granted {
 			return limiter.Permit{}, l.wait(ctx, s, key, t.wait)
 		}
 	}
 
-	t, err := l.ask(ctx, &s.Options, key, patience)
+	t, err := l.ask(ctx, &s.Options, key, longestWait)
 	l.health.announce(ctx)
 	switch {
 	case err == nil && t.granted:
@@ -136,7 +136,7 @@ func (l *Limiter) Acquire(ctx pipeline.Context) (limiter.Permit, error) {
 	case ctx.Err() != nil:
 		return limiter.Permit{}, outcome.Canceled(ctx, nil)
 	case err == nil:
-		return limiter.Permit{}, outcome.WithRetryAfter(limiter.ErrRateLimited, t.wait)
+		return limiter.Permit{}, s.refusal(ctx, t.wait, longestWait)
 	case errors.Is(err, errBacklog):
 		return limiter.Permit{}, outcome.WithRetryAfter(err, s.Timeout)
 	case s.Fallback == Allow:
@@ -145,6 +145,16 @@ func (l *Limiter) Acquire(ctx pipeline.Context) (limiter.Permit, error) {
 		return limiter.Permit{}, outcome.WithRetryAfter(ErrUnavailable, l.health.untilProbe(s.ProbeInterval))
 	}
 	return l.local.Acquire(ctx)
+}
+
+// refusal is the error of a call whose turn is too far off. If the call would have
+// waited but for its deadline, the error says so.
+func (s *settings) refusal(ctx pipeline.Context, turn, longestWait time.Duration) error {
+	err := outcome.WithRetryAfter(limiter.ErrRateLimited, turn)
+	if deadline, ok := ctx.Deadline(); ok && s.MaxQueue > 0 && turn > longestWait && turn <= cmp.Or(s.MaxWait, math.MaxInt64) {
+		return &outcome.NoTimeError{Delay: turn, Deadline: deadline, Err: err}
+	}
+	return err
 }
 
 // wait sleeps until a turn that is d away.
@@ -169,8 +179,8 @@ func (s *settings) key(ctx pipeline.Context) string {
 	return redisKey(s.Name, s.Key(ctx))
 }
 
-// patience is how far off a call's turn may be.
-func (s *settings) patience(ctx pipeline.Context) time.Duration {
+// longestWait is how far off a call's turn may be.
+func (s *settings) longestWait(ctx pipeline.Context) time.Duration {
 	d := cmp.Or(s.MaxWait, math.MaxInt64)
 	if deadline, ok := ctx.Deadline(); ok {
 		// A turn at the deadline itself is too late.

@@ -36,12 +36,12 @@ func (s *spares) put(o *Options, key string, due, now time.Time) {
 	s.turns[key] = slices.Insert(turns, i, due)
 }
 
-// take grants the next turn that has not passed, if it comes within patience.
-func (s *spares) take(key string, now time.Time, patience time.Duration) (t turn) {
+// take grants the next turn that has not passed, if it comes within longestWait.
+func (s *spares) take(key string, now time.Time, longestWait time.Duration) (t turn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	turns := since(s.turns[key], now)
-	if len(turns) > 0 && turns[0].Sub(now) <= patience {
+	if len(turns) > 0 && turns[0].Sub(now) <= longestWait {
 		t, turns = turn{granted: true, wait: turns[0].Sub(now)}, turns[1:]
 	}
 	if len(turns) == 0 {

@@ -41,11 +41,11 @@ type turn struct {
 	wait    time.Duration
 }
 
-// take asks for cost tokens, to be had within patience.
-func take(ctx context.Context, o *Options, key string, cost int, patience time.Duration) (turn, error) {
+// take asks for cost tokens, to be had within longestWait.
+func take(ctx context.Context, o *Options, key string, cost int, longestWait time.Duration) (turn, error) {
 	perMicrosecond := float64(o.Limit) / float64(o.Period) * float64(time.Microsecond)
 	run := func(command, body string) (*redis.Cmd, error) {
-		cmd := redis.NewCmd(ctx, command, body, 1, key, perMicrosecond, o.burst(), o.MaxQueue, patience.Microseconds(), cost)
+		cmd := redis.NewCmd(ctx, command, body, 1, key, perMicrosecond, o.burst(), o.MaxQueue, longestWait.Microseconds(), cost)
 		cmd.SetFirstKeyPos(3)
 		return cmd, o.Client.Process(ctx, sentOnce{cmd})
 	}

@@ -29,7 +29,7 @@ var errBacklog = fmt.Errorf("%w: too many calls wait for redis", limiter.ErrRate
 type answer struct {
 	turn     turn
 	err      error
-	panicked any
+	panicked *pipeline.Panic
 }
 
 // ask requests a token from Redis. Its error is errBacklog if Redis answers but
@@ -39,20 +39,20 @@ type answer struct {
 // By default go-redis ignores a context while it reads, so the round trip runs in
 // a goroutine that the caller can leave behind. Its verdict does not depend on the
 // caller: a short deadline neither makes an outage nor hides one.
-func (l *Limiter) ask(ctx pipeline.Context, o *Options, key string, patience time.Duration) (turn, error) {
+func (l *Limiter) ask(ctx pipeline.Context, o *Options, key string, longestWait time.Duration) (turn, error) {
 	t, ok := l.health.admit(o.ProbeInterval)
 	if !ok {
 		return turn{}, ErrUnavailable
 	}
 	start := time.Now()
-	backlogged := func() bool { return t.probeKey == "" && l.pulse.backlogged(start, o.Timeout/2) }
+	backlogged := func() bool { return t.probeKey == "" && l.liveness.backlogged(start, o.Timeout/2) }
 	trip, cancel := context.WithTimeout(context.WithoutCancel(ctx), o.Timeout)
 	answers := make(chan answer, 1)
 	finish := func(a answer) {
 		if a.err == nil {
-			l.pulse.beat(start)
+			l.liveness.noteAnswer(start)
 		}
-		if ranOut(a.err) && t.probeKey == "" && (l.pulse.starved(o.Timeout) || backlogged()) {
+		if ranOut(a.err) && t.probeKey == "" && (l.liveness.starved(o.Timeout) || backlogged()) {
 			a.err = errBacklog
 		} else {
 			l.health.record(t, ctx.Clock(), o, key, a.err)
@@ -68,8 +68,8 @@ func (l *Limiter) ask(ctx pipeline.Context, o *Options, key string, patience tim
 		go func() {
 			a := answer{err: errExited}
 			defer func() {
-				if a.panicked = recover(); a.panicked != nil {
-					a.err = fmt.Errorf("redis client panicked: %v", a.panicked)
+				if v := recover(); v != nil {
+					a.panicked, a.err = pipeline.CatchPanic(ctx, v), fmt.Errorf("redis client panicked: %v", v)
 				}
 				<-l.trips
 				if inTime() {
@@ -83,7 +83,7 @@ func (l *Limiter) ask(ctx pipeline.Context, o *Options, key string, patience tim
 					return
 				}
 			}
-			a.turn, a.err = take(trip, o, key, 1, patience)
+			a.turn, a.err = take(trip, o, key, 1, longestWait)
 		}()
 	case trip.Err() == nil && inTime():
 		l.health.abandon(t)
@@ -96,7 +96,7 @@ func (l *Limiter) ask(ctx pipeline.Context, o *Options, key string, patience tim
 	select {
 	case a := <-answers:
 		if a.panicked != nil {
-			panic(a.panicked)
+			a.panicked.Raise(ctx)
 		}
 		return a.turn, a.err
 	case <-ctx.Done():

@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"strings"
 
+	"github.com/holdfast/holdfast/internal/cause"
 	"github.com/holdfast/holdfast/internal/check"
 	"github.com/holdfast/holdfast/outcome"
 )
@@ -48,7 +49,7 @@ func TypeOf(err error) string {
 		return name
 	}
 	for isPlumbing(err) {
-		inner := causes(err)
+		inner := cause.Inside(err)
 		if len(inner) == 0 || inner[0] == nil {
 			break
 		}
@@ -72,37 +73,20 @@ func reason(err error) string {
 			return name
 		}
 	}
-	timer, _ := err.(interface{ Timeout() bool })
 	switch {
-	case isItself(err, outcome.ErrRejected):
+	case cause.IsItself(err, outcome.ErrRejected):
 		return Rejected
-	case isItself(err, context.Canceled):
+	case cause.IsItself(err, context.Canceled):
 		return Canceled
-	case isItself(err, context.DeadlineExceeded), timer != nil && timer.Timeout():
+	case cause.IsOwnTimeout(err):
 		return Timeout
 	}
-	for _, inner := range causes(err) {
+	for _, inner := range cause.Inside(err) {
 		if name := reason(inner); name != "" {
 			return name
 		}
 	}
 	return ""
-}
-
-// isItself is errors.Is without the unwrapping.
-func isItself(err, target error) bool {
-	matcher, ok := err.(interface{ Is(error) bool })
-	return any(err) == any(target) || ok && matcher.Is(target)
-}
-
-func causes(err error) []error {
-	if one, ok := err.(interface{ Unwrap() error }); ok {
-		return []error{one.Unwrap()}
-	}
-	if many, ok := err.(interface{ Unwrap() []error }); ok {
-		return many.Unwrap()
-	}
-	return nil
 }
 
 // isPlumbing reports whether err's type tells a reader nothing, as with the

@@ -1,0 +1,35 @@
+package loop
+
+import (
+	"github.com/holdfast/holdfast/outcome"
+	"github.com/holdfast/holdfast/pipeline"
+)
+
+// Held is a result that a strategy has yet to return or discard. Deferring
+// Discard keeps the result from leaking when a predicate, hook or listener panics.
+type Held[T any] struct {
+	Outcome outcome.Outcome[T]
+	owned   bool
+}
+
+// Call runs next and holds its outcome.
+func (h *Held[T]) Call(ctx pipeline.Context, next pipeline.Next[T]) {
+	h.Outcome = next.Call(ctx)
+	h.owned = true
+}
+
+// Take passes the outcome on to the strategy's caller.
+func (h *Held[T]) Take() outcome.Outcome[T] {
+	h.owned = false
+	return h.Outcome
+}
+
+// Discard discards the outcome unless it was taken or discarded before, and
+// reports whether a discard function took the value.
+func (h *Held[T]) Discard(next pipeline.Next[T]) bool {
+	if !h.owned {
+		return false
+	}
+	h.owned = false
+	return next.Discard(h.Outcome)
+}

@@ -1,0 +1,80 @@
+package pipeline
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/holdfast/holdfast/outcome"
+)
+
+// visitID names one call of a strategy's Execute method. It is 0 in a [Next] that
+// no layer holds.
+type visitID uint32
+
+// maxOpenVisits bounds a reachLog. Only a visit that panics stays in it for good.
+const maxOpenVisits = 1024
+
+// reachLog lists the visits in progress that have made a call which reached the
+// dependency. A strategy may end on a rejection after such a call, as a fallback
+// does when its action is refused. Its error cannot show that, so the pipeline
+// marks it, and no strategy has to.
+type reachLog struct {
+	mu     sync.Mutex
+	visits []reachedVisit
+	room   [4]reachedVisit // spares visits an allocation in most pipelines
+}
+
+type reachedVisit struct {
+	id   visitID
+	kind outcome.Kind // of its latest call that reached the dependency
+}
+
+// noteCall records how a call made in the given visit ended.
+func (f *frame) noteCall(id visitID, kind outcome.Kind) {
+	switch kind {
+	case outcome.KindRejected:
+		return
+	case outcome.KindCallerFault:
+		kind = outcome.KindAnswered // Another mark of this kind would stop another retry.
+	}
+	log := f.reached.Load()
+	if log == nil {
+		log = new(reachLog)
+		log.visits = log.room[:0]
+		if !f.reached.CompareAndSwap(nil, log) {
+			log = f.reached.Load()
+		}
+	}
+	log.mu.Lock()
+	defer log.mu.Unlock()
+	if i := log.find(id); i >= 0 {
+		log.visits[i].kind = kind
+	} else if len(log.visits) < maxOpenVisits {
+		log.visits = append(log.visits, reachedVisit{id, kind})
+	}
+}
+
+// endVisit forgets a visit and returns its error. A rejection gets the kind of the
+// visit's latest call that reached the dependency, if there was one.
+func (l *reachLog) endVisit(id visitID, err error) error {
+	if kind, ok := l.remove(id); ok && outcome.KindOf(err) == outcome.KindRejected {
+		return outcome.Mark(err, kind)
+	}
+	return err
+}
+
+func (l *reachLog) remove(id visitID) (kind outcome.Kind, ok bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	i := l.find(id)
+	if i < 0 {
+		return kind, false
+	}
+	kind = l.visits[i].kind
+	l.visits = slices.Delete(l.visits, i, i+1)
+	return kind, true
+}
+
+func (l *reachLog) find(id visitID) int {
+	return slices.IndexFunc(l.visits, func(v reachedVisit) bool { return v.id == id })
+}

@@ -1,0 +1,161 @@
+package retry
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"time"
+
+	"github.com/holdfast/holdfast/clock"
+	"github.com/holdfast/holdfast/internal/backoff"
+	"github.com/holdfast/holdfast/internal/cause"
+	"github.com/holdfast/holdfast/internal/loop"
+	"github.com/holdfast/holdfast/outcome"
+	"github.com/holdfast/holdfast/pipeline"
+	"github.com/holdfast/holdfast/predicate"
+	"github.com/holdfast/holdfast/strategy/budget"
+)
+
+// ErrMaxElapsed is matched by the error of a call that was not retried because the
+// next attempt would have started after MaxElapsed.
+var ErrMaxElapsed = errors.New("no time left for retries")
+
+// execution is the state of one call of Execute. Its methods are the steps of the loop.
+type execution[T any] struct {
+	loop.Series[T]
+	opts    *Options[T]
+	curve   backoff.Decorrelated
+	elapsed clock.Stopwatch // runs only if there is a MaxElapsed
+	// paid says that the budget has paid for an attempt that has yet to fail. It did
+	// so after attempt number paidAfter, which the budget's Key may have read.
+	paid      bool
+	paidAfter int
+}
+
+// restart makes the latest attempt the first, and starts the delays and MaxElapsed afresh.
+func (x *execution[T]) restart(ctx pipeline.Context) {
+	x.Number, x.curve = 0, backoff.Decorrelated{}
+	if x.opts.MaxElapsed > 0 {
+		x.elapsed = clock.Start(ctx.Clock())
+	}
+}
+
+// judge sets Handled, and tells the budget how the attempt ended.
+func (x *execution[T]) judge(ctx pipeline.Context) {
+	if x.Err != nil && isPermanent(x.Err) {
+		x.Err = clearPermanent(x.Err)
+		x.Outcome.Err = x.Err
+	} else {
+		x.Handled = x.opts.ShouldHandle(predicate.Arguments[T]{Context: ctx, Outcome: x.Outcome, Attempt: x.Number})
+	}
+	switch {
+	case x.opts.Budget == nil:
+	case x.Err == nil && !x.Handled:
+		x.opts.Budget.Deposit(ctx)
+	case outcome.KindOf(x.Err) != outcome.KindRejected:
+		x.paid = false
+	}
+}
+
+func (x *execution[T]) spent() bool {
+	return x.Number >= x.opts.MaxRetryAttempts && x.opts.MaxRetryAttempts != Unlimited
+}
+
+// plan returns the delay before the next attempt, or why there will be none.
+func (x *execution[T]) plan(ctx pipeline.Context) (delay time.Duration, refusal error) {
+	o := x.opts
+	delay, generated := o.backoff(x.Number, &x.curve, ctx.Randomizer()), false
+	if o.DelayGenerator != nil {
+		if d, ok := o.DelayGenerator(predicate.Arguments[T]{Context: ctx, Outcome: x.Outcome, Attempt: x.Number, Delay: delay}); ok && d >= 0 {
+			delay, generated = d, true
+		}
+	}
+	switch {
+	case ctx.Err() != nil:
+		return delay, nil // The pause finds a done context, so that it always ends the same way.
+	case generated && o.MaxRetryAfter > 0 && delay > o.MaxRetryAfter:
+		return 0, fmt.Errorf("asked to retry in %v, but the limit is %v", delay, o.MaxRetryAfter)
+	case o.MaxElapsed > 0 && delay > o.MaxElapsed-x.elapsed.Elapsed():
+		return 0, ErrMaxElapsed
+	}
+	if o.GiveUpEarly {
+		if deadline, ok := ctx.Deadline(); ok && delay >= deadline.Sub(ctx.Clock().Now()) {
+			return 0, &outcome.NoTimeError{Delay: delay, Deadline: deadline}
+		}
+	}
+	if o.Budget != nil && !x.paid {
+		if !o.Budget.Withdraw(ctx) {
+			return 0, budget.ErrExhausted
+		}
+		x.paid, x.paidAfter = true, x.Number
+	}
+	return delay, nil
+}
+
+// announce tells the listeners and the hook that a retry follows.
+func (x *execution[T]) announce(ctx pipeline.Context, delay time.Duration) {
+	x.Report(ctx, false)
+	x.ReportRetry(ctx, delay)
+	if x.opts.OnRetry != nil {
+		x.opts.OnRetry(Retrying[T]{Context: ctx, Outcome: x.Outcome, Attempt: x.Number, Delay: delay, Duration: x.Duration})
+	}
+}
+
+// pause waits for the next attempt, and returns an error if it must not start after all.
+func (x *execution[T]) pause(ctx pipeline.Context, delay time.Duration) error {
+	if delay == 0 && x.opts.MaxRetryAttempts == Unlimited {
+		runtime.Gosched() // Whoever can end this loop may need the processor.
+	}
+	switch {
+	case !x.Pause(ctx, delay):
+		return x.Interrupted(ctx)
+	case x.opts.MaxElapsed == 0 || x.elapsed.Elapsed() <= x.opts.MaxElapsed:
+		return nil
+	case x.Earlier == nil: // A slow hook or a late timer has used up the time.
+		return ErrMaxElapsed
+	}
+	return cause.WithLast(ErrMaxElapsed, x.Earlier)
+}
+
+// finish returns the outcome of an attempt that needs no retry, or may have none.
+func (x *execution[T]) finish(ctx pipeline.Context) outcome.Outcome[T] {
+	x.Report(ctx, true)
+	switch {
+	case x.Err == nil || x.Number == 0 && x.Earlier == nil:
+	case ctx.Err() != nil:
+		x.Outcome = outcome.Outcome[T]{Err: x.Interrupted(ctx)}
+	default:
+		x.Outcome.Err = x.Failure()
+	}
+	x.refund(ctx) // This comes first, so that a panic in the budget's Key cannot leak the result.
+	return x.Take()
+}
+
+// giveUp returns a handled outcome, and adds to its error why it is not retried.
+func (x *execution[T]) giveUp(ctx pipeline.Context, refusal error) outcome.Outcome[T] {
+	x.Report(ctx, true)
+	if errors.Is(refusal, budget.ErrExhausted) {
+		x.Warn(ctx, budget.OnBudgetExhausted)
+	}
+	if x.Err != nil {
+		x.Outcome.Err = cause.WithLast(refusal, x.Failure())
+	}
+	x.refund(ctx)
+	return x.Take()
+}
+
+// refund gives back the token of a retry that succeeded or never reached the dependency.
+func (x *execution[T]) refund(ctx pipeline.Context) {
+	if x.paid {
+		x.paid = false
+		x.opts.Budget.Refund(ctx.WithAttempt(x.paidAfter))
+	}
+}
+
+// release leaves nothing behind, however Execute ends.
+func (x *execution[T]) release(ctx pipeline.Context) {
+	if x.paid {
+		defer x.refund(ctx) // It must also happen if the discard function panics.
+	}
+	x.Discard(x.Next)
+}
