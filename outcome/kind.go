@@ -107,8 +107,16 @@ type kindSearch struct {
 
 // visit reports whether the search is over.
 func (s *kindSearch) visit(err error) bool {
-	if check.IsNil(err) { // The methods of a nil pointer may panic.
-		return false
+	switch err.(type) { //nolint:errorlint // This is one step of a walk.
+	case marker, interface{ Unwrap() error }, interface{ Unwrap() []error }, interface{ Is(error) bool },
+		interface{ As(any) bool }, interface{ Timeout() bool }:
+		if check.IsNil(err) { // The methods of a nil pointer may panic.
+			return false
+		}
+	default:
+		if err != ErrRejected && err != context.Canceled { //nolint:errorlint // It wraps nothing.
+			return false
+		}
 	}
 	if kind, ok := statedKind(err); ok {
 		if !s.interrupted || kind == KindRejected {

@@ -3,8 +3,6 @@ package pipeline
 import (
 	"context"
 	"errors"
-
-	"github.com/holdfast/holdfast/internal/check"
 )
 
 var errNilStrategy = errors.New("pipeline: the strategy is nil")
@@ -12,28 +10,25 @@ var errNilStrategy = errors.New("pipeline: the strategy is nil")
 // noSettings is the scope of an operation outside any execution. Nothing writes to it.
 var noSettings = scope{configs: make([]layerConfig, 1)}
 
-// Apply runs op through one strategy, with no pipeline around it. It serves
+// Apply is [Do] for one strategy, with no pipeline around it. It serves
 // one-line functions such as retry.Do. It does not validate s, and no discard
 // function takes op's results.
 //
 // Inside an execution, s has that one's clock, randomizer, listeners and
 // properties. Op starts out repeatable whatever the operation around it has said,
 // and [SetRepeatable] inside op applies to both.
-func Apply[T any](ctx context.Context, s Strategy[T], op func(context.Context) (T, error)) (value T, err error) {
+func Apply[R any](ctx context.Context, s Strategy[any], op func(context.Context) (R, error)) (value R, err error) {
 	switch {
 	case ctx == nil:
 		return value, errNilContext
-	case check.IsNil(s):
+	case s == nil:
 		return value, errNilStrategy
 	case op == nil:
 		return value, errNilOperation
 	}
-	a := new(struct {
-		run[T]
-		end layer[T] // has no next layer, so a call goes to op
-	})
-	f := &a.frame
-	f.scope, a.tail = &noSettings, operation[T](op)
+	r := &run[any]{tail: typedOperation[R](op)}
+	f := &r.frame
+	f.scope = &noSettings
 	f.follow(ctx)
 	if outer := From(ctx); outer.frame != nil {
 		_ = outer.Err() // This ends a deadline that is due on a fake clock.
@@ -43,6 +38,11 @@ func Apply[T any](ctx context.Context, s Strategy[T], op func(context.Context) (
 			f.enclosing = around
 		}
 	}
-	out := a.visit(s, Context{Context: f, frame: f}, &a.end)
-	return out.Value, out.Err
+	const visit = 1 // There is no other in this frame.
+	out := s.Execute(Context{Context: f, frame: f}, Next[any]{run: r, visit: visit})
+	if log := f.reached.Load(); log != nil {
+		out.Err = log.endVisit(visit, out.Err)
+	}
+	typed, _ := narrow[R](out)
+	return typed.Value, typed.Err
 }

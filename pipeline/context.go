@@ -183,15 +183,20 @@ func (c Context) AsContext() context.Context {
 
 // forOperation returns the context for the operation, or why it must not start.
 func (c Context) forOperation() (context.Context, error) {
-	if c.Err() != nil {
-		return nil, outcome.Mark(outcome.Canceled(c.Context, nil), outcome.KindRejected)
-	}
 	// On a first attempt, the frame or a deadline on it says all that c does, and
 	// is on the heap already.
-	if c.at == 0 {
-		if d, ok := c.Context.(*lazyDeadline); c.Context == c.frame || ok && d.parent == c.frame {
-			return c.Context, nil
+	switch ctx := c.Context.(type) {
+	case *frame:
+		if ctx == c.frame && c.at == 0 && ctx.Err() == nil {
+			return ctx, nil
 		}
+	case *lazyDeadline:
+		if ctx.parent == c.frame && c.at == 0 && ctx.Err() == nil {
+			return ctx, nil
+		}
+	}
+	if c.Err() != nil {
+		return nil, outcome.Mark(outcome.Canceled(c.Context, nil), outcome.KindRejected)
 	}
 	return c, nil
 }

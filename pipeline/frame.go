@@ -1,7 +1,6 @@
 package pipeline
 
 import (
-	"cmp"
 	"context"
 	"sync/atomic"
 	"time"
@@ -11,12 +10,11 @@ import (
 // properties, and is itself the context that a first attempt gets.
 type frame struct {
 	*scope
-	caller     context.Context
-	done       <-chan struct{} // the caller's Done channel, if its Err method could block
-	properties atomic.Pointer[property]
-	noRepeat   atomic.Uint32 // the reasons why the operation may not be called again
-	visits     atomic.Uint32 // the latest visitID
-	reached    atomic.Pointer[reachLog]
+	caller      context.Context
+	properties  atomic.Pointer[property]
+	noRepeat    atomic.Uint32 // the reasons why the operation may not be called again
+	errMayBlock bool          // of the caller
+	reached     atomic.Pointer[reachLog]
 }
 
 // scope is the settings of a frame's layers, and its links to other frames.
@@ -34,26 +32,34 @@ type scope struct {
 // join makes s part of the execution that f belongs to.
 func (s *scope) join(f *frame) { s.outermost, s.operation = f.root(), f.operationFrame() }
 
-func (f *frame) root() *frame { return cmp.Or(f.outermost, f) }
+func (f *frame) root() *frame {
+	if f.outermost != nil {
+		return f.outermost
+	}
+	return f
+}
 
 // operationFrame returns the frame that knows whether f's operation is repeatable.
-func (f *frame) operationFrame() *frame { return cmp.Or(f.operation, f) }
+func (f *frame) operationFrame() *frame {
+	if f.operation != nil {
+		return f.operation
+	}
+	return f
+}
 
 // follow makes ctx the caller. The Err method of a clockwork fake's deadline blocks
 // until it is done, so a context with a deadline is asked through Done. Any other
 // is asked through Err, which is quicker and does not make it allocate a channel.
 func (f *frame) follow(ctx context.Context) {
 	f.caller = ctx
-	if _, ok := ctx.Deadline(); ok {
-		f.done = ctx.Done()
-	}
+	_, f.errMayBlock = ctx.Deadline()
 }
 
 func (f *frame) Deadline() (time.Time, bool) { return f.caller.Deadline() }
 func (f *frame) Done() <-chan struct{}       { return f.caller.Done() }
 
 func (f *frame) Err() error {
-	if f.done == nil || isClosed(f.done) {
+	if !f.errMayBlock || isDone(f.caller) {
 		return f.caller.Err()
 	}
 	return nil
@@ -90,7 +96,10 @@ func (p position) attempt() int { return int(p >> layerBits) }
 func (p position) withLayer(index position) position { return p&^maxLayers | index }
 
 func (p position) withAttempt(n int) position {
-	return p&maxLayers | min(position(max(n, 0)), maxAttempt)<<layerBits
+	if uint64(n) > maxAttempt { // A negative n is above it too.
+		return p&maxLayers | min(position(max(n, 0)), maxAttempt)<<layerBits
+	}
+	return p&maxLayers | position(n)<<layerBits
 }
 
 // isDone tests Done rather than Err, which blocks on a clockwork fake's context.

@@ -75,12 +75,12 @@ func (f classifierFunc[T]) classifyAny(o outcome.Outcome[any]) (outcome.Kind, bo
 // classify returns the kind of a success, or of an error that states none.
 func classify[T any](ctx Context, o outcome.Outcome[T]) outcome.Kind {
 	kind, ok := outcome.KindAnswered, false
-	switch c := ctx.classifier().(type) {
-	case nil:
-	case classifierFunc[T]:
-		kind, ok = c(o)
-	default:
-		kind, ok = c.classifyAny(widen(o))
+	if c := ctx.classifier(); c != nil {
+		if typed, same := c.(classifierFunc[T]); same {
+			kind, ok = typed(o)
+		} else {
+			kind, ok = c.classifyAny(widen(o))
+		}
 	}
 	switch {
 	case ok:

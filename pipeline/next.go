@@ -5,7 +5,7 @@ import "github.com/holdfast/holdfast/outcome"
 // Next is the rest of a pipeline, as one strategy sees it: the layers inside
 // it, then the operation. It is valid until the strategy returns.
 type Next[T any] struct {
-	layer *layer[T] // the layer of the strategy that holds this Next
+	layer *layer[T] // the layer of the strategy that holds this Next; nil if only the tail follows
 	run   *run[T]
 	visit visitID
 }
@@ -24,33 +24,28 @@ type tail[T any] interface {
 }
 
 // Call runs the rest of the pipeline. It may be called again, and
-// concurrently. If ctx is done, the operation does not start and the outcome
-// is an [*outcome.CanceledError].
+// concurrently; number such calls with [Context.WithAttempt]. If ctx is done,
+// the operation does not start and the outcome is an [*outcome.CanceledError].
 func (n Next[T]) Call(ctx Context) (out outcome.Outcome[T]) {
 	if n.run == nil {
 		return outcome.Outcome[T]{Err: errZeroNext}
 	}
 	f := &n.run.frame
 	ctx.frame = f
-	if l := n.layer.next; l == nil {
+	if n.layer == nil || n.layer.next == nil {
 		ctx.at = ctx.at.withLayer(0)
 		out = n.run.tail.call(ctx)
 	} else {
+		l := n.layer.next
 		ctx.at = ctx.at.withLayer(l.index)
-		out = n.run.visit(l.strategy, ctx, l)
+		visit := n.visit.inner(ctx.at)
+		out = l.strategy.Execute(ctx, Next[T]{layer: l, run: n.run, visit: visit})
+		if log := f.reached.Load(); log != nil {
+			out.Err = log.endVisit(visit, out.Err)
+		}
 	}
 	if out.Err != nil && n.visit != 0 {
 		f.noteCall(n.visit, outcome.KindOf(out.Err))
-	}
-	return out
-}
-
-// visit calls the strategy s, which stands at the layer l.
-func (r *run[T]) visit(s Strategy[T], ctx Context, l *layer[T]) outcome.Outcome[T] {
-	id := visitID(r.visits.Add(1))
-	out := s.Execute(ctx, Next[T]{layer: l, run: r, visit: id})
-	if log := r.reached.Load(); log != nil {
-		out.Err = log.endVisit(id, out.Err)
 	}
 	return out
 }
@@ -62,16 +57,20 @@ func (n Next[T]) Discard(o outcome.Outcome[T]) (taken bool) {
 	if o.Err != nil || n.run == nil {
 		return false
 	}
+	var l layer[T]
+	if n.layer != nil {
+		l = *n.layer
+	}
 	// The value is released even if a classifier panics.
 	defer func() {
-		if n.layer.discard == nil {
+		if l.discard == nil {
 			taken = n.run.tail.discard(o.Value)
 		} else {
-			n.layer.discard(o.Value)
+			l.discard(o.Value)
 		}
 	}()
 	if n.visit != 0 {
-		n.run.noteCall(n.visit, classify(Context{frame: &n.run.frame, at: n.layer.index}, o))
+		n.run.noteCall(n.visit, classify(Context{frame: &n.run.frame, at: l.index}, o))
 	}
 	return true
 }

@@ -9,7 +9,12 @@ import (
 
 // visitID names one call of a strategy's Execute method. It is 0 in a [Next] that
 // no layer holds.
-type visitID uint32
+type visitID uint64
+
+// inner returns the ID of the visit that v makes to the layer and attempt at. It is a
+// hash, since a counter would cost each layer an atomic operation. Concurrent calls
+// therefore need different attempt numbers to be told apart.
+func (v visitID) inner(at position) visitID { return v*0x9e3779b97f4a7c15 + visitID(at)<<1 | 1 }
 
 // maxOpenVisits bounds a reachLog. Only a visit that panics stays in it for good.
 const maxOpenVisits = 1024

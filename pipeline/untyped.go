@@ -52,10 +52,7 @@ func Adapt[T any](s Strategy[any]) Strategy[T] {
 	return &adapted[T]{strategy: s}
 }
 
-type adapted[T any] struct {
-	strategy Strategy[any]
-	end      layer[any] // has no next layer, so a call goes to the tail
-}
+type adapted[T any] struct{ strategy Strategy[any] }
 
 func (a *adapted[T]) Validate() error       { return validate(a.strategy) }
 func (a *adapted[T]) Describe() Description { return describe(a.strategy) }
@@ -67,7 +64,7 @@ func (a *adapted[T]) Execute(ctx Context, next Next[T]) outcome.Outcome[T] {
 	b := &bridge[T]{next: next}
 	b.scope.join(&next.run.frame)
 	b.run.scope, b.run.tail = &b.scope, b
-	untyped := a.strategy.Execute(ctx, Next[any]{layer: &a.end, run: &b.run})
+	untyped := a.strategy.Execute(ctx, Next[any]{run: &b.run})
 	out, mismatch := narrow[T](untyped)
 	if mismatch {
 		discardIn(a.strategy, untyped.Value)

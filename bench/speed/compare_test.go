@@ -8,7 +8,7 @@ import (
 
 const (
 	retries = 3
-	answer  = 42
+	answer  = 4242 // Go puts a number below 256 in an interface without allocating.
 )
 
 var errFlaky = errors.New("flaky")

@@ -32,9 +32,6 @@ func (p *Problems) Addf(field, format string, args ...any) {
 	p.errs = append(p.errs, &FieldError{Field: field, Reason: fmt.Sprintf(format, args...)})
 }
 
-// Add records problems that are already worded.
-func (p *Problems) Add(err error) { p.errs = append(p.errs, err) }
-
 // AtLeast requires n >= least.
 func (p *Problems) AtLeast(field string, n, least int) {
 	if n < least {

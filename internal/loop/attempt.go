@@ -21,14 +21,19 @@ type Attempt struct {
 // Report reports ExecutionAttempt: Information if the outcome is unhandled,
 // Warning if another attempt follows, and Error if none does.
 func (a *Attempt) Report(ctx pipeline.Context, last bool) {
-	severity := telemetry.Information
+	if ctx.Listening() {
+		a.report(ctx, telemetry.ExecutionAttempt, a.severity(last), 0)
+	}
+}
+
+func (a *Attempt) severity(last bool) telemetry.Severity {
 	switch {
 	case a.Handled && last:
-		severity = telemetry.Error
+		return telemetry.Error
 	case a.Handled:
-		severity = telemetry.Warning
+		return telemetry.Warning
 	}
-	a.report(ctx, telemetry.ExecutionAttempt, severity, 0)
+	return telemetry.Information
 }
 
 // ReportRetry reports OnRetry, with the delay about to be used.

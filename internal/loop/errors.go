@@ -42,7 +42,7 @@ func Interrupted(ctx pipeline.Context, err, before error) error {
 // AfterFailure adds to a rejection the failure that reached the dependency before
 // it, if any. It returns any other error as it is.
 func AfterFailure(err, failure error) error {
-	if failure == nil || outcome.KindOf(err) != outcome.KindRejected || !errors.Is(err, outcome.ErrRejected) {
+	if failure == nil || !errors.Is(err, outcome.ErrRejected) || outcome.KindOf(err) != outcome.KindRejected {
 		return err
 	}
 	//nolint:errorlint // A cancellation stays outermost, where a timeout looks for it.

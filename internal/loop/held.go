@@ -18,6 +18,9 @@ func (h *Held[T]) Call(ctx pipeline.Context, next pipeline.Next[T]) {
 	h.owned = true
 }
 
+// Owned reports whether the outcome has yet to be taken or discarded.
+func (h *Held[T]) Owned() bool { return h.owned }
+
 // Take passes the outcome on to the strategy's caller.
 func (h *Held[T]) Take() outcome.Outcome[T] {
 	h.owned = false

@@ -16,6 +16,8 @@ import (
 // Set Next and Strategy first, and defer Discard.
 type Series[T any] struct {
 	Next pipeline.Next[T]
+	// Timed has Try measure Duration. Set it if there are listeners.
+	Timed bool
 	// Held is the latest attempt's outcome, and Attempt what events say of it.
 	Held[T]
 	Attempt
@@ -25,10 +27,10 @@ type Series[T any] struct {
 	reached error // the latest such failure that reached the dependency
 }
 
-// Try makes the attempt that Number names. It measures Duration only if timed is set.
-func (s *Series[T]) Try(ctx pipeline.Context, timed bool) {
+// Try makes the attempt that Number names.
+func (s *Series[T]) Try(ctx pipeline.Context) {
 	var watch clock.Stopwatch
-	if timed {
+	if s.Timed {
 		watch = clock.Start(ctx.Clock())
 	}
 	s.Call(ctx.WithAttempt(s.Number), s.Next)
@@ -41,7 +43,7 @@ func (s *Series[T]) Failure() error { return s.WithReached(s.Err) }
 
 // WithReached adds to a rejection the latest failure that reached the dependency.
 func (s *Series[T]) WithReached(err error) error {
-	if Reached(s.Err) && s.Err != nil {
+	if s.Err != nil && Reached(s.Err) {
 		return AfterFailure(err, s.Err)
 	}
 	return AfterFailure(err, s.reached)
@@ -57,9 +59,11 @@ func (s *Series[T]) Pause(ctx pipeline.Context, delay time.Duration) bool {
 	// On a done context the attempt may have been cut short, so Interrupted must judge its error.
 	if s.Err != nil && ctx.Err() == nil {
 		if Reached(s.Err) {
-			s.reached = s.Err
+			s.Earlier, s.reached = s.Err, s.Err
+		} else {
+			s.Earlier = AfterFailure(s.Err, s.reached)
 		}
-		s.Earlier, s.Err = s.Failure(), nil
+		s.Err = nil
 	}
 	if ctx.Sleep(delay) != nil {
 		return false

@@ -24,9 +24,6 @@ import (
 
 // New returns a breaker strategy. [pipeline.New] reports invalid options.
 func New[T any](opts Options[T]) pipeline.Strategy[T] {
-	if opts.ShouldHandle == nil {
-		opts.ShouldHandle = predicate.Faults[T]()
-	}
 	if opts.Circuit == nil && opts.Circuits == nil {
 		opts.Circuit = new(Circuit)
 	}
@@ -169,13 +166,16 @@ func (s *strategy[T]) judge(ctx pipeline.Context, out outcome.Outcome[T]) (faile
 	if (out.Err != nil || kind == outcome.KindCanceled) && ctx.Err() != nil {
 		return kind == outcome.KindTimedOut, kind == outcome.KindTimedOut
 	}
-	args := predicate.Arguments[T]{Context: ctx, Outcome: out, Attempt: ctx.Attempt()}
-	failed = s.ShouldHandle(args)
-	if failed && out.Err != nil && !kind.IsFault() {
+	if failed = kind.IsFault(); s.ShouldHandle != nil {
+		failed = s.ShouldHandle(predicate.Arguments[T]{Context: ctx, Outcome: out, Attempt: ctx.Attempt()})
+	}
+	if out.Err == nil {
+		return failed, failed || kind != outcome.KindRejected
+	}
+	if failed && !kind.IsFault() {
 		// An error that is not the dependency's fault counts only if the predicate asks
 		// for that error. One that matches any error has not.
-		args.Outcome = outcome.Outcome[T]{Err: cause.ErrUnknown}
-		failed = !s.ShouldHandle(args)
+		failed = !s.ShouldHandle(predicate.Arguments[T]{Context: ctx, Outcome: outcome.Outcome[T]{Err: cause.ErrUnknown}, Attempt: ctx.Attempt()})
 	}
 	// A rejection is no sign of health, even if it followed a real call.
 	return failed, failed || kind != outcome.KindRejected && kind != outcome.KindCanceled && !errors.Is(out.Err, outcome.ErrRejected)

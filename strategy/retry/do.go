@@ -22,142 +22,55 @@ import (
 // Inside an execution it uses that pipeline's clock, randomizer and listeners. An
 // invalid option gives an error before any call.
 func Do(ctx context.Context, op func(context.Context) error, opts ...Option) error {
-	if op == nil {
-		return do(ctx, nil, opts)
+	var call func(context.Context) (struct{}, error)
+	if op != nil {
+		call = func(ctx context.Context) (struct{}, error) { return struct{}{}, op(ctx) }
 	}
-	return do(ctx, func(ctx context.Context) (noResult, error) { return noResult{}, op(ctx) }, opts)
+	_, err := DoValue(ctx, call, opts...)
+	return err
 }
 
-// DoValue is [Do] for an operation with a result. It returns that of the last call.
-func DoValue[T any](ctx context.Context, op func(context.Context) (T, error), opts ...Option) (value T, err error) {
-	if op == nil {
-		return value, do(ctx, nil, opts)
+// DoValue is [Do] for an operation with a result.
+func DoValue[T any](ctx context.Context, op func(context.Context) (T, error), opts ...Option) (T, error) {
+	s, err := doStrategy(ctx != nil, op != nil, opts)
+	if err != nil {
+		var zero T
+		return zero, err
 	}
-	err = do(ctx, func(ctx context.Context) (_ noResult, err error) {
-		value, err = op(ctx)
-		return noResult{}, err
-	}, opts)
-	return value, err
+	return pipeline.Apply(ctx, s, op)
 }
-
-// noResult is the result type of the loop in Do, whose options concern only errors.
-type noResult = struct{}
 
 // doDefaults is the strategy of a Do with no options. Nothing writes to it.
-var doDefaults = strategy[noResult]{Options[noResult]{
-	ShouldHandle:     predicate.Failures[noResult](),
+var doDefaults = strategy[any]{Options[any]{
+	ShouldHandle:     predicate.Failures[any](),
 	MaxRetryAttempts: 3,
 	Backoff:          Exponential,
 	Delay:            100 * time.Millisecond,
 	MaxDelay:         30 * time.Second,
 	UseJitter:        true,
-	DelayGenerator:   HintedDelay[noResult],
+	DelayGenerator:   HintedDelay[any],
 	MaxRetryAfter:    time.Minute,
 	GiveUpEarly:      true,
 }}
 
-func do(ctx context.Context, op func(context.Context) (noResult, error), opts []Option) error {
+// doStrategy returns the strategy for opts, or every problem of the call's arguments.
+func doStrategy(hasContext, hasOperation bool, opts []Option) (*strategy[any], error) {
 	var p check.Problems
-	if ctx == nil {
+	if !hasContext {
 		p.Addf("ctx", "is nil")
 	}
-	if op == nil {
+	if !hasOperation {
 		p.Addf("op", "is nil")
 	}
 	s := &doDefaults
 	if len(opts) > 0 {
 		s = new(doDefaults)
 	}
-	for _, o := range opts {
-		if o.apply == nil {
-			continue
-		}
-		if err := o.apply(&s.Options); err != nil {
-			p.Add(err)
-		}
+	for i := range opts {
+		opts[i].apply(&s.Options, &p)
 	}
 	if err := p.Err(); err != nil {
-		return fmt.Errorf("retry.Do: %w", err)
+		return nil, fmt.Errorf("retry.Do: %w", err)
 	}
-	_, err := pipeline.Apply(ctx, s, op)
-	return err
-}
-
-// Option changes what [Do] and [DoValue] do. Of two that set the same thing, the
-// later one counts. The zero Option changes nothing.
-type Option struct {
-	apply func(*Options[noResult]) error
-}
-
-// WithMaxRetries sets the number of calls after the first: 0 or more, or [Unlimited].
-func WithMaxRetries(n int) Option {
-	return Option{func(o *Options[noResult]) error {
-		var p check.Problems
-		p.AtLeast("WithMaxRetries: n", n, 0)
-		o.MaxRetryAttempts = n
-		return p.Err()
-	}}
-}
-
-// WithBackoff sets the first delay, which then doubles, and the longest. Both have
-// jitter, and are at most 24 hours.
-func WithBackoff(first, longest time.Duration) Option {
-	return Option{func(o *Options[noResult]) error {
-		var p check.Problems
-		p.Period("WithBackoff: first", first)
-		if p.Period("WithBackoff: longest", longest); longest > 0 && longest < first {
-			p.Addf("WithBackoff: longest", "is %v: must be at least first, %v", longest, first)
-		}
-		o.Backoff, o.Delay, o.MaxDelay, o.UseJitter = Exponential, first, longest, true
-		return p.Err()
-	}}
-}
-
-// WithConstantDelay waits exactly d before each retry: from 0 to 24 hours.
-func WithConstantDelay(d time.Duration) Option {
-	return Option{func(o *Options[noResult]) error {
-		var p check.Problems
-		p.Delay("WithConstantDelay: d", d)
-		o.Backoff, o.Delay, o.MaxDelay, o.UseJitter = Constant, d, 0, false
-		return p.Err()
-	}}
-}
-
-// WithMaxElapsed starts no attempt later than d after the first, and follows any
-// hint that fits in that time. The error then matches [ErrMaxElapsed]. The number
-// of retries still applies: for time alone, add WithMaxRetries([Unlimited]).
-func WithMaxElapsed(d time.Duration) Option {
-	return Option{func(o *Options[noResult]) error {
-		var p check.Problems
-		if d <= 0 {
-			p.Addf("WithMaxElapsed: d", "is %v: must be above 0", d)
-		}
-		o.MaxElapsed, o.MaxRetryAfter = d, 0
-		return p.Err()
-	}}
-}
-
-// WithRetryIf retries only the errors for which match returns true.
-func WithRetryIf(match func(error) bool) Option {
-	handles := predicate.Errors[noResult](match)
-	return Option{func(o *Options[noResult]) error {
-		if match == nil {
-			return &check.FieldError{Field: "WithRetryIf: match", Reason: "is nil"}
-		}
-		o.ShouldHandle = handles
-		return nil
-	}}
-}
-
-// WithOnRetry runs hook before each wait, with the number, from 0, of the attempt
-// that failed, its error and the delay. A nil hook is none.
-func WithOnRetry(hook func(attempt int, err error, delay time.Duration)) Option {
-	var onRetry func(Retrying[noResult])
-	if hook != nil {
-		onRetry = func(r Retrying[noResult]) { hook(r.Attempt, r.Outcome.Err, r.Delay) }
-	}
-	return Option{func(o *Options[noResult]) error {
-		o.OnRetry = onRetry
-		return nil
-	}}
+	return s, nil
 }

@@ -119,16 +119,25 @@ func (x *execution[T]) pause(ctx pipeline.Context, delay time.Duration) error {
 
 // finish returns the outcome of an attempt that needs no retry, or may have none.
 func (x *execution[T]) finish(ctx pipeline.Context) outcome.Outcome[T] {
-	x.Report(ctx, true)
-	switch {
-	case x.Err == nil || x.Number == 0 && x.Earlier == nil:
-	case ctx.Err() != nil:
+	if x.Timed { // Without listeners it is not, and there is nothing to report.
+		x.Report(ctx, true)
+	}
+	if x.Err != nil && (x.Number > 0 || x.Earlier != nil) {
+		x.addEarlierFailure(ctx)
+	}
+	if x.paid {
+		x.refund(ctx) // This comes first, so that a panic in the budget's Key cannot leak the result.
+	}
+	return x.Take()
+}
+
+// addEarlierFailure completes a last error that may say nothing of the dependency.
+func (x *execution[T]) addEarlierFailure(ctx pipeline.Context) {
+	if ctx.Err() != nil {
 		x.Outcome = outcome.Outcome[T]{Err: x.Interrupted(ctx)}
-	default:
+	} else {
 		x.Outcome.Err = x.Failure()
 	}
-	x.refund(ctx) // This comes first, so that a panic in the budget's Key cannot leak the result.
-	return x.Take()
 }
 
 // giveUp returns a handled outcome, and adds to its error why it is not retried.

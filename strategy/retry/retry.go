@@ -33,14 +33,18 @@ func (s *strategy[T]) Describe() pipeline.Description {
 func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outcome.Outcome[T] {
 	var x execution[T]
 	x.opts, x.Next, x.Strategy = &s.Options, next, kind
-	defer x.release(ctx)
+	defer func() {
+		if x.paid || x.Owned() {
+			x.release(ctx)
+		}
+	}()
 	if s.MaxElapsed > 0 {
 		x.restart(ctx)
 	}
-	timed := s.OnRetry != nil || s.ResetAfter > 0 || ctx.Listening()
+	x.Timed = s.OnRetry != nil || s.ResetAfter > 0 || ctx.Listening()
 
 	for {
-		x.Try(ctx, timed)
+		x.Try(ctx)
 		if s.ResetAfter > 0 && x.Duration >= s.ResetAfter {
 			x.restart(ctx)
 		}

@@ -58,7 +58,7 @@ func (o *Options[T]) retry() pipeline.Strategy[T] {
 	}
 	r := *o.Retry
 	r.Name = cmp.Or(r.Name, o.partName("retry"))
-	handles := o.failures(r.ShouldHandle, predicate.Failures[T]())
+	handles := o.failures(r.ShouldHandle).OrDefault()
 	r.ShouldHandle = func(a predicate.Arguments[T]) bool {
 		// Retrying what another layer turned away would undo its protection.
 		err := a.Outcome.Err
@@ -80,9 +80,10 @@ func (o *Options[T]) breaker() pipeline.Strategy[T] {
 	}
 	b := *o.Breaker
 	b.Name = cmp.Or(b.Name, o.partName("breaker"))
-	handles := o.failures(b.ShouldHandle, predicate.Faults[T]())
-	b.ShouldHandle = func(a predicate.Arguments[T]) bool {
-		return outcome.KindOf(a.Outcome.Err) != outcome.KindRejected && handles(a)
+	if handles := o.failures(b.ShouldHandle); handles != nil {
+		b.ShouldHandle = func(a predicate.Arguments[T]) bool {
+			return outcome.KindOf(a.Outcome.Err) != outcome.KindRejected && handles(a)
+		}
 	}
 	if b.Circuit == nil && b.Circuits == nil && o.Key != nil {
 		b.Circuits = breaker.NewCircuits(breaker.CircuitsOptions{Key: o.Key, MaxKeys: o.MaxKeys})
@@ -105,15 +106,12 @@ func (o *Options[T]) limiter() pipeline.Strategy[T] {
 	return limiter.New(limiter.Options[T]{Name: o.partName("limiter"), Limiter: l})
 }
 
-// failures returns a part's own predicate, or else the stack's, or else the usual one.
-func (o *Options[T]) failures(own, usual predicate.Predicate[T]) predicate.Predicate[T] {
-	switch {
-	case own != nil:
+// failures returns a part's own predicate, or else the stack's, which may be nil.
+func (o *Options[T]) failures(own predicate.Predicate[T]) predicate.Predicate[T] {
+	if own != nil {
 		return own
-	case o.ShouldHandle != nil:
-		return o.ShouldHandle
 	}
-	return usual
+	return o.ShouldHandle
 }
 
 func (o *Options[T]) partName(part string) string {

@@ -28,12 +28,12 @@ type execution[T any] struct {
 
 // run polls until the wait settles, which gives nil, or ends in an error.
 func (x *execution[T]) run() error {
-	timed := x.opts.OnProgress != nil || x.opts.MaxWait > 0 || x.caller.Listening()
-	if timed {
+	x.Timed = x.opts.OnProgress != nil || x.opts.MaxWait > 0 || x.caller.Listening()
+	if x.Timed {
 		x.elapsed = clock.Start(x.caller.Clock())
 	}
 	for {
-		x.Try(x.bounded, timed)
+		x.Try(x.bounded)
 		if x.unreleased = x.Err == nil; x.unreleased {
 			x.ForgetReached() // The dependency has answered since it failed.
 		}

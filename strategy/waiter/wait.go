@@ -51,11 +51,14 @@ func Wait(ctx context.Context, step func(ctx context.Context, attempt int) Step,
 	if maxAttempts == 0 {
 		return &MaxAttemptsExceededError{}
 	}
-	in := func(state State) Acceptor[Step] {
-		return Acceptor[Step]{state, func(a predicate.Arguments[Step]) bool { return a.Outcome.Value.state == state }}
+	in := func(state State) Acceptor[any] {
+		return Acceptor[any]{state, func(a predicate.Arguments[any]) bool {
+			verdict, _ := a.Outcome.Value.(Step)
+			return verdict.state == state
+		}}
 	}
-	s := strategy[Step]{Options: Options[Step]{
-		Acceptors: []Acceptor[Step]{in(Success), in(Failure)}, MaxAttempts: maxAttempts, MinDelay: minDelay, MaxDelay: maxDelay,
+	s := strategy[any]{Options: Options[any]{
+		Acceptors: []Acceptor[any]{in(Success), in(Failure)}, MaxAttempts: maxAttempts, MinDelay: minDelay, MaxDelay: maxDelay,
 	}}
 	_, err := pipeline.Apply(ctx, &s, func(ctx context.Context) (Step, error) {
 		verdict := step(ctx, pipeline.Attempt(ctx)+1)
