@@ -13,6 +13,9 @@ BENCH ?= .
 BENCHTIME ?= 300ms
 ROUNDS ?= 10
 
+# The latest release, whose API every later commit must keep.
+BASE ?= eb1713a
+
 EXECUTIONS ?= 1000000
 SEED ?= $(shell date +%s)000000
 
@@ -25,15 +28,28 @@ BIN := $(CURDIR)/bin
 each = failed=; for m in $(MODULES); do echo "== $@ $$m"; (cd "$$m" && $(1)) || failed="$$failed $$m"; done; \
 	[ -z "$$failed" ] || { echo "$@ failed in:$$failed" >&2; exit 1; }
 
-.PHONY: help test stress waiters demo service bench scenarios vet lint tidy tidy-check install-check pin apidiff
+.PHONY: help test soak stress waiters demo service bench scenarios vet lint tidy tidy-check install-check pin apidiff
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
+# These packages simulate millions of calls in virtual time, which the race detector
+# makes ten times slower. `make soak` runs them under it.
+SIMULATIONS := /bench/scenarios
+# $(call packages,FLAG) lists a module's simulations, or with -v its other packages.
+packages = $$($(GO) list ./... | grep $(1) -E '($(SIMULATIONS))(/|$$)')
 # The race detector changes allocation counts, so Test*Alloc* also run without it.
+allocating = $$(grep -rlE --include='*_test.go' '^func Test.*Alloc' $$($(GO) list -f '{{.Dir}}/*_test.go' ./...) 2>/dev/null | xargs -rn1 dirname | sort -u)
+
+# -short leaves out the soak.
 test: ## Test every module, with the race detector if there is a C compiler
 	@$(if $(RACE),,echo "Testing without the race detector, which needs cgo and a C compiler.")
-	@$(call each,$(GO) test $(RACE) ./... $(if $(RACE),&& $(GO) test -run '^Test.*Alloc' ./...))
+	@$(call each,$(GO) test -short $(RACE) $(call packages,-v) \
+		&& { list="$(call packages)"; [ -z "$$list" ] || $(GO) test $$list; } \
+		$(if $(RACE),&& { list="$(allocating)"; [ -z "$$list" ] || $(GO) test -run '^Test.*Alloc' $$list; }))
+
+soak: ## Run the long checks: the HTTP soak and the simulations, under the race detector
+	@cd bench && $(GO) test -timeout 30m $(RACE) ./soak ./scenarios/...
 
 stress: ## Run a million executions of random stacks under the race detector, from SEED
 	$(GO) test -race -count=1 -v -timeout 0 ./internal/stress -executions $(EXECUTIONS) -seed $(SEED)
@@ -86,7 +102,6 @@ pin: ## Make the importable sub-modules require the root module at HEAD
 	for m in $(filter-out .,$(IMPORTABLE)); do $(GO) mod edit -require "$$($(GO) list -m)@$$version" "$$m/go.mod"; done
 	@$(MAKE) --no-print-directory tidy
 
-apidiff: ## Compare the exported API with that of the commit BASE, and fail if it breaks a program
-	@[ -n "$(BASE)" ] || { echo "Name a commit: make apidiff BASE=commit" >&2; exit 1; }
+apidiff: ## Compare the exported API with the release, or the commit BASE, and fail if it breaks a program
 	@GOBIN="$(BIN)" $(GO) install $(APIDIFF)
 	@.ci/apidiff "$(BIN)/apidiff" "$(BASE)" $(IMPORTABLE)

@@ -3,6 +3,7 @@
 //
 // Start with one of these:
 //
+//	strategy/retry                 retry.Do: retry a function in one line
 //	adapter/resilienthttp          an http.RoundTripper, and middleware that sheds load
 //	adapter/resilientgrpc          client and server interceptors (a module of its own)
 //	pipeline                       run any function through strategies, or write a strategy
@@ -26,7 +27,7 @@
 // What they share:
 //
 //	predicate                      which outcomes a strategy handles
-//	outcome                        the result of a call, and the common errors
+//	outcome                        how a call ended, and the common errors
 //	telemetry                      events, listeners and log/slog
 //	telemetry/otelpipeline         OpenTelemetry metrics, logs and spans
 //	clock, randomizer              time and chance

@@ -25,6 +25,11 @@
 // is given. Nothing outlives Execute; a result that needs its context for
 // longer, such as a response body, is made with [Outlive].
 //
+// # How a call ended
+//
+// [KindOf] gives every strategy the same account of an outcome: whether the call
+// reached the dependency, and whose fault a failure was.
+//
 // # Results have one owner
 //
 // A strategy may drop a successful result, as a retry drops a 503 response.

@@ -21,8 +21,6 @@ func (c *clockDeadline) String() string {
 	return fmt.Sprintf("%s.WithDeadline(%v)", contextName(c.parent), c.due)
 }
 
-func (t *trigger) String() string { return contextName(t.values) }
-
 func contextName(ctx context.Context) string {
 	if s, ok := ctx.(fmt.Stringer); ok {
 		return s.String()

@@ -36,7 +36,7 @@ func Func[T any, F Function[T]](name string, f F) Entry {
 		case check.IsNil(f):
 			return errors.New("is nil")
 		case v.Kind() != reflect.Func:
-			return fmt.Errorf("is a %T: must be a function", f)
+			return fmt.Errorf("has the type %T: must be a function", f)
 		}
 		// Without its type's name, a function fits every field that has its signature.
 		t := v.Type()

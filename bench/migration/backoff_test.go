@@ -140,7 +140,8 @@ func TestAnOuterTimeoutIsMaxElapsedTimeThatAlsoCancels(t *testing.T) {
 		timeout.New(timeout.Options[string]{Timeout: 5 * time.Second}),
 		retry.New(retry.Options[string]{MaxRetryAttempts: retry.Unlimited, Delay: 2 * time.Second, GiveUpEarly: true}),
 	)
-	for _, c := range []client{peer, ours} {
+	same := holdfast(retry.New(retry.Options[string]{MaxRetryAttempts: retry.Unlimited, Delay: 2 * time.Second, MaxElapsed: 5 * time.Second}))
+	for _, c := range []client{peer, same, ours} {
 		tr := run(t, c, fail(errDown))
 		assert.Equal(t, seconds(0, 2, 4), tr.calls)
 		assert.Equal(t, 4*time.Second, tr.took)
@@ -149,5 +150,6 @@ func TestAnOuterTimeoutIsMaxElapsedTimeThatAlsoCancels(t *testing.T) {
 
 	long := slow(time.Minute, func(ctx context.Context) (string, error) { return "", ctx.Err() })
 	require.NoError(t, run(t, peer, long).err)
+	require.NoError(t, run(t, same, long).err)
 	require.ErrorIs(t, run(t, ours, long).err, context.DeadlineExceeded)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/holdfast/holdfast/strategy/budget"
 	"github.com/holdfast/holdfast/strategy/chaos"
 	"github.com/holdfast/holdfast/strategy/limiter"
+	"github.com/holdfast/holdfast/strategy/retry"
 	"github.com/holdfast/holdfast/strategy/waiter"
 	"github.com/holdfast/holdfast/telemetry"
 )
@@ -105,6 +106,7 @@ func (x *execution) checkError(err error) {
 		"full limiter":      errors.Is(err, limiter.ErrAtCapacity),
 		"rate limit":        errors.Is(err, limiter.ErrRateLimited),
 		"empty budget":      errors.Is(err, budget.ErrExhausted),
+		"max elapsed":       errors.Is(err, retry.ErrMaxElapsed),
 		"injected fault":    errors.Is(err, chaos.ErrInjected),
 		"failed wait":       holds[*waiter.FailedError](err),
 		"spent polls":       holds[*waiter.MaxAttemptsExceededError](err),

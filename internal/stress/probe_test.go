@@ -11,7 +11,7 @@ import (
 )
 
 // visit is one call of a strategy, as the probes on either side of it saw it.
-// Probes leave the context alone, since the fast paths depend on its type.
+// Probes leave the context alone, since the pipeline saves allocations by its type.
 type visit struct {
 	began    time.Time
 	deadline time.Time // of the strategy's context, or zero

@@ -2,6 +2,7 @@ package stress
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -59,46 +60,26 @@ func stack[T any](w *world, at place, most int) (layers []pipeline.Strategy[T]) 
 }
 
 func (w *world) nextKind(at place) string {
-	kinds := []string{"timeout", "timeout", "timeout", "breaker", "breaker", "fallback", "concurrency", "rate", "adaptive", "chaos"}
-	if w.maxCalls <= roomForRepeats {
-		kinds = append(kinds, "retry", "retry", "retry", "waiter", "hedge", "hedge", "standard", "registry")
+	var names []string
+	for _, k := range kinds[any]() {
+		if (!k.repeats || w.maxCalls <= roomForRepeats) && (!k.nests || at.depth < 2) {
+			names = append(names, slices.Repeat([]string{k.name}, k.weight)...)
+		}
 	}
-	if at.depth < 2 {
-		kinds = append(kinds, "nested", "adapt")
-	}
-	return pick(w.dice, kinds...)
+	return pick(w.dice, names...)
 }
 
 func strategyOf[T any](n *node) pipeline.Strategy[T] {
-	switch n.kind {
-	case "retry":
-		return newRetry[T](n)
-	case "waiter":
-		return newWaiter[T](n)
-	case "timeout":
-		return newTimeout[T](n)
-	case "breaker":
-		return newBreaker[T](n)
-	case "fallback":
-		return newFallback[T](n)
-	case "hedge":
-		return newHedge[T](n)
-	case "chaos":
-		return newChaos[T](n)
-	case "standard":
-		return newStandard[T](n)
-	case "registry":
-		return newHandle[T](n)
-	case "nested":
-		return newNested[T](n)
-	case "adapt":
-		if n.w.percent(50) {
-			return pipeline.Adapt[T](newNested[any](n))
-		}
-		n.kind = n.w.nextKind(place{depth: 2})
-		return pipeline.Adapt[T](strategyOf[any](n))
+	all := kinds[T]()
+	return all[slices.IndexFunc(all, func(k kind[T]) bool { return k.name == n.kind })].build(n)
+}
+
+func newAdapted[T any](n *node) pipeline.Strategy[T] {
+	if n.w.percent(50) {
+		return pipeline.Adapt[T](newNested[any](n))
 	}
-	return newLimiter[T](n)
+	n.kind = n.w.nextKind(place{depth: 2})
+	return pipeline.Adapt[T](strategyOf[any](n))
 }
 
 // describe adds n and its settings to what a failure prints.

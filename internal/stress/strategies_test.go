@@ -22,6 +22,33 @@ import (
 // maxKeys is fewer than the keys that callers use, so that entries are replaced.
 const maxKeys = 2
 
+// kind is a sort of layer that stacks are made of. A run must meet each.
+type kind[T any] struct {
+	name           string
+	weight         int // how often it is drawn
+	build          func(*node) pipeline.Strategy[T]
+	repeats, nests bool
+}
+
+func kinds[T any]() []kind[T] {
+	return []kind[T]{
+		{name: "timeout", weight: 3, build: newTimeout[T]},
+		{name: "breaker", weight: 2, build: newBreaker[T]},
+		{name: "fallback", weight: 1, build: newFallback[T]},
+		{name: "concurrency", weight: 1, build: newLimiter[T]},
+		{name: "rate", weight: 1, build: newLimiter[T]},
+		{name: "adaptive", weight: 1, build: newLimiter[T]},
+		{name: "chaos", weight: 1, build: newChaos[T]},
+		{name: "retry", weight: 3, build: newRetry[T], repeats: true},
+		{name: "waiter", weight: 1, build: newWaiter[T], repeats: true},
+		{name: "hedge", weight: 2, build: newHedge[T], repeats: true},
+		{name: "standard", weight: 1, build: newStandard[T], repeats: true},
+		{name: "registry", weight: 1, build: newHandle[T], repeats: true},
+		{name: "nested", weight: 1, build: newNested[T], nests: true},
+		{name: "adapt", weight: 1, build: newAdapted[T], nests: true},
+	}
+}
+
 // withHooks decides whether n has hooks for events.
 func (n *node) withHooks(events ...string) bool {
 	if n.w.percent(50) {
@@ -71,11 +98,16 @@ func newBudget(n *node) *budget.Budget {
 }
 
 func retryOptions[T any](w *world) retry.Options[T] {
-	return retry.Options[T]{
+	o := retry.Options[T]{
 		MaxRetryAttempts: w.between(1, 3), Backoff: retry.Backoff(w.between(0, 2)), UseJitter: w.percent(30),
 		Delay: w.ticks(0, 3), MaxDelay: maybe(w.dice, 4*tick), GiveUpEarly: w.percent(30),
 		DelayGenerator: maybe(w.dice, retry.HintedDelay[T]), MaxRetryAfter: maybe(w.dice, 5*tick),
+		MaxElapsed: pick(w.dice, 0, 0, 0, w.ticks(1, 12)),
 	}
+	if o.Backoff == retry.Exponential {
+		o.Multiplier = maybe(w.dice, 1.5)
+	}
+	return o
 }
 
 func newRetry[T any](n *node) pipeline.Strategy[T] {
@@ -104,6 +136,9 @@ func newWaiter[T any](n *node) pipeline.Strategy[T] {
 		Acceptors: []waiter.Acceptor[T]{{State: waiter.Success, Matcher: settled[T]}, {State: waiter.Failure, Matcher: hopeless[T]}},
 	}
 	n.maxCalls, n.repeat = o.MaxAttempts, telemetry.OnRetry
+	if w.percent(30) {
+		o.DelayGenerator = func(a predicate.Arguments[T]) (time.Duration, bool) { return w.generated(a.Context) }
+	}
 	if n.withHooks(telemetry.OnRetry) {
 		o.OnProgress = func(e waiter.Progress[T]) { n.hook(e.Context, telemetry.OnRetry, resultOf(e.Outcome.Value)) }
 	}

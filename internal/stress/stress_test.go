@@ -23,9 +23,7 @@ var (
 
 // expected is what a run must have met, or it proves less than it seems to.
 var expected = []string{
-	"ran retry", "ran waiter", "ran timeout", "ran breaker", "ran keyed breaker", "ran fallback", "ran hedge",
-	"ran concurrency", "ran rate", "ran adaptive", "ran chaos", "ran standard", "ran nested", "ran adapt", "ran registry",
-	"ran plain retry unheard", "ran plain breaker unheard", "queued at concurrency", "queued at rate",
+	"ran keyed breaker", "ran plain retry unheard", "ran plain breaker unheard", "queued at concurrency", "queued at rate",
 
 	"system clock", "fake clock", "listeners", "no listeners", "probes", "no probes", "Execute", "Do",
 	"Configure", "Load", "refused Load", "discard", "inner execution", "lease outlived", "lease cut short",
@@ -35,9 +33,9 @@ var expected = []string{
 	"ended in success", "ended in handled result", "ended in panic", "ended in Goexit", "ended in failure",
 	"ended in permanent failure", "ended in cancellation", "ended in deadline", "ended in timeout", "ended in open circuit",
 	"ended in full limiter", "ended in rate limit", "ended in empty budget", "ended in injected fault",
-	"ended in failed wait", "ended in spent polls", "ended in spent wait",
+	"ended in max elapsed", "ended in failed wait", "ended in spent polls", "ended in spent wait",
 
-	"OnRetry", "OnTimeout", "OnFallback", "OnHedging", "OnBudgetExhausted", "OnRateLimiterRejected", "OnCircuitOpened",
+	"OnRetry", "OnPanic", "OnTimeout", "OnFallback", "OnHedging", "OnBudgetExhausted", "OnRateLimiterRejected", "OnCircuitOpened",
 	"OnCircuitHalfOpened", "OnCircuitClosed", "OnCircuitRejected", "Chaos.OnLatency", "Chaos.OnFault", "Chaos.OnOutcome",
 }
 
@@ -52,6 +50,9 @@ func TestRandomStacksKeepTheRules(t *testing.T) {
 		t.Logf("%9d %s", met[what], what)
 	}
 	if *executions >= quick {
+		for _, k := range kinds[any]() {
+			assert.Positive(t, met["ran "+k.name], "the run never met a %s", k.name)
+		}
 		for _, what := range expected {
 			assert.Positive(t, met[what], "the run never met: %s", what)
 		}

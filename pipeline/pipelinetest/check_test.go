@@ -217,6 +217,12 @@ func TestCheckSaysWhatABrokenStrategyDoesWrong(t *testing.T) {
 		{"CanceledDuringWait", "lost the last failure", retrying(func(ctx pctx, _ next, _ result) error { return ctx.Sleep(time.Second) })},
 		{"CanceledDuringWait", "lost the context's cause", retrying(func(ctx pctx, _ next, _ result) error { _ = ctx.Sleep(time.Second); return ctx.Err() })},
 		{"SuccessSurvivesCancellation", "overwritten", afterCall(func(ctx pctx, _ next, out result) result { return outcome.Of(out.Value, ctx.Err()) })},
+		{"UnrepeatableRunsOnce", "marked unrepeatable", afterCall(func(ctx pctx, n next, out result) result {
+			if out.Err == nil || ctx.Err() != nil {
+				return out
+			}
+			return n.Call(ctx)
+		})},
 		{"PanicAndGoexit", "Goexit: it did not reach the caller", stateless(func(ctx pctx, n next) result { return background(ctx, n, nil) })},
 		{"PanicAndGoexit", "panics: it did not reach the caller", recovering(func(any) {})},
 		{"PanicAndGoexit", "another value", recovering(func(v any) { panic(fmt.Sprint(v)) })},

@@ -36,8 +36,8 @@ func ExampleOptions_shouldHandle() {
 	opts.ConsecutiveFailures = 1
 	opts.Circuit = new(breaker.Circuit)
 	opts.ShouldHandle = predicate.AllOf(
-		predicate.Failures[string](),
-		predicate.Not(predicate.Is[string](errNotFound, outcome.ErrRejected)),
+		predicate.Faults[string](),
+		predicate.Not(predicate.Is[string](errNotFound)),
 	)
 	p := pipeline.Must(pipeline.New(pipeline.Options{}, breaker.New(opts)))
 

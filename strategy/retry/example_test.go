@@ -87,3 +87,28 @@ func Example_maxRetryAfter() {
 	fmt.Println(err)
 	// Output: asked to retry in 1h0m0s, but the limit is 30s (last failure: throttled)
 }
+
+func ExampleDo() {
+	ctx := context.Background()
+	ping := func(ctx context.Context) error {
+		fmt.Println("attempt", pipeline.Attempt(ctx))
+		return errors.New("unavailable")
+	}
+	err := retry.Do(ctx, ping, retry.WithMaxRetries(1), retry.WithBackoff(time.Millisecond, time.Second))
+	fmt.Println(err)
+	// Output:
+	// attempt 0
+	// attempt 1
+	// unavailable
+}
+
+func ExampleOptions_Delays() {
+	opts := retry.Options[any]{MaxRetryAttempts: 3, Backoff: retry.Exponential, Delay: time.Second, Multiplier: 1.5}
+	for delay := range opts.Delays(nil) {
+		fmt.Println(delay)
+	}
+	// Output:
+	// 1s
+	// 1.5s
+	// 2.25s
+}

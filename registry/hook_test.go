@@ -1,0 +1,46 @@
+package registry_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/holdfast/holdfast/outcome"
+	"github.com/holdfast/holdfast/pipeline"
+	"github.com/holdfast/holdfast/predicate"
+	"github.com/holdfast/holdfast/registry"
+)
+
+type audit struct{ handling bool }
+
+type auditOptions struct{ OnAudit func(audit) }
+
+func TestCustomStrategyHasItsOwnHookAndTheCallersHandling(t *testing.T) {
+	var heard []audit
+	r := newRegistry(t, pipeline.Options{},
+		registry.Func[any]("note", func(a audit) { heard = append(heard, a) }),
+		registry.Strategy("audit", auditOptions{}, func(o auditOptions, _ *struct{}) (pipeline.Strategy[any], error) {
+			return pipeline.StrategyFunc[any](func(ctx pipeline.Context, next pipeline.Next[any]) outcome.Outcome[any] {
+				o.OnAudit(audit{handling: registry.HandlingOf(ctx).ShouldHandle != nil})
+				return next.Call(ctx)
+			}), nil
+		}))
+	load(t, r, "audit: {on_audit: note}")
+	p, err := registry.Get(r, "p", registry.Handling[string]{ShouldHandle: predicate.Timeouts[string]()})
+	require.NoError(t, err)
+	assert.Equal(t, 1, calls(t, p, succeed))
+	assert.Equal(t, []audit{{handling: true}}, heard)
+
+	require.ErrorContains(t, r.Load(t.Context(), file("retry: {on_retry: note}")), "a registered function that fits here")
+}
+
+func TestFuncTakesANamedTypeAndRefusesWhatIsNoFunction(t *testing.T) {
+	type rule func(predicate.Arguments[string]) bool
+	r := newRegistry(t, pipeline.Options{}, registry.Func[string]("always", rule(func(predicate.Arguments[string]) bool { return true })))
+	load(t, r, "retry: {should_handle: always, delay: 0s}")
+	assert.Equal(t, 4, calls(t, get[string](t, r), succeed))
+
+	_, err := registry.New(pipeline.Options{}, registry.Func[any]("three", 3))
+	require.ErrorContains(t, err, "has the type int: must be a function")
+}
