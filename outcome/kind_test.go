@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/url"
 	"os"
+	"reflect"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -57,7 +58,7 @@ func TestMarkChangesNothingButTheKind(t *testing.T) {
 	assert.True(t, os.IsTimeout(marked))
 
 	gone := &outcome.CanceledError{Err: context.Canceled}
-	assert.IsType(t, gone, outcome.Mark(gone, outcome.KindRejected))
+	assert.Equal(t, reflect.TypeOf(gone), reflect.TypeOf(outcome.Mark(gone, outcome.KindRejected)))
 	assert.Equal(t, outcome.KindCanceled, outcome.KindOf(gone), "the original is shared, and must not change")
 }
 

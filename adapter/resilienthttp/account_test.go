@@ -1,3 +1,4 @@
+//nolint:bodyclose // It takes type arguments for responses.
 package resilienthttp_test
 
 import (

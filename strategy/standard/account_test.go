@@ -216,7 +216,7 @@ func TestRefusalForLackOfTimeIsADeadline(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			opts := waiter.Defaults[int]()
-			opts.MaxWait, opts.MinDelay, opts.MaxDelay = 30*time.Second, 100*time.Millisecond, 100*time.Millisecond
+			opts.MaxWait, opts.MinDelay, opts.MaxDelay = 30*time.Second, 8*time.Second, 8*time.Second
 			opts.Acceptors = []waiter.Acceptor[int]{
 				{State: waiter.Success, Matcher: predicate.Is[int](io.EOF)}, {State: waiter.Failure, Matcher: predicate.Failures[int]()},
 			}
