@@ -17,7 +17,7 @@ import (
 //   - The pipeline's classifier is asked; see [Pipeline.WithClassifier].
 //   - A success is [outcome.KindAnswered], and an error [outcome.KindFailed].
 func KindOf[T any](ctx Context, o outcome.Outcome[T]) outcome.Kind {
-	kind, done := outcome.KindOf(o.Err), ctx.Err()
+	kind, done := classify(ctx, o), ctx.Err()
 	switch {
 	case kind == outcome.KindRejected:
 		return kind
@@ -25,8 +25,6 @@ func KindOf[T any](ctx Context, o outcome.Outcome[T]) outcome.Kind {
 		return outcome.KindCanceled
 	case done != nil && o.Err != nil:
 		return outcome.KindTimedOut
-	case o.Err == nil || kind == outcome.KindFailed:
-		return classify(ctx, o)
 	}
 	return kind
 }
@@ -72,23 +70,25 @@ func (f classifierFunc[T]) classifyAny(o outcome.Outcome[any]) (outcome.Kind, bo
 	return 0, false
 }
 
-// classify returns the kind of a success, or of an error that states none.
+// classify returns the kind of an outcome, whatever has become of its context.
 func classify[T any](ctx Context, o outcome.Outcome[T]) outcome.Kind {
-	kind, ok := outcome.KindAnswered, false
-	if c := ctx.classifier(); c != nil {
-		if typed, same := c.(classifierFunc[T]); same {
-			kind, ok = typed(o)
-		} else {
-			kind, ok = c.classifyAny(widen(o))
-		}
+	stated, c := outcome.KindOf(o.Err), ctx.classifier()
+	if c == nil || o.Err != nil && stated != outcome.KindFailed {
+		return stated
 	}
-	switch {
-	case ok:
-		return kind
-	case o.Err != nil:
-		return outcome.KindFailed
+	var (
+		kind outcome.Kind
+		ok   bool
+	)
+	if typed, same := c.(classifierFunc[T]); same {
+		kind, ok = typed(o)
+	} else {
+		kind, ok = c.classifyAny(widen(o))
 	}
-	return outcome.KindAnswered
+	if !ok {
+		return stated
+	}
+	return kind
 }
 
 func (c Context) classifier() classifier {

@@ -45,9 +45,18 @@ func (n Next[T]) Call(ctx Context) (out outcome.Outcome[T]) {
 		}
 	}
 	if out.Err != nil && n.visit != 0 {
-		f.noteCall(n.visit, outcome.KindOf(out.Err))
+		f.noteCall(n.visit, classify(n.ownContext(), out))
 	}
 	return out
+}
+
+// ownContext has the settings of the layer that holds n.
+func (n Next[T]) ownContext() Context {
+	ctx := Context{frame: &n.run.frame}
+	if n.layer != nil {
+		ctx.at = n.layer.index
+	}
+	return ctx
 }
 
 // Discard gives up an outcome that the strategy will not return. Call it after
@@ -70,7 +79,7 @@ func (n Next[T]) Discard(o outcome.Outcome[T]) (taken bool) {
 		}
 	}()
 	if n.visit != 0 {
-		n.run.noteCall(n.visit, classify(Context{frame: &n.run.frame, at: l.index}, o))
+		n.run.noteCall(n.visit, classify(n.ownContext(), o))
 	}
 	return true
 }

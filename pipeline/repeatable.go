@@ -43,7 +43,9 @@ func SetRepeatable(ctx context.Context, repeatable bool) bool {
 // does nothing.
 func StopRetries(ctx context.Context) {
 	if f := From(ctx).frame; f != nil {
-		f.operationFrame().noRepeat.Or(retriesStopped)
+		for f = f.operationFrame(); f != nil; f = f.enclosing {
+			f.noRepeat.Or(retriesStopped)
+		}
 	}
 }
 

@@ -58,7 +58,8 @@ func Results[T any](match func(T) bool) Predicate[T] {
 	}
 }
 
-// Errors matches a failure whose error satisfies match.
+// Errors matches a failure whose error satisfies match. Match must accept any error.
+// Somebody else's cancellation is matched only if an unknown error is not.
 func Errors[T any](match func(error) bool) Predicate[T] {
 	return func(a Arguments[T]) bool {
 		err := a.Outcome.Err
@@ -68,9 +69,13 @@ func Errors[T any](match func(error) bool) Predicate[T] {
 		case !a.Context.IsCancellation(err):
 			return match(err)
 		}
-		return a.Context.Err() == nil && match(withoutLast(err)) && !match(cause.ErrUnknown)
+		return a.Context.Err() == nil && match(withoutLast(err)) && !match(errUnknown)
 	}
 }
+
+// errUnknown is an error that no function can name. One that matches it matches
+// errors in general, and so has not asked for a cancellation.
+var errUnknown = errors.New("unknown failure")
 
 // withoutLast returns a cancellation without the failure that came before it.
 func withoutLast(err error) error {

@@ -50,7 +50,9 @@ type (
 func builtinKinds() map[string]kind {
 	r, b, h := retry.Defaults[any](), breaker.Defaults[any](), hedge.Defaults[any]()
 	f, s := fallback.Defaults[any](), standard.Defaults[any]()
-	r.ShouldHandle, b.ShouldHandle, h.ShouldHandle, s.ShouldHandle = handled, handled, handled, handled
+	handled := handledOr(predicate.Failures[any]())
+	r.ShouldHandle, h.ShouldHandle = handled, handled
+	b.ShouldHandle = handledOr(predicate.Faults[any]())
 	// A protocol's predicate leaves out rejections, which are what a fallback is for.
 	f.ShouldHandle = predicate.AnyOf(handled, predicate.Rejections[any]())
 	r.DelayGenerator, s.Retry.DelayGenerator = hintedOr(r.DelayGenerator), hintedOr(s.Retry.DelayGenerator)
@@ -144,6 +146,13 @@ func buildAdaptive(o adaptiveOptions, s *state) (pipeline.Strategy[any], error) 
 func buildStandard(o standard.Options[any], s *state) (pipeline.Strategy[any], error) {
 	if err := o.Validate(); err != nil { // Problems must be named by where the file has them.
 		return nil, err
+	}
+	if o.ShouldHandle == nil && o.Retry != nil && o.Retry.ShouldHandle == nil {
+		o.Retry = new(*o.Retry)
+		o.Retry.ShouldHandle = handledOr(predicate.Failures[any]())
+	}
+	if o.ShouldHandle == nil {
+		o.ShouldHandle = handledOr(predicate.Faults[any]())
 	}
 	inheritKey := func(key *func(context.Context) string, maxKeys *int) {
 		if *key == nil {

@@ -95,12 +95,14 @@ func HandlingOf(ctx pipeline.Context) Handling[any] {
 	return Handling[any]{}
 }
 
-// handled is the predicate of a strategy for which the file names none.
-func handled(a predicate.Arguments[any]) bool {
-	if p := HandlingOf(a.Context).ShouldHandle; p != nil {
-		return p(a)
+// handledOr returns the predicate of a strategy for which the file names none.
+func handledOr(usual predicate.Predicate[any]) predicate.Predicate[any] {
+	return func(a predicate.Arguments[any]) bool {
+		if own := HandlingOf(a.Context).ShouldHandle; own != nil {
+			return own(a)
+		}
+		return usual(a)
 	}
-	return predicate.Failures[any]()(a)
 }
 
 type delayGenerator = func(predicate.Arguments[any]) (time.Duration, bool)

@@ -1,6 +1,7 @@
 package registry_test
 
 import (
+	"context"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -33,6 +34,17 @@ func TestCustomStrategyHasItsOwnHookAndTheCallersHandling(t *testing.T) {
 	assert.Equal(t, []audit{{handling: true}}, heard)
 
 	require.ErrorContains(t, r.Load(t.Context(), file("retry: {on_retry: note}")), "a registered function that fits here")
+}
+
+func TestBreakerFromAFileCountsTheDependencysFaults(t *testing.T) {
+	for _, strategy := range []string{"breaker: {consecutive_failures: 1}", "standard: {retry: false, breaker: {consecutive_failures: 1, consecutive_duration: 0s, break_duration: 1h, max_break_duration: 1h}}"} {
+		r := newRegistry(t, pipeline.Options{})
+		load(t, r, strategy)
+		p := get[string](t, r).WithClassifier(func(o outcome.Outcome[string]) (outcome.Kind, bool) { return outcome.KindOverloaded, o.Err == nil })
+		assert.Equal(t, 1, calls(t, p, func(context.Context) (string, error) { return "", outcome.ErrRejected }))
+		assert.Equal(t, 1, calls(t, p, succeed))
+		assert.Zero(t, calls(t, p, succeed), strategy)
+	}
 }
 
 func TestFuncTakesANamedTypeAndRefusesWhatIsNoFunction(t *testing.T) {

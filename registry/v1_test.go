@@ -112,7 +112,7 @@ func TestVersion1KeepsItsMeaning(t *testing.T) {
 		"switches": {
 			fmt.Sprintf("retry{ShouldHandle:usual MaxRetryAttempts:%d Backoff:exponential Delay:2s DelayGenerator:usual Budget:{Capacity:500 Ratio:0.25 Window:5s MaxKeys:1024}}", retry.Unlimited),
 			"hedge{ShouldHandle:usual MaxHedgedAttempts:1 Delay:2s}",
-			"standard{ShouldHandle:usual AttemptTimeout:10s MaxKeys:1024}",
+			"standard{AttemptTimeout:10s MaxKeys:1024}",
 		},
 		"nothing": nil,
 	}

@@ -174,7 +174,10 @@ func (d *decoder) function(p place, v reflect.Value) (want string) {
 		return !ok || !reflect.TypeOf(f).ConvertibleTo(v.Type())
 	}
 	if !p.is("!!str") || unfit(p.Value) {
-		return "the name of a registered function that fits here: " + known(slices.DeleteFunc(slices.Sorted(maps.Keys(d.funcs)), unfit))
+		if f, ok := d.funcs[p.Value]; ok {
+			want = fmt.Sprintf("; this one is a %T, and the key takes a %v", f, v.Type())
+		}
+		return "the name of a registered function that fits here: " + known(slices.DeleteFunc(slices.Sorted(maps.Keys(d.funcs)), unfit)) + want
 	}
 	v.Set(reflect.ValueOf(d.funcs[p.Value]).Convert(v.Type()))
 	return ""

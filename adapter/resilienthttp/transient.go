@@ -23,7 +23,7 @@ import (
 // request is safe to repeat is for the [Transport] to say.
 func Transient(a predicate.Arguments[*http.Response]) bool {
 	if err := a.Outcome.Err; err != nil {
-		return !a.Context.IsCancellation(err) && !errors.Is(err, outcome.ErrRejected) && !permanent(err)
+		return outcome.KindOf(err).IsFault() && !a.Context.IsCancellation(err) && !errors.Is(err, outcome.ErrRejected) && !permanent(err)
 	}
 	kind, _ := kindOf(a.Outcome)
 	return kind.IsFault()

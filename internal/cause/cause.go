@@ -9,10 +9,6 @@ import (
 	"slices"
 )
 
-// ErrUnknown is an error that no predicate can name. A predicate that matches it
-// matches errors in general, and so has not asked for any one of them.
-var ErrUnknown = errors.New("unknown failure")
-
 // Pair returns an error that matches first and second. Its text is format, which
 // has a %v for each. Unlike the result of [fmt.Errorf], it has a Timeout method.
 func Pair(format string, first, second error) error {

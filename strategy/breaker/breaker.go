@@ -14,7 +14,6 @@ import (
 
 	"github.com/holdfast/holdfast/clock"
 	"github.com/holdfast/holdfast/internal/backoff"
-	"github.com/holdfast/holdfast/internal/cause"
 	"github.com/holdfast/holdfast/internal/loop"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
@@ -171,11 +170,6 @@ func (s *strategy[T]) judge(ctx pipeline.Context, out outcome.Outcome[T]) (faile
 	}
 	if out.Err == nil {
 		return failed, failed || kind != outcome.KindRejected
-	}
-	if failed && !kind.IsFault() {
-		// An error that is not the dependency's fault counts only if the predicate asks
-		// for that error. One that matches any error has not.
-		failed = !s.ShouldHandle(predicate.Arguments[T]{Context: ctx, Outcome: outcome.Outcome[T]{Err: cause.ErrUnknown}, Attempt: ctx.Attempt()})
 	}
 	// A rejection is no sign of health, even if it followed a real call.
 	return failed, failed || kind != outcome.KindRejected && kind != outcome.KindCanceled && !errors.Is(out.Err, outcome.ErrRejected)

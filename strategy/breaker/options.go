@@ -18,10 +18,6 @@ type Options[T any] struct {
 	// ShouldHandle picks the outcomes that are failures. Nil means
 	// [predicate.Faults]. Whatever it says, a call whose context was cancelled is
 	// ignored, and one that ran past the context's deadline to an error is a failure.
-	//
-	// An error that is not the dependency's fault, such as a rejection, counts only if
-	// the predicate asks for it. To find out, the breaker also shows the predicate an
-	// unknown error: one that matches that too has not asked.
 	ShouldHandle predicate.Predicate[T]
 
 	// FailureRatio is the share of recent calls that must fail, from 0 to 1.

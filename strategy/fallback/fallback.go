@@ -98,5 +98,10 @@ func withFirst(ctx pipeline.Context, err, first error) error {
 	if first == nil || errors.Is(err, first) {
 		return err
 	}
-	return cause.Pair("%v (fallback for: %v)", err, first)
+	err = cause.Pair("%v (fallback for: %v)", err, first)
+	if kind := outcome.KindOf(first); kind.IsFault() && ctx.Err() == nil {
+		// Outer layers judge the dependency, whatever became of its replacement.
+		return outcome.Mark(err, kind)
+	}
+	return err
 }

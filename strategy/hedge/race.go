@@ -150,7 +150,7 @@ func (r *race[T]) judge(a *attempt[T]) bool {
 
 // refund returns the token of a hedge that put no load on the dependency.
 func (r *race[T]) refund(a *attempt[T]) {
-	if a.Number > 0 && r.opts.Budget != nil && outcome.KindOf(a.Err) == outcome.KindRejected {
+	if a.Number > 0 && r.opts.Budget != nil && pipeline.KindOf(r.ctx, a.held.Outcome) == outcome.KindRejected {
 		r.opts.Budget.Refund(r.ctx)
 	}
 }

@@ -47,6 +47,7 @@ func HintedDelay[T any](args predicate.Arguments[T]) (time.Duration, bool) {
 // Delays returns the waits before the retries, for a loop of your own: as many as
 // MaxRetryAttempts, by Backoff, Delay, Multiplier, MaxDelay and UseJitter. Each range
 // over it starts afresh. Jitter is drawn from r, or from the system if r is nil.
+// It reports no invalid option: call Validate first.
 func (o Options[T]) Delays(r randomizer.Randomizer) iter.Seq[time.Duration] {
 	if check.IsNil(r) {
 		r = randomizer.System()

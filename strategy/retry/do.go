@@ -14,7 +14,7 @@ import (
 // a cancellation or a [Permanent] one, 3 times. The delay starts at about 100
 // milliseconds and doubles, with jitter, up to 30 seconds.
 //
-// An error with a retry-after hint is retried when the hint says; see
+// An error with a retry-after hint is retried no sooner than the hint says; see
 // [outcome.WithRetryAfter]. Do returns at once if a hint is above a minute, or if
 // the next attempt would not start before the deadline of ctx. Its error always
 // matches op's last one.
@@ -48,10 +48,16 @@ var doDefaults = strategy[any]{Options[any]{
 	Delay:            100 * time.Millisecond,
 	MaxDelay:         30 * time.Second,
 	UseJitter:        true,
-	DelayGenerator:   HintedDelay[any],
+	DelayGenerator:   longerHint,
 	MaxRetryAfter:    time.Minute,
 	GiveUpEarly:      true,
 }}
+
+// longerHint lets a hint lengthen the wait only, so that a hint of 0 cannot make a busy loop.
+func longerHint(a predicate.Arguments[any]) (time.Duration, bool) {
+	d, ok := HintedDelay(a)
+	return d, ok && d > a.Delay
+}
 
 // doStrategy returns the strategy for opts, or every problem of the call's arguments.
 func doStrategy(hasContext, hasOperation bool, opts []Option) (*strategy[any], error) {

@@ -38,7 +38,8 @@ func WithBackoff(first, longest time.Duration) Option {
 	return Option{sets: setsBackoff, d: first, longest: longest}
 }
 
-// WithConstantDelay waits exactly d before each retry: from 0 to 24 hours.
+// WithConstantDelay waits d before each retry, unless a hint asks for longer:
+// from 0 to 24 hours.
 func WithConstantDelay(d time.Duration) Option { return Option{sets: setsConstantDelay, d: d} }
 
 // WithMaxElapsed starts no attempt later than d after the first, and follows any

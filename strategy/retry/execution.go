@@ -52,7 +52,7 @@ func (x *execution[T]) judge(ctx pipeline.Context) {
 	case x.opts.Budget == nil:
 	case x.Err == nil && !x.Handled:
 		x.opts.Budget.Deposit(ctx)
-	case outcome.KindOf(x.Err) != outcome.KindRejected:
+	case x.paid && pipeline.KindOf(ctx, x.Outcome) != outcome.KindRejected:
 		x.paid = false
 	}
 }
@@ -75,7 +75,7 @@ func (x *execution[T]) plan(ctx pipeline.Context) (delay time.Duration, refusal 
 		return delay, nil // The pause finds a done context, so that it always ends the same way.
 	case generated && o.MaxRetryAfter > 0 && delay > o.MaxRetryAfter:
 		return 0, fmt.Errorf("asked to retry in %v, but the limit is %v", delay, o.MaxRetryAfter)
-	case o.MaxElapsed > 0 && delay > o.MaxElapsed-x.elapsed.Elapsed():
+	case x.tooLate(delay):
 		return 0, ErrMaxElapsed
 	}
 	if o.GiveUpEarly {
@@ -101,20 +101,30 @@ func (x *execution[T]) announce(ctx pipeline.Context, delay time.Duration) {
 	}
 }
 
-// pause waits for the next attempt, and returns an error if it must not start after all.
-func (x *execution[T]) pause(ctx pipeline.Context, delay time.Duration) error {
+// tooLate reports whether an attempt after delay would start after MaxElapsed.
+func (x *execution[T]) tooLate(delay time.Duration) bool {
+	return x.opts.MaxElapsed > 0 && delay > x.opts.MaxElapsed-x.elapsed.Elapsed()
+}
+
+// pause waits for the next attempt. If that must not start after all, it returns the
+// execution's outcome and false.
+func (x *execution[T]) pause(ctx pipeline.Context, delay time.Duration) (out outcome.Outcome[T], ok bool) {
+	if x.tooLate(delay) && ctx.Err() == nil { // A slow hook has used up the time.
+		return x.takeWithReason(ctx, ErrMaxElapsed), false
+	}
 	if delay == 0 && x.opts.MaxRetryAttempts == Unlimited {
 		runtime.Gosched() // Whoever can end this loop may need the processor.
 	}
 	switch {
 	case !x.Pause(ctx, delay):
-		return x.Interrupted(ctx)
-	case x.opts.MaxElapsed == 0 || x.elapsed.Elapsed() <= x.opts.MaxElapsed:
-		return nil
-	case x.Earlier == nil: // A slow hook or a late timer has used up the time.
-		return ErrMaxElapsed
+		out.Err = x.Interrupted(ctx)
+	case !x.tooLate(0):
+	case x.Earlier == nil: // The timer was late, and a handled result is gone by now.
+		out.Err = ErrMaxElapsed
+	default:
+		out.Err = cause.WithLast(ErrMaxElapsed, x.Earlier)
 	}
-	return cause.WithLast(ErrMaxElapsed, x.Earlier)
+	return out, out.Err == nil
 }
 
 // finish returns the outcome of an attempt that needs no retry, or may have none.
@@ -140,12 +150,17 @@ func (x *execution[T]) addEarlierFailure(ctx pipeline.Context) {
 	}
 }
 
-// giveUp returns a handled outcome, and adds to its error why it is not retried.
+// giveUp reports that a handled outcome is not retried, and returns it.
 func (x *execution[T]) giveUp(ctx pipeline.Context, refusal error) outcome.Outcome[T] {
 	x.Report(ctx, true)
 	if errors.Is(refusal, budget.ErrExhausted) {
 		x.Warn(ctx, budget.OnBudgetExhausted)
 	}
+	return x.takeWithReason(ctx, refusal)
+}
+
+// takeWithReason returns the latest outcome, and adds to its error why it is not retried.
+func (x *execution[T]) takeWithReason(ctx pipeline.Context, refusal error) outcome.Outcome[T] {
 	if x.Err != nil {
 		x.Outcome.Err = cause.WithLast(refusal, x.Failure())
 	}

@@ -10,7 +10,8 @@ import (
 // Permanent marks err as [outcome.KindCallerFault], so that the nearest retry
 // returns it at once, also when it is wrapped further. Retries outside that one
 // see an ordinary error, but no breaker counts it against the dependency. The
-// text stays the same, and nil stays nil.
+// text stays the same, and nil stays nil. A later mark changes its kind, but does
+// not make it retryable.
 //
 // The retry returns the error wrapped, so test it with [errors.Is] or
 // [errors.As], which find both err and the result of Permanent.

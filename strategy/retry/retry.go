@@ -3,8 +3,8 @@
 // [Do] and [DoValue] retry a function in one line. [New] makes a strategy for a
 // pipeline, on the same loop.
 //
-// The operation runs at most MaxRetryAttempts+1 times. An outcome that is not
-// handled, or the last one, is returned unchanged, except that a rejection also
+// The operation runs at most MaxRetryAttempts+1 times, unless ResetAfter starts
+// the count afresh. An outcome that is not handled, or the last one, is returned unchanged, except that a rejection also
 // matches the failure before it. A done context stops the loop with an
 // [*outcome.CanceledError] that still matches the last failure.
 //
@@ -58,8 +58,8 @@ func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outco
 			return x.giveUp(ctx, refusal)
 		}
 		x.announce(ctx, delay)
-		if err := x.pause(ctx, delay); err != nil {
-			return outcome.Outcome[T]{Err: err}
+		if out, ok := x.pause(ctx, delay); !ok {
+			return out
 		}
 	}
 }

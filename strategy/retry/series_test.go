@@ -106,4 +106,9 @@ func TestMaxElapsedStartsNoLateAttemptAndCutsNoneShort(t *testing.T) {
 	assert.Equal(t, 1, calls, "a slow hook used up the time")
 	require.ErrorIs(t, err, retry.ErrMaxElapsed)
 	require.ErrorIs(t, err, errA)
+
+	r, opts.ShouldHandle = instant(), everything
+	handled, err := r.run(t.Context(), returns(nil), retry.New(opts))
+	require.NoError(t, err, "a handled result is kept too")
+	assert.Equal(t, 1, handled)
 }

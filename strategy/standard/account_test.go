@@ -101,7 +101,6 @@ func TestOuterLimiterSeesATimeoutThatARejectionFollowed(t *testing.T) {
 }
 
 func TestCircuitOpensOnlyOnTheDependencysFaults(t *testing.T) {
-	anyError := func(a predicate.Arguments[int]) bool { return a.Outcome.Err != nil }
 	for name, c := range map[string]struct {
 		inner func(*testing.T) []pipeline.Strategy[int]
 		err   error
@@ -120,7 +119,7 @@ func TestCircuitOpensOnlyOnTheDependencysFaults(t *testing.T) {
 		"an answer":                     {err: outcome.Mark(errDown, outcome.KindAnswered)},
 		"another caller's cancellation": {err: context.Canceled},
 	} {
-		for _, handles := range []predicate.Predicate[int]{nil, predicate.Failures[int](), anyError} {
+		for _, handles := range []predicate.Predicate[int]{nil, predicate.Faults[int]()} {
 			synctest.Test(t, func(t *testing.T) {
 				opts := breaker.Defaults[int]()
 				opts.Circuit, opts.ShouldHandle = new(breaker.Circuit), handles
@@ -142,9 +141,19 @@ func TestCircuitOpensOnlyOnTheDependencysFaults(t *testing.T) {
 
 func TestCircuitCountsRejectionsIfItsPredicateAsksForThem(t *testing.T) {
 	opts := breaker.Options[int]{ConsecutiveFailures: 1, BreakDuration: time.Hour, Circuit: new(breaker.Circuit)}
-	opts.ShouldHandle = predicate.Is[int](limiter.ErrAtCapacity)
+	opts.ShouldHandle = predicate.AnyOf(predicate.Faults[int](), predicate.Rejections[int]())
 	_, _ = run(t.Context(), stack(breaker.New(opts), limit(taken(t, 0))), nil)
 	assert.Equal(t, breaker.Open, opts.Circuit.State())
+}
+
+func TestCircuitJudgesTheDependencyAndNotItsFallback(t *testing.T) {
+	for want, action := range map[breaker.State]error{breaker.Open: retry.Permanent(io.EOF), breaker.Closed: outcome.ErrRejected} {
+		opts := breaker.Options[int]{ConsecutiveFailures: 1, BreakDuration: time.Hour, Circuit: new(breaker.Circuit)}
+		p := stack(breaker.New(opts), fallback.New(fallback.Options[int]{Action: func(predicate.Arguments[int]) (int, error) { return 0, action }}))
+		p = p.WithClassifier(func(outcome.Outcome[int]) (outcome.Kind, bool) { return outcome.KindAnswered, want == breaker.Closed })
+		_, _ = run(t.Context(), p, errDown)
+		assert.Equal(t, want, opts.Circuit.State())
+	}
 }
 
 func TestStackStaysClosedOnPermanentErrors(t *testing.T) {

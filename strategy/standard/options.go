@@ -24,8 +24,8 @@ type Options[T any] struct {
 	Name string
 	// ShouldHandle picks the failures, for Retry and Breaker unless they have a
 	// ShouldHandle of their own. Nil means [predicate.Failures] for Retry, and
-	// [predicate.Faults] for Breaker. A rejection is never one, nor is the exhausted
-	// budget of an inner pipeline retried.
+	// [predicate.Faults] for Breaker. A rejection or a permanent error is never one,
+	// nor is the exhausted budget of an inner pipeline retried.
 	ShouldHandle predicate.Predicate[T]
 	// TotalTimeout limits the whole execution, and AttemptTimeout each call.
 	TotalTimeout, AttemptTimeout time.Duration

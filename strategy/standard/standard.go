@@ -62,7 +62,9 @@ func (o *Options[T]) retry() pipeline.Strategy[T] {
 	r.ShouldHandle = func(a predicate.Arguments[T]) bool {
 		// Retrying what another layer turned away would undo its protection.
 		err := a.Outcome.Err
-		return (err == nil || !errors.Is(err, outcome.ErrRejected) && !errors.Is(err, budget.ErrExhausted)) && handles(a)
+		refused := err != nil &&
+			(errors.Is(err, outcome.ErrRejected) || errors.Is(err, budget.ErrExhausted) || outcome.KindOf(err) == outcome.KindRejected)
+		return !refused && handles(a)
 	}
 	if r.Budget == nil && o.Budget != nil {
 		b := *o.Budget
@@ -82,7 +84,8 @@ func (o *Options[T]) breaker() pipeline.Strategy[T] {
 	b.Name = cmp.Or(b.Name, o.partName("breaker"))
 	if handles := o.failures(b.ShouldHandle); handles != nil {
 		b.ShouldHandle = func(a predicate.Arguments[T]) bool {
-			return outcome.KindOf(a.Outcome.Err) != outcome.KindRejected && handles(a)
+			kind := outcome.KindOf(a.Outcome.Err)
+			return kind != outcome.KindRejected && kind != outcome.KindCallerFault && handles(a)
 		}
 	}
 	if b.Circuit == nil && b.Circuits == nil && o.Key != nil {

@@ -45,6 +45,16 @@ func TestGeneratedDelaysAreNeitherCappedNorShortened(t *testing.T) {
 	}
 }
 
+func TestAbsurdHintDoesNotMakeAWaitEndless(t *testing.T) {
+	onBothClocks(t, func(t *testing.T, w *world) {
+		o := options()
+		o.DelayGenerator = func(predicate.Arguments[string]) (time.Duration, bool) { return 1000 * time.Hour, true }
+		_, err := w.wait(o, says("pending"), says("ready"))
+		require.NoError(t, err)
+		assert.Equal(t, seconds(0, 2), w.calls)
+	})
+}
+
 func TestUnrepeatableOperationIsPolledOnce(t *testing.T) {
 	onBothClocks(t, func(t *testing.T, w *world) {
 		got, err := w.wait(options(), func(ctx context.Context) (string, error) {

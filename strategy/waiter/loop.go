@@ -6,6 +6,7 @@ import (
 
 	"github.com/holdfast/holdfast/clock"
 	"github.com/holdfast/holdfast/internal/cause"
+	"github.com/holdfast/holdfast/internal/check"
 	"github.com/holdfast/holdfast/internal/loop"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
@@ -102,7 +103,7 @@ func (x *execution[T]) plan(ctx pipeline.Context, polled time.Duration) (time.Du
 	}
 	delay, asked := x.schedule.backoff(x.Number, ctx.Randomizer()), false
 	if generate := x.opts.DelayGenerator; generate != nil {
-		if d, ok := generate(predicate.Arguments[T]{Context: ctx, Outcome: x.Outcome, Attempt: x.Number, Delay: delay}); ok && d > 0 {
+		if d, ok := generate(predicate.Arguments[T]{Context: ctx, Outcome: x.Outcome, Attempt: x.Number, Delay: delay}); ok && x.usable(d) {
 			delay, asked = d, true
 		}
 	}
@@ -118,6 +119,12 @@ func (x *execution[T]) plan(ctx pipeline.Context, polled time.Duration) (time.Du
 		return 0, &MaxAttemptsExceededError{Attempts: x.Number + 1, Err: err}
 	}
 	return delay, nil
+}
+
+// usable reports whether a generated delay may replace the backoff. With none at all the
+// waiter would poll without a pause, and an absurd one would make a wait endless.
+func (x *execution[T]) usable(d time.Duration) bool {
+	return d > 0 && (x.opts.MaxWait > 0 || d <= check.MaxDuration)
 }
 
 // announce tells the listeners and the hook that another poll follows.

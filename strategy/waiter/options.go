@@ -60,7 +60,7 @@ type Options[T any] struct {
 	// DelayGenerator, if it returns true and more than zero, replaces the delay. It can
 	// read a server's hint of when to ask again, as resilienthttp.RetryAfter does.
 	// MaxDelay does not cap it, and it is not shortened for a last poll: if it does not
-	// end before MaxWait, the wait ends at once.
+	// end before MaxWait, the wait ends at once. With no MaxWait, one above 24 hours is ignored.
 	DelayGenerator func(predicate.Arguments[T]) (time.Duration, bool)
 	// OnProgress runs before each sleep.
 	OnProgress func(Progress[T])
