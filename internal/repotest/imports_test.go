@@ -20,7 +20,8 @@ var tiers = map[string]int{
 	"predicate": 3,
 	"strategy":  4, "telemetry/otelpipeline": 4, "pipeline/pipelinetest": 4,
 	"adapter": 5, "registry": 5,
-	"bench": 6, "examples": 6,
+	"simulate": 6,
+	"bench":    7, "examples": 7,
 }
 
 func TestRetryLinksClockworkAndNoOtherModule(t *testing.T) {

@@ -1,0 +1,16 @@
+// Package simulate puts a pipeline through failures in a test, in virtual time,
+// and compares what it serves with a bare call.
+//
+//	world, err := simulate.Scenario("outage")
+//	...
+//	report := simulate.Run(t, world.Scaled(200, 30*time.Millisecond), simulate.FromFile("pipelines.yaml", "users"))
+//	t.Log(report)
+//
+// A [World] is plain data: a server, its callers and faults over time. Write one,
+// take a named one from [Scenario], or draw one from a seed with [Generate].
+// [CheckNoHarm] runs many of those.
+//
+// The real pipeline runs in [testing/synctest], with a goroutine for each request.
+// It must do no real I/O, and its own work takes no time. The server finishes the
+// work of callers who have left, as most real servers do.
+package simulate

@@ -1,0 +1,79 @@
+package simulate
+
+import (
+	"iter"
+	"math"
+	"math/rand/v2"
+	"time"
+)
+
+// These name the separate sequences of random numbers in a world.
+const (
+	drawArrivals = iota
+	drawClient
+	drawJitter
+	drawCall
+	drawRoute
+	drawWorld
+)
+
+// rand returns a generator that depends only on the world's seed and the arguments.
+func (w *World) rand(purpose, a, b int) *rand.Rand {
+	// Neighbouring seeds would give related numbers, so each is scrambled first.
+	scramble := func(n uint64) uint64 { return rand.NewPCG(n, ^n).Uint64() }
+	return rand.New(rand.NewPCG(scramble(scramble(w.Seed)+uint64(a)), scramble(uint64(b)<<8|uint64(purpose))))
+}
+
+// onRoute reports whether a request is among those that f hits.
+func (w *World) onRoute(f Fault, request int) bool {
+	return w.rand(drawRoute, request, 0).Float64() < f.Share
+}
+
+// arrivals yields the time of each request of a group that has a Rate.
+func (w *World) arrivals(group int) iter.Seq[time.Duration] {
+	c, dice := w.Callers[group], w.rand(drawArrivals, group, 0)
+	burst := max(c.Burst, 1)
+	gap := func() float64 {
+		if c.Even {
+			return 1
+		}
+		return dice.ExpFloat64()
+	}
+	return func(yield func(time.Duration) bool) {
+		// Due is how many bursts' worth of time must pass before the next one.
+		due := 0.0
+		if !c.Even {
+			due = gap()
+		}
+		for from := time.Duration(0); from < w.Duration && c.Rate > 0; from = w.nextChange(from) {
+			to := float64(min(w.nextChange(from), w.Duration))
+			each := float64(time.Second) * float64(burst) / (c.Rate * w.factor(Surge, from))
+			at := float64(from) + due*each
+			for ; math.Round(at) < to; at += gap() * each {
+				for range burst {
+					if !yield(time.Duration(math.Round(at))) {
+						return
+					}
+				}
+			}
+			due = max(at-to, 0) / each
+		}
+	}
+}
+
+// draw returns the work of one call, in nanoseconds.
+func (l Latency) draw(dice *rand.Rand) float64 {
+	work := float64(l.Mean)
+	switch l.Shape {
+	case Uniform:
+		work *= 1 + l.Spread*(2*dice.Float64()-1)
+	case Exponential:
+		work *= dice.ExpFloat64()
+	case LogNormal:
+		work *= math.Exp(l.Spread*dice.NormFloat64() - l.Spread*l.Spread/2)
+	}
+	if dice.Float64() < l.SlowShare {
+		work *= l.SlowFactor
+	}
+	return work
+}

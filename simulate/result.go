@@ -1,0 +1,177 @@
+package simulate
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// Report is a client's result beside that of a bare call.
+type Report struct {
+	Result
+	Bare Result
+}
+
+// harmMargin is the share of the requests by which chance alone may set a client back.
+const harmMargin = 0.02
+
+// Gain returns the share of the requests that the client served, less the bare call's.
+func (r Report) Gain() float64 { return r.ServedShare() - r.Bare.ServedShare() }
+
+// Harmed reports whether the client served two points fewer of the requests than the
+// bare call, or worse.
+func (r Report) Harmed() bool { return r.Gain() <= -harmMargin }
+
+// String returns the two results as a [Table].
+func (r Report) String() string { return Table(r.Result, r.Bare) }
+
+// SVG returns the two results as a [Chart].
+func (r Report) SVG() string { return Chart(r.Result, r.Bare) }
+
+// Result is how one client fared in a world.
+type Result struct {
+	// Name labels the client in tables and charts.
+	Name  string
+	World World
+	// Figures are those from the world's MeasureFrom on.
+	Figures
+	// Recovery is the time from the end of the last fault that ends until requests are
+	// served again for good: in every later second, nine tenths of the share that was
+	// served before the first fault. It is 0 if no fault ends.
+	Recovery time.Duration
+	// Recovered is false if that had not happened by the end of the world.
+	Recovered bool
+
+	requests []request
+	calls    []call
+}
+
+// Figures sum up some of the requests of a run.
+type Figures struct {
+	// Requests is the number that began, Served those that succeeded before their caller
+	// left, and Rejected those that ended on a local rejection.
+	Requests, Served, Rejected int
+	// Calls is the number that reached the server.
+	Calls int
+	// Goodput is the requests served in a second, counted when they end.
+	Goodput float64
+	// P50, P99 and P999 are percentiles of the latency of the requests that were served.
+	P50, P99, P999 time.Duration
+}
+
+// ServedShare returns the share of the requests that were served, or 1 if there were none.
+func (f Figures) ServedShare() float64 {
+	if f.Requests == 0 {
+		return 1
+	}
+	return float64(f.Served) / float64(f.Requests)
+}
+
+// CallsPerRequest returns the load that the client put on the server.
+func (f Figures) CallsPerRequest() float64 { return float64(f.Calls) / float64(max(f.Requests, 1)) }
+
+// Filter picks some of a run. The zero Filter picks all of it.
+type Filter struct {
+	// From and To pick the requests and the calls that began in that time. A To of 0 is
+	// the end of the run.
+	From, To time.Duration
+	// Callers, unless empty, picks the groups of that name.
+	Callers string
+	// GoodRoutes leaves out the requests that a [Fault] with Route hit.
+	GoodRoutes bool
+}
+
+func newResult(name string, w World, requests []request, calls []call) Result {
+	r := Result{Name: name, World: w, requests: requests, calls: calls}
+	r.Figures = r.Select(Filter{From: w.MeasureFrom})
+	r.Recovery, r.Recovered = r.recovery()
+	return r
+}
+
+// Select returns the figures for part of the run.
+func (r Result) Select(f Filter) (sum Figures) {
+	picked := func(q *request) bool {
+		return (f.Callers == "" || r.World.Callers[q.group].Name == f.Callers) && (!f.GoodRoutes || !q.onBadRoute)
+	}
+	to, goodTo := cmp.Or(f.To, never), cmp.Or(f.To, r.busyUntil())
+	var latencies []time.Duration
+	for i := range r.requests {
+		q := &r.requests[i]
+		if !picked(q) {
+			continue
+		}
+		if q.served && q.ended >= f.From && q.ended < goodTo {
+			sum.Goodput++
+		}
+		if q.began < f.From || q.began >= to {
+			continue
+		}
+		if sum.Requests++; q.served {
+			latencies = append(latencies, q.ended-q.began)
+		} else if q.rejected {
+			sum.Rejected++
+		}
+	}
+	for _, c := range r.calls {
+		if c.at >= f.From && c.at < to && picked(&r.requests[c.request]) {
+			sum.Calls++
+		}
+	}
+	sum.Goodput /= max(goodTo-f.From, 1).Seconds()
+	if sum.Served = len(latencies); sum.Served > 0 {
+		slices.Sort(latencies)
+		sum.P50, sum.P99, sum.P999 = latencies[sum.Served/2], latencies[sum.Served*99/100], latencies[sum.Served*999/1000]
+	}
+	return sum
+}
+
+// busyUntil returns when requests stopped coming: at Duration, or when the workers were done.
+func (r *Result) busyUntil() (end time.Duration) {
+	for i := range r.requests {
+		if q := &r.requests[i]; r.World.Callers[q.group].Workers > 0 {
+			end = max(end, q.ended+1)
+		} else {
+			end = max(end, r.World.Duration)
+		}
+	}
+	return cmp.Or(end, r.World.Duration)
+}
+
+// recovery looks at spans of a second, or of 50 requests where that is longer, so that
+// a stray failure at a low rate is no relapse.
+func (r *Result) recovery() (time.Duration, bool) {
+	first, last := never, time.Duration(-1)
+	for _, f := range r.World.Faults {
+		if first = min(first, f.At); f.For > 0 {
+			last = max(last, f.end())
+		}
+	}
+	if last < 0 {
+		return 0, true
+	}
+	enough := 0.9
+	if first > 0 {
+		enough *= r.Select(Filter{To: first}).ServedShare()
+	}
+	after := slices.DeleteFunc(slices.Clone(r.requests), func(q request) bool { return q.began < last })
+	slices.SortFunc(after, func(a, b request) int { return cmp.Compare(b.began, a.began) })
+
+	// Going back from the end, the span is after[newest : i+1].
+	newest, served, whole := 0, 0, false
+	for i, q := range after {
+		if q.served {
+			served++
+		}
+		for ; i-newest >= 50 && after[newest].began-q.began >= time.Second; newest++ {
+			if whole = true; after[newest].served {
+				served--
+			}
+		}
+		if (whole || i == len(after)-1) && float64(served) < enough*float64(i+1-newest) {
+			// The span's latest failure is where the trouble ends.
+			latest := after[newest+slices.IndexFunc(after[newest:], func(q request) bool { return !q.served })]
+			return latest.began - last, newest > 1
+		}
+	}
+	return 0, len(after) > 0
+}

@@ -1,0 +1,155 @@
+package simulate
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/check"
+)
+
+// These limits keep a run within a few gigabytes and a few minutes.
+const (
+	maxRequests = 2_000_000
+	maxCalls    = 10 * maxRequests
+	maxClients  = 100_000
+	maxLayers   = 10
+	maxListed   = 100 // of Callers, and of Faults
+	maxFactor   = 10_000
+)
+
+// Validate reports every invalid field, and a world of more than 2,000,000 requests.
+// [Run] calls it.
+func (w World) Validate() error {
+	var p check.Problems
+	p.Period("Duration", w.Duration)
+	p.Delay("Timeout", w.Timeout)
+	if w.MeasureFrom < 0 || w.MeasureFrom > 0 && w.MeasureFrom >= w.Duration {
+		p.Addf("MeasureFrom", "is %v: must be at least 0 and below Duration, %v", w.MeasureFrom, w.Duration)
+	}
+	within(&p, "Clients", w.Clients, 0, maxClients/max(w.Layers, 1))
+	within(&p, "Layers", w.Layers, 0, maxLayers)
+	p.Nested("Server", w.Server.problems())
+	if n := len(w.Callers); n < 1 || n > maxListed {
+		p.Addf("Callers", "has %d groups: must have from 1 to %d", n, maxListed)
+	}
+	if n := len(w.Faults); n > maxListed {
+		p.Addf("Faults", "has %d faults: must have at most %d", n, maxListed)
+	}
+	for i, c := range w.Callers {
+		p.Nested(fmt.Sprintf("Callers[%d]", i), c.problems())
+	}
+	for i, f := range w.Faults {
+		p.Nested(fmt.Sprintf("Faults[%d]", i), f.problems(&w))
+	}
+	if err := p.Err(); err != nil {
+		return err
+	}
+	if n := w.requests(); n > maxRequests {
+		p.Addf("Callers", "make about %.0f requests, and the limit is %d: lower Rate, Items or Duration", n, maxRequests)
+	}
+	return p.Err()
+}
+
+// requests returns the number to expect.
+func (w *World) requests() (n float64) {
+	for _, c := range w.Callers {
+		n += float64(c.Items + c.Burst)
+		for at := time.Duration(0); at < w.Duration; at = w.nextChange(at) {
+			n += c.Rate * w.factor(Surge, at) * (min(w.nextChange(at), w.Duration) - at).Seconds()
+		}
+	}
+	return n
+}
+
+func (s Server) problems() error {
+	var p check.Problems
+	p.Nested("Latency", s.Latency.problems())
+	within(&p, "Workers", s.Workers, 0, maxRequests)
+	p.AtLeast("MaxInFlight", s.MaxInFlight, 0)
+	within(&p, "Thrash", s.Thrash, 0, maxFactor)
+	p.Ratio("RefusalCost", s.RefusalCost)
+	needs(&p, "Shared", s.Shared, "Workers", s.Workers > 0)
+	needs(&p, "Thrash", s.Thrash != 0, "Shared", s.Shared)
+	needs(&p, "RefusalCost", s.RefusalCost != 0, "MaxInFlight", s.MaxInFlight > 0)
+	return p.Err()
+}
+
+func (l Latency) problems() error {
+	var p check.Problems
+	p.Period("Mean", l.Mean)
+	switch l.Shape {
+	case Even, Exponential:
+		needs(&p, "Spread", l.Spread != 0, "a Shape of Uniform or LogNormal", false)
+	case Uniform:
+		above(&p, "Spread", l.Spread, 1)
+	case LogNormal:
+		above(&p, "Spread", l.Spread, 3)
+	default:
+		p.Addf("Shape", "is %q: must be Even, Uniform, Exponential or LogNormal", l.Shape)
+	}
+	if p.Ratio("SlowShare", l.SlowShare); l.SlowShare > 0 {
+		within(&p, "SlowFactor", l.SlowFactor, 1, maxFactor)
+	} else {
+		needs(&p, "SlowFactor", l.SlowFactor != 0, "SlowShare", false)
+	}
+	return p.Err()
+}
+
+func (c Callers) problems() error {
+	var p check.Problems
+	switch pool := c.Workers != 0 || c.Items != 0; {
+	case pool && c.Rate != 0:
+		p.Addf("Rate", "is set, and so is Workers or Items: make two groups")
+	case pool:
+		within(&p, "Workers", c.Workers, 1, maxClients)
+		within(&p, "Items", c.Items, 1, maxRequests)
+	default:
+		above(&p, "Rate", c.Rate, 1e9)
+	}
+	within(&p, "Burst", c.Burst, 0, maxRequests)
+	needs(&p, "Burst", c.Burst != 0, "Rate", c.Rate != 0)
+	needs(&p, "Even", c.Even, "Rate", c.Rate != 0)
+	p.Delay("Deadline", c.Deadline)
+	p.Delay("CancelAfter", c.CancelAfter)
+	return p.Err()
+}
+
+func (f Fault) problems(w *World) error {
+	var p check.Problems
+	if f.At < 0 || f.At > 0 && f.At >= w.Duration {
+		p.Addf("At", "is %v: must be at least 0 and below the world's Duration, %v", f.At, w.Duration)
+	}
+	p.Delay("For", f.For)
+	p.Ratio("Share", f.Share)
+	needs(&p, "Route", f.Route, "Share", f.Share > 0)
+	switch f.Kind {
+	case Slow, Surge, Resize:
+		above(&p, "Factor", f.Factor, maxFactor)
+	case Fail, FailAtOnce, Refuse, Hang, Freeze:
+		needs(&p, "Factor", f.Factor != 0, "a Kind of Slow, Surge or Resize", false)
+	default:
+		p.Addf("Kind", "is %q: must be Fail, FailAtOnce, Refuse, Hang, Slow, Freeze, Surge or Resize", f.Kind)
+	}
+	needs(&p, "Share", f.Share != 0, "a Kind that hits calls", f.Kind != Freeze && f.Kind != Surge && f.Kind != Resize)
+	needs(&p, "Kind", f.Kind == Resize, "the server's Workers", w.Server.Workers > 0)
+	return p.Err()
+}
+
+func within[N int | float64](p *check.Problems, field string, n, least, most N) {
+	if !(n >= least && n <= most) {
+		p.Addf(field, "is %v: must be from %v to %v", n, least, most)
+	}
+}
+
+func above(p *check.Problems, field string, x, most float64) {
+	if !(x > 0 && x <= most) {
+		p.Addf(field, "is %v: must be above 0 and at most %v", x, most)
+	}
+}
+
+// needs refuses a field that is set without the thing that gives it an effect.
+func needs(p *check.Problems, field string, set bool, thing string, present bool) {
+	if set && !present {
+		p.Addf(field, "has no effect without %s", thing)
+	}
+}
