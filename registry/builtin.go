@@ -1,8 +1,7 @@
 package registry
 
 import (
-	"context"
-
+	"github.com/holdfast/holdfast/internal/stack"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/predicate"
 	"github.com/holdfast/holdfast/strategy/breaker"
@@ -49,13 +48,15 @@ type (
 
 func builtinKinds() map[string]kind {
 	r, b, h := retry.Defaults[any](), breaker.Defaults[any](), hedge.Defaults[any]()
-	f, s := fallback.Defaults[any](), standard.Defaults[any]()
+	f, s, w := fallback.Defaults[any](), standard.Defaults[any](), standard.WorkerDefaults[any]()
 	handled := handledOr(predicate.Failures[any]())
 	r.ShouldHandle, h.ShouldHandle = handled, handled
 	b.ShouldHandle = handledOr(predicate.Faults[any]())
 	// A protocol's predicate leaves out rejections, which are what a fallback is for.
 	f.ShouldHandle = predicate.AnyOf(handled, predicate.Rejections[any]())
-	r.DelayGenerator, s.Retry.DelayGenerator = hintedOr(r.DelayGenerator), hintedOr(s.Retry.DelayGenerator)
+	for _, each := range []*retry.Options[any]{&r, s.Retry, w.Retry} {
+		each.DelayGenerator = hintedOr(each.DelayGenerator)
+	}
 
 	return map[string]kind{
 		"retry":               newKind(retryOptions{Options: r}, buildRetry),
@@ -69,6 +70,7 @@ func builtinKinds() map[string]kind {
 		"adaptive_limiter":    newKind(adaptiveOptions{AdaptiveOptions: limiter.AdaptiveDefaults()}, buildAdaptive),
 		"chaos":               stateless(chaos.Defaults[any](), chaos.New[any]),
 		"standard":            newKind(s, buildStandard),
+		"standard_worker":     newKind(w, buildStandard),
 	}
 }
 
@@ -154,17 +156,11 @@ func buildStandard(o standard.Options[any], s *state) (pipeline.Strategy[any], e
 	if o.ShouldHandle == nil {
 		o.ShouldHandle = handledOr(predicate.Faults[any]())
 	}
-	inheritKey := func(key *func(context.Context) string, maxKeys *int) {
-		if *key == nil {
-			*key, *maxKeys = o.Key, o.MaxKeys
-		}
-	}
 	if o.Retry == nil || o.Budget == nil {
 		s.budget = nil
 	} else {
-		o.Retry, o.Budget = new(*o.Retry), new(*o.Budget)
-		inheritKey(&o.Budget.Key, &o.Budget.MaxKeys)
-		o.Retry.Budget = keep(&s.budget, o.Budget, budget.New)
+		o.Retry = new(*o.Retry)
+		o.Retry.Budget = keep(&s.budget, new(stack.Budget(*o.Budget, o.Key, o.MaxKeys)), budget.New)
 	}
 	if o.Breaker == nil {
 		s.circuit, s.circuits = nil, nil
@@ -179,9 +175,7 @@ func buildStandard(o standard.Options[any], s *state) (pipeline.Strategy[any], e
 	if o.Adaptive == nil {
 		s.adaptive = nil
 	} else {
-		o.Adaptive = new(*o.Adaptive)
-		inheritKey(&o.Adaptive.Key, &o.Adaptive.MaxKeys)
-		o.Limiter = keep(&s.adaptive, o.Adaptive, limiter.NewAdaptive)
+		o.Limiter = keep(&s.adaptive, new(stack.Adaptive(*o.Adaptive, o.Key, o.MaxKeys, o.AttemptTimeout)), limiter.NewAdaptive)
 	}
 	return standard.New(o), nil
 }

@@ -13,7 +13,7 @@ func needs(name string) []string {
 	switch name {
 	case "max_keys":
 		return []string{"key"}
-	case "max_wait":
+	case "max_wait", "min_wait":
 		return []string{"max_queue"}
 	case "consecutive_duration":
 		return []string{"consecutive_failures"}

@@ -78,9 +78,10 @@ func (ref reference) schema(t *testing.T, section string, f form, typ reflect.Ty
 func TestSchemaAndReferenceHaveEveryKey(t *testing.T) {
 	ref, kinds := readReference(t), object{}
 	for name, k := range builtinKinds() {
-		s := ref.schema(t, name, formOptions, k.defaults.Type())
+		section := strings.TrimSuffix(name, "_worker") // That preset has the keys of the standard stack.
+		s := ref.schema(t, section, formOptions, k.defaults.Type())
 		kinds[name] = s
-		assert.ElementsMatch(t, slices.Collect(maps.Keys(s["properties"].(object))), slices.Collect(maps.Keys(ref[name])), name)
+		assert.ElementsMatch(t, slices.Collect(maps.Keys(s["properties"].(object))), slices.Collect(maps.Keys(ref[section])), name)
 	}
 	want, err := json.MarshalIndent(object{
 		"$schema": "http://json-schema.org/draft-07/schema#", "title": "Holdfast pipelines, version 1",

@@ -2,6 +2,7 @@
 package resilienthttp_test
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -72,4 +73,26 @@ func TestTimeoutShowsThroughAStrategysOwnWrapper(t *testing.T) {
 	base := baseFunc(func(*http.Request) (*http.Response, error) { return nil, os.ErrDeadlineExceeded })
 	_, err := fetch(over(t, base, wrap), get(t, "http://host.test"))
 	assert.True(t, os.IsTimeout(err), err)
+}
+
+// The client ends a request in two ways at once, and either may come first.
+func TestClientTimeoutIsATimeout(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var got outcome.Kind
+		note := pipeline.StrategyFunc[*http.Response](func(ctx pipeline.Context, next pipeline.Next[*http.Response]) outcome.Outcome[*http.Response] {
+			out := next.Call(ctx)
+			got = pipeline.KindOf(ctx, out)
+			return out
+		})
+		base := baseFunc(func(r *http.Request) (*http.Response, error) {
+			<-r.Cancel //nolint:staticcheck // http.Client.Timeout still closes it
+			return nil, errors.New("net/http: request canceled")
+		})
+		client := http.Client{Transport: over(t, base, note), Timeout: time.Second}
+		for range 50 {
+			_, err := client.Do(get(t, "http://host.test"))
+			assert.True(t, os.IsTimeout(err), "%v", err)
+			assert.Equal(t, outcome.KindTimedOut, got)
+		}
+	})
 }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"sync/atomic"
+	"time"
 
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
@@ -102,12 +103,27 @@ func (c *call) final(ctx context.Context, resp *http.Response, err error) bool {
 		wait, ok := retryAfter(ctx, resp.Header)
 		return ok && wait > c.transport.maxRetryAfter
 	}
+	return c.canceledByChannel() || permanent(err)
+}
+
+func (c *call) canceledByChannel() bool {
 	select {
 	case <-c.req.Cancel: //nolint:staticcheck // http.Client.Timeout still closes it
 		return true
 	default:
-		return permanent(err)
+		return false
 	}
+}
+
+// showClientTimeout returns the context's error in place of err if [http.Client.Timeout] ended
+// the attempt. That closes the request's Cancel channel as its deadline passes, and if the
+// channel wins the race, err says only "request canceled".
+func (c *call) showClientTimeout(ctx context.Context, err error) error {
+	if deadline, ok := c.Deadline(); !ok || !c.canceledByChannel() || time.Now().Before(deadline) {
+		return err
+	}
+	<-ctx.Done()
+	return context.Cause(ctx)
 }
 
 // send makes one round trip, watched by w unless that is nil.
@@ -123,7 +139,7 @@ func (c *call) send(ctx context.Context, w *connTrace) (*http.Response, error) {
 		}
 		resp, err := roundTrip(c.transport.base, req)
 		if err != nil {
-			return nil, err
+			return nil, c.showClientTimeout(ctx, err)
 		}
 		if resp.Request == nil || resp.Request.URL == req.URL {
 			resp.Request = c.req // not a copy, whose context ends with the body

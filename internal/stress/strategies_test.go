@@ -76,7 +76,7 @@ func newBudget(n *node) *budget.Budget {
 	w := n.w
 	if w.percent(50) {
 		opts := func(d *dice) budget.Options {
-			return budget.Options{Capacity: d.between(1, 4), Ratio: 0.5, Window: maybe(d, 10*tick), Key: maybe(d, w.key), MaxKeys: maxKeys}
+			return budget.Options{Capacity: d.between(1, 4), Ratio: 0.5, Window: maybe(d, 10*tick), TimeoutCost: d.between(0, 3), Key: maybe(d, w.key), MaxKeys: maxKeys}
 		}
 		b := budget.New(opts(w.dice))
 		w.configurable(func(d *dice) error { return b.Configure(opts(d)) })
@@ -166,6 +166,8 @@ func breakerOptions[T any](w *world) breaker.Options[T] {
 	o := breaker.Options[T]{
 		ConsecutiveFailures: w.between(2, 5), IgnoreRetries: w.percent(20), BreakDuration: w.ticks(1, 6),
 		MaxBreakDuration: maybe(w.dice, 10*tick), GracePeriod: maybe(w.dice, w.ticks(1, 8)),
+		MaxWait: maybe(w.dice, w.ticks(1, 8)), RejectionDelay: maybe(w.dice, w.ticks(1, 4)),
+		MaxQueue: w.between(0, 5), SuccessThreshold: w.between(0, 3),
 	}
 	if w.percent(50) {
 		o.ConsecutiveFailures, o.FailureRatio, o.MinimumThroughput, o.SamplingDuration = 0, 0.5, 4, 20*tick
@@ -257,7 +259,11 @@ func newLimiter[T any](n *node) pipeline.Strategy[T] {
 		})
 	case "adaptive":
 		o.Limiter = reconfigured(n, most, limiter.NewAdaptive, func(d *dice, limit int) limiter.AdaptiveOptions {
-			return limiter.AdaptiveOptions{MinLimit: 1, MaxLimit: limit, MaxLatency: maybe(d, 3*tick), Key: key, MaxKeys: maxKeys}
+			wait := d.ticks(1, 6)
+			return limiter.AdaptiveOptions{
+				MinLimit: 1, MaxLimit: limit, MaxLatency: maybe(d, 3*tick), Key: key, MaxKeys: maxKeys,
+				MaxQueue: d.between(0, 5), MaxWait: maybe(d, wait), MinWait: maybe(d, wait),
+			}
 		})
 	case "rate":
 		const period = 4 * tick

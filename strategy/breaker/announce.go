@@ -4,7 +4,6 @@ import (
 	"log/slog"
 	"sync"
 
-	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/telemetry"
 )
 
@@ -23,15 +22,6 @@ const (
 
 // maxPendingChanges bounds the changes that wait for a slow hook or listener.
 const maxPendingChanges = 1024
-
-// callInfo is what a circuit needs to know of the call that may change its state.
-type callInfo struct {
-	ctx  pipeline.Context
-	key  string
-	hook func(StateChange)
-	// madeChange says that the call has made a change which it has yet to deliver.
-	madeChange bool
-}
 
 // deliver announces the changes that the call has made to c. A call that made none
 // leaves the hooks, and their panics, to the call that did.

@@ -79,63 +79,30 @@ func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outco
 		return outcome.Outcome[T]{Err: err}
 	}
 	var watch clock.Stopwatch
-	if s.SlowCallDuration > 0 {
+	if _, hasDeadline := ctx.Deadline(); hasDeadline || s.SlowCallDuration > 0 || s.RejectionDelay > 0 {
 		watch = clock.Start(ctx.Clock())
 	}
 	held.Call(ctx, next)
-	s.afterCall(c, &call, admitted, held.Outcome, s.SlowCallDuration > 0 && watch.Elapsed() >= s.SlowCallDuration)
+	s.afterCall(c, &call, admitted, held.Outcome, watch)
 	return held.Take()
 }
 
-// beforeCall gets the call admitted, after a wait if the circuit is in its grace
-// period. It sets admitted before any hook runs, so that a panic there loses no probe.
+// beforeCall gets the call admitted, after a wait if the options allow one. It sets
+// admitted before any hook runs, so that a panic there loses no probe.
 func (s *strategy[T]) beforeCall(c *Circuit, call *callInfo, admitted *admission) error {
-	for waited := time.Duration(0); ; {
-		var refused refusal
-		if *admitted, refused = c.admit(call); call.madeChange || waited > 0 {
-			call.deliver(c)
-			if err := loop.NotStarted(call.ctx, nil); err != nil && refused.OpenError == nil {
-				return err
-			}
-		}
-		if refused.OpenError == nil {
-			admitted.successesBefore = admitted.period.begin(s.ConsecutiveFailures > 0)
-			return nil
-		}
-		// A circuit that closes and opens again gives a waiting call no second grace period.
-		refused.openFor = max(refused.openFor, waited)
-		wait, err := s.graceWait(call.ctx, refused)
-		if err != nil {
-			call.rejected(refused.OpenError)
+	var refused refusal
+	if *admitted, refused = c.admit(call); refused.OpenError != nil || call.madeChange {
+		if err := s.wait(c, call, admitted, refused); err != nil {
 			return err
 		}
-		if call.ctx.Sleep(wait) != nil {
-			return loop.NotStarted(call.ctx, refused.OpenError)
-		}
-		waited += wait
 	}
-}
-
-// graceWait returns how long a refused call waits before it asks again, or the
-// error of one that does not wait.
-func (s *strategy[T]) graceWait(ctx pipeline.Context, refused refusal) (time.Duration, error) {
-	var wait time.Duration // A probe in flight can end at any moment.
-	if refused.State == Open {
-		wait = refused.Delay
-	}
-	if refused.State == Isolated || wait >= s.GracePeriod-refused.openFor {
-		return 0, refused.OpenError
-	}
-	// The calls that wait return over a quarter of the grace period, not all at once.
-	wait += backoff.Between(s.GracePeriod/32+1, s.GracePeriod/4+1, ctx.Randomizer())
-	if deadline, ok := ctx.Deadline(); ok && wait >= deadline.Sub(ctx.Clock().Now()) {
-		return 0, &outcome.NoTimeError{Delay: wait, Deadline: deadline, Err: refused.OpenError}
-	}
-	return wait, nil
+	admitted.successesBefore = admitted.period.begin(s.ConsecutiveFailures > 0)
+	return nil
 }
 
 // afterCall counts a call, and opens or closes the circuit if that decides it.
-func (s *strategy[T]) afterCall(c *Circuit, call *callInfo, a admission, out outcome.Outcome[T], slow bool) {
+func (s *strategy[T]) afterCall(c *Circuit, call *callInfo, a admission, out outcome.Outcome[T], watch clock.Stopwatch) {
+	slow := s.SlowCallDuration > 0 && watch.Elapsed() >= s.SlowCallDuration
 	failed, counts := s.judge(call.ctx, out)
 	if !counts {
 		return
@@ -151,10 +118,11 @@ func (s *strategy[T]) afterCall(c *Circuit, call *callInfo, a admission, out out
 			p.addGood(p.watch.Elapsed(), s.SamplingDuration)
 		}
 	case good:
-		c.closeAfterProbe(call, a)
+		c.countGoodProbe(call, a, s.SuccessThreshold)
 	case !c.isCurrent(p):
 	case a.probe > 0 || s.trips(p.addBad(p.watch.Elapsed(), s.window(), a.successesBefore, failed, slow)):
-		c.open(call, a, s.breakDuration(call.ctx, out, a.failedProbes()), out.Err)
+		f := failure{err: out.Err, took: watch.Elapsed(), byDeadline: out.Err != nil && call.ctx.Err() != nil}
+		c.open(call, a, s.breakDuration(call.ctx, out, a.failedProbes()), f)
 	}
 	call.deliver(c)
 }

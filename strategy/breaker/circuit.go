@@ -23,6 +23,9 @@ type Circuit struct {
 	// announced is the state that hooks will last have heard of, once pendingChanges is empty.
 	announced      State
 	pendingChanges changeQueue
+	// changed, unless nil, is closed when there is news for the calls that wait.
+	changed chan struct{}
+	waiting atomic.Int64
 }
 
 // period is the time from one change of state to the next. A call that ends in a
@@ -33,11 +36,31 @@ type period struct {
 	tally // while Closed
 
 	// While Open or HalfOpen:
+	outage        *outage
 	breakDuration time.Duration // the length of the latest break
 	openBefore    time.Duration // from when the circuit opened until this period
 	failedProbes  int
-	probe         int           // the number of the latest probe
 	nextProbe     time.Duration // when a call may be a probe, on watch
+}
+
+// outage lasts from when a circuit opens until it closes, through all its probes.
+type outage struct {
+	// Probes count from 1. A good one counts only if it began after the latest that failed.
+	latestProbe, failedProbe, goodProbes int
+	sinceProbe                           clock.Stopwatch // since the latest probe that was due
+	dueProbe                             int             // the number of that probe
+	// failureTook is how long the latest failed call took, if the breaker timed it.
+	failureTook time.Duration
+	// tooShort, unless 0, is the longest deadline that has proved too short. It is 0 once a
+	// call has failed in another way.
+	tooShort time.Duration
+}
+
+// failure is what a circuit keeps of the call that opens it.
+type failure struct {
+	err        error
+	took       time.Duration
+	byDeadline bool // its caller's deadline ended it
 }
 
 // State returns the circuit's state. An open circuit whose break is over stays
@@ -59,6 +82,14 @@ func (c *Circuit) set(to State) {
 	defer c.mu.Unlock()
 	c.state, c.current = to, nil
 	c.closed.Store(nil)
+	c.wakeWaiting()
+}
+
+func (c *Circuit) wakeWaiting() {
+	if c.changed != nil {
+		close(c.changed)
+		c.changed = nil
+	}
 }
 
 // admission is what a circuit remembers of a call that it let in.
@@ -71,7 +102,9 @@ type admission struct {
 // refusal is why a call was not admitted.
 type refusal struct {
 	*OpenError
-	openFor time.Duration // since the circuit was last closed
+	openFor     time.Duration // since the circuit was last closed
+	failureTook time.Duration
+	changed     <-chan struct{}
 }
 
 // admit lets a call in, or says why not. The call must then deliver its changes.
@@ -92,27 +125,38 @@ func (c *Circuit) admit(call *callInfo) (admission, refusal) {
 		return admission{}, refusal{OpenError: &OpenError{State: Isolated}}
 	}
 
-	now := p.watch.Elapsed()
+	now, o := p.watch.Elapsed(), p.outage
+	due := now >= p.nextProbe && !call.onlyIfClosed
+	// A deadline that was too short says nothing of a call that has more time.
+	patient := o.tooShort > 0 && call.timeLeft() > o.tooShort
 	// While a hook is stuck the circuit stays open, so that changes cannot pile up.
-	if now < p.nextProbe || c.pendingChanges.full() {
-		return admission{}, refusal{&OpenError{State: c.state, Delay: max(p.nextProbe-now, 0)}, p.openBefore + now}
+	if !due && !patient || c.pendingChanges.full() {
+		if c.changed == nil {
+			c.changed = make(chan struct{})
+		}
+		return admission{}, refusal{&OpenError{State: c.state, Delay: max(p.nextProbe-now, 0)}, p.openBefore + now, o.failureTook, c.changed}
 	}
 	if c.state == Open {
-		p, now = &period{breakDuration: p.breakDuration, openBefore: p.openBefore + now, failedProbes: p.failedProbes}, 0
+		p, now = &period{
+			outage: o, breakDuration: p.breakDuration, openBefore: p.openBefore + now, failedProbes: p.failedProbes, nextProbe: p.nextProbe - now,
+		}, 0
 		c.enter(call, HalfOpen, p, nil)
 	}
-	// A probe that hangs holds up the others for no longer than a break.
-	p.probe++
-	p.nextProbe = now + min(p.breakDuration, backoff.Forever-now)
-	return admission{period: p, probe: p.probe}, refusal{}
+	if o.latestProbe++; due {
+		// A probe that hangs holds up the others for no longer than a break.
+		p.nextProbe = now + min(p.breakDuration, backoff.Forever-now)
+		o.dueProbe, o.sinceProbe = o.latestProbe, clock.Start(call.ctx.Clock())
+	}
+	return admission{period: p, probe: o.latestProbe}, refusal{}
 }
 
-// abandonProbe ends a probe that showed nothing, so that the next call is one.
+// abandonProbe ends a probe that has not changed the state, so that the next call is one.
 func (c *Circuit) abandonProbe(a admission) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if a.period.probe == a.probe {
+	if a.period == c.current && a.period.outage.dueProbe == a.probe {
 		a.period.nextProbe = 0
+		c.wakeWaiting()
 	}
 }
 
@@ -124,23 +168,41 @@ func (c *Circuit) isCurrent(p *period) bool {
 }
 
 // open starts a break, unless the circuit has moved on since it gave a.
-func (c *Circuit) open(call *callInfo, a admission, breakDuration time.Duration, err error) {
+func (c *Circuit) open(call *callInfo, a admission, breakDuration time.Duration, f failure) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if p := a.period; p == c.current {
-		next := &period{breakDuration: breakDuration, nextProbe: breakDuration, failedProbes: a.failedProbes()}
-		if a.probe > 0 {
-			next.openBefore = p.openBefore + p.watch.Elapsed()
-		}
-		c.enter(call, Open, next, err)
+	p := a.period
+	if p != c.current {
+		return
 	}
+	next := &period{outage: p.outage, breakDuration: breakDuration, nextProbe: breakDuration, failedProbes: a.failedProbes()}
+	if a.probe == 0 {
+		next.outage = new(outage)
+	} else {
+		next.openBefore = p.openBefore + p.watch.Elapsed()
+	}
+	o := next.outage
+	if a.probe < o.dueProbe {
+		// This probe hung, and must not put off the probes that come after the one in flight.
+		next.nextProbe -= o.sinceProbe.Elapsed()
+	}
+	o.failedProbe, o.goodProbes, o.failureTook = max(o.failedProbe, a.probe), 0, f.took
+	if o.tooShort = max(o.tooShort, f.took); !f.byDeadline {
+		o.tooShort = 0
+	}
+	c.enter(call, Open, next, f.err)
 }
 
-// closeAfterProbe ends the break after a good probe, unless the circuit has moved on.
-func (c *Circuit) closeAfterProbe(call *callInfo, a admission) {
+// countGoodProbe closes the circuit once enough probes have succeeded. A probe also
+// counts if an older one has failed and opened the circuit while it was in flight.
+func (c *Circuit) countGoodProbe(call *callInfo, a admission, enough int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if a.period == c.current {
+	o := a.period.outage
+	if c.current == nil || c.current.outage != o || a.probe < o.failedProbe {
+		return
+	}
+	if o.goodProbes++; o.goodProbes >= enough {
 		c.enter(call, Closed, &period{}, nil)
 	}
 }
@@ -158,6 +220,7 @@ func (c *Circuit) enter(call *callInfo, to State, p *period, err error) {
 	quiet := c.current == nil && c.pendingChanges.full()
 	p.watch = clock.Start(call.ctx.Clock())
 	c.state, c.current = to, p
+	c.wakeWaiting()
 	if to == Closed {
 		c.closed.Store(p)
 	} else {

@@ -10,6 +10,8 @@ import (
 	"github.com/holdfast/holdfast/predicate"
 )
 
+const defaultMaxQueue = 10_000
+
 // Options configure a breaker. Start from [Defaults]. The circuit opens when any
 // of FailureRatio, SlowCallRatio and ConsecutiveFailures is reached; 0 turns one off.
 type Options[T any] struct {
@@ -54,6 +56,20 @@ type Options[T any] struct {
 	// for it to close rather than fail. It hides a short outage from callers.
 	// Those who wait return at random, up to a quarter of this time later.
 	GracePeriod time.Duration
+	// MaxWait, unless 0, has every call wait this long for the circuit to close, or for its
+	// turn as a probe, however long the outage. It suits workers that have nothing else to do.
+	MaxWait time.Duration
+	// RejectionDelay, unless 0, holds back a rejection for as long as the latest failed call
+	// took, or while a probe is in flight, but for at most this long and half of the call's
+	// time. If the circuit closes meanwhile, the call goes ahead. So a loop gets through its
+	// work no faster than it would by failing, and few calls are lost as an outage ends.
+	RejectionDelay time.Duration
+	// MaxQueue is the number of calls that may wait for one circuit in those three ways.
+	// Any more are rejected at once. 0 means 10,000.
+	MaxQueue int
+	// SuccessThreshold is the number of probes that must succeed, with no failure between
+	// them, to close the circuit. Each follows at once on the one before. 0 means 1.
+	SuccessThreshold int
 
 	// Circuit, if set, is the state to use, which the caller can read, control
 	// and share. Circuits does the same with one circuit for each key. With
@@ -86,6 +102,7 @@ type StateChange struct {
 func Defaults[T any]() Options[T] {
 	return Options[T]{
 		FailureRatio: 0.1, MinimumThroughput: 100, SamplingDuration: 30 * time.Second, BreakDuration: 5 * time.Second,
+		MaxQueue: defaultMaxQueue,
 	}
 }
 
@@ -116,6 +133,10 @@ func (o Options[T]) Validate() error {
 		p.Addf("MaxBreakDuration", "is %v: must be 0 or at least BreakDuration, %v", o.MaxBreakDuration, o.BreakDuration)
 	}
 	p.Delay("GracePeriod", o.GracePeriod)
+	p.Delay("MaxWait", o.MaxWait)
+	p.Delay("RejectionDelay", o.RejectionDelay)
+	p.AtLeast("MaxQueue", o.MaxQueue, 0)
+	p.AtLeast("SuccessThreshold", o.SuccessThreshold, 0)
 	if o.Circuits != nil {
 		p.Nested("Circuits", o.Circuits.Validate())
 		if o.Circuit != nil {

@@ -9,6 +9,7 @@ package budget
 import (
 	"github.com/holdfast/holdfast/internal/check"
 	"github.com/holdfast/holdfast/internal/keyed"
+	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
 )
 
@@ -60,20 +61,27 @@ func (b *Budget) Configure(opts Options) error {
 }
 
 // Withdraw takes one token, and reports whether there was one.
-func (b *Budget) Withdraw(ctx pipeline.Context) bool {
+func (b *Budget) Withdraw(ctx pipeline.Context) bool { return b.WithdrawAfter(ctx, outcome.KindFailed) }
+
+// Refund gives back a token that [Budget.Withdraw] took.
+func (b *Budget) Refund(ctx pipeline.Context) { b.RefundAfter(ctx, outcome.KindFailed) }
+
+// WithdrawAfter is [Budget.Withdraw] for a retry of a call of the given kind. After a
+// timeout it takes TimeoutCost tokens.
+func (b *Budget) WithdrawAfter(ctx pipeline.Context, kind outcome.Kind) bool {
 	e, opts := b.bucket(ctx)
 	if e == nil {
 		return false
 	}
 	defer e.Done()
-	return e.State.take(ctx, opts, 1)
+	return e.State.take(ctx, opts, opts.cost(kind))
 }
 
-// Refund gives back a token that [Budget.Withdraw] took.
-func (b *Budget) Refund(ctx pipeline.Context) {
+// RefundAfter gives back what [Budget.WithdrawAfter] took for the same kind.
+func (b *Budget) RefundAfter(ctx pipeline.Context, kind outcome.Kind) {
 	if e, opts := b.bucket(ctx); e != nil {
 		defer e.Done()
-		e.State.take(ctx, opts, -1)
+		e.State.take(ctx, opts, -opts.cost(kind))
 	}
 }
 

@@ -9,7 +9,9 @@ import (
 
 	"github.com/jonboulle/clockwork"
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
+	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/strategy/budget"
 )
@@ -81,4 +83,15 @@ func TestConcurrentUseNeitherLosesNorMakesTokens(t *testing.T) {
 		wg.Wait()
 		assert.Equal(t, 10+workers*rounds/2, int(taken)+drain(ctx, b))
 	})
+}
+
+func TestRetryAfterATimeoutCostsMore(t *testing.T) {
+	for cost, want := range map[int]int{0: 9, 4: 6, 50: 0} {
+		b := budget.New(budget.Options{Capacity: 10, Ratio: 1, TimeoutCost: cost})
+		require.True(t, b.WithdrawAfter(outside, outcome.KindTimedOut))
+		b.RefundAfter(outside, outcome.KindTimedOut)
+		require.True(t, b.WithdrawAfter(outside, outcome.KindTimedOut))
+		assert.Equal(t, want, drain(outside, b), "TimeoutCost %d", cost)
+	}
+	assert.ErrorContains(t, budget.Options{Capacity: 1, Ratio: 1, TimeoutCost: -1}.Validate(), "TimeoutCost is -1")
 }

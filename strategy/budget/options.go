@@ -6,6 +6,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/check"
 	"github.com/holdfast/holdfast/internal/keyed"
+	"github.com/holdfast/holdfast/outcome"
 )
 
 // maxRatio keeps the arithmetic finite. No sensible budget comes near it.
@@ -21,6 +22,10 @@ type Options struct {
 	// Window, unless 0, lets a busy budget hold more than Capacity: about what it
 	// earned in the last Window. One Capacity then suits any rate of calls.
 	Window time.Duration
+	// TimeoutCost is the number of tokens that a retry takes after a timeout, since the
+	// dependency may still be working on that call. 0 means 1, and one above
+	// Capacity means Capacity.
+	TimeoutCost int
 	// Key, if set, gives each key a budget of its own, for at most MaxKeys keys.
 	// A new key replaces the one least recently used.
 	Key     func(context.Context) string
@@ -41,6 +46,15 @@ func (o Options) Validate() error {
 		p.Addf("Ratio", "is %v: must be above 0 and at most %d", o.Ratio, maxRatio)
 	}
 	p.Delay("Window", o.Window)
+	p.AtLeast("TimeoutCost", o.TimeoutCost, 0)
 	keyed.Check(&p, o.Key, o.MaxKeys)
 	return p.Err()
+}
+
+// cost returns the tokens for an extra call after one that ended in the given way.
+func (o *Options) cost(after outcome.Kind) float64 {
+	if after == outcome.KindTimedOut {
+		return float64(min(max(o.TimeoutCost, 1), o.Capacity))
+	}
+	return 1
 }

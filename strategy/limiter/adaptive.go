@@ -3,10 +3,8 @@ package limiter
 import (
 	"context"
 	"fmt"
-	"sync"
 	"time"
 
-	"github.com/holdfast/holdfast/clock"
 	"github.com/holdfast/holdfast/internal/check"
 	"github.com/holdfast/holdfast/internal/keyed"
 	"github.com/holdfast/holdfast/pipeline"
@@ -17,9 +15,17 @@ import (
 type AdaptiveOptions struct {
 	// The limit starts at MaxLimit, and never falls below MinLimit, which is at least 1.
 	MinLimit, MaxLimit int
-	// MaxLatency, unless 0, counts a call that takes longer as timed out. Set it
-	// where calls have no deadline, as in a server.
+	// MaxLatency, unless 0, counts a call that takes longer as timed out.
 	MaxLatency time.Duration
+	// MaxQueue is the number of calls that may wait for a permit. 0 refuses them at once.
+	MaxQueue int
+	// MaxWait, unless 0, is the longest time in the queue. A call waits less if it would
+	// have no time left for its answer, and only briefly once an overload is so deep that
+	// it would have failed with no limiter too.
+	MaxWait time.Duration
+	// MinWait is the time that a call may wait even then. If it equals MaxWait, calls are
+	// served strictly in turn, which suits workers that have nothing else to do.
+	MinWait time.Duration
 	// Key, if set, gives each key a limit of its own, for at most MaxKeys keys. A
 	// new key replaces one with no calls, whose limit is forgotten. If none is
 	// found, it shares the limit of the empty key.
@@ -27,9 +33,10 @@ type AdaptiveOptions struct {
 	MaxKeys int
 }
 
-// AdaptiveDefaults returns a limit that moves between 1 and 100,000.
+// AdaptiveDefaults returns a limit that moves between 1 and 100,000, for which up to
+// 10,000 calls may wait for up to 10 seconds.
 func AdaptiveDefaults() AdaptiveOptions {
-	return AdaptiveOptions{MinLimit: 1, MaxLimit: 100_000, MaxKeys: keyed.DefaultMax}
+	return AdaptiveOptions{MinLimit: 1, MaxLimit: 100_000, MaxQueue: 10_000, MaxWait: 10 * time.Second, MaxKeys: keyed.DefaultMax}
 }
 
 // Validate reports every invalid field.
@@ -38,15 +45,29 @@ func (o AdaptiveOptions) Validate() error {
 	p.AtLeast("MinLimit", o.MinLimit, 1)
 	p.AtLeast("MaxLimit", o.MaxLimit, max(o.MinLimit, 1))
 	p.Delay("MaxLatency", o.MaxLatency)
+	p.AtLeast("MaxQueue", o.MaxQueue, 0)
+	p.Delay("MaxWait", o.MaxWait)
+	p.Delay("MinWait", o.MinWait)
+	if o.MinWait > o.maxWait() {
+		p.Addf("MinWait", "is %v: must be at most MaxWait, %v", o.MinWait, o.MaxWait)
+	}
 	keyed.Check(&p, o.Key, o.MaxKeys)
 	return p.Err()
 }
 
+func (o *AdaptiveOptions) maxWait() time.Duration {
+	if o.MaxWait <= 0 {
+		return forever
+	}
+	return o.MaxWait
+}
+
 // Adaptive is a [Limiter] of the calls in flight that finds its own limit. It
-// holds nothing back until calls time out, so slowness alone sheds no load. Then
-// it admits as many as the dependency answers well within the time that callers
-// wait. It has no queue, and refuses with [ErrAtCapacity]. Pipelines that share
-// one need the same clock. Make one with [NewAdaptive].
+// holds nothing back until it sees a queue build at the dependency, quick refusals
+// or a run of timeouts. Then it admits enough calls to keep the dependency busy, and
+// lifts the limit when that no longer helps. The other calls wait in its queue, or
+// are refused with [ErrAtCapacity]. Pipelines that share one need the same clock.
+// Make one with [NewAdaptive].
 type Adaptive struct {
 	settings check.Settings[AdaptiveOptions]
 	states   keyed.Table[adaptiveState]
@@ -67,8 +88,19 @@ func (a *Adaptive) Validate() error {
 }
 
 // Configure replaces the options, if they are valid. Permits in use stay counted,
-// and a limit that was found stays, within the new bounds.
-func (a *Adaptive) Configure(opts AdaptiveOptions) error { return a.settings.Replace(opts) }
+// and a limit that was found stays, within the new bounds. Calls in the queue keep
+// their places and their time limits.
+func (a *Adaptive) Configure(opts AdaptiveOptions) error {
+	if err := a.settings.Replace(opts); err != nil {
+		return err
+	}
+	for _, s := range a.states.All() {
+		s.mu.Lock()
+		s.wakeFront()
+		s.mu.Unlock()
+	}
+	return nil
+}
 
 // String gives the settings in one line.
 func (a *Adaptive) String() string {
@@ -82,7 +114,7 @@ func (a *Adaptive) Gauges() []telemetry.Gauge {
 	var sum load
 	for _, s := range a.states.All() {
 		s.mu.Lock()
-		sum.add(s.control.limitWithin(opts), s.inFlight, 0)
+		sum.add(s.limit(opts), s.inFlight, s.len())
 		s.mu.Unlock()
 	}
 	return sum.gauges()
@@ -96,40 +128,14 @@ func (a *Adaptive) Acquire(ctx pipeline.Context) (Permit, error) {
 	}
 	e := a.states.Use(keyed.Of(ctx, opts.Key), opts.MaxKeys, (*adaptiveState).idle)
 	defer e.Done()
-	s, repeat := &e.State, ctx.Attempt() > 0
-
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.owner == nil {
-		s.owner, s.watch = a, clock.Start(ctx.Clock())
+	s := &e.State
+	admitted, w, err := s.enter(ctx, a, opts)
+	if w != nil {
+		err = s.wait(ctx, w, s)
+		admitted = w.admission
 	}
-	admitted, ok := s.control.admit(s.watch.Elapsed(), repeat, s.inFlight, opts)
-	if !ok {
-		return Permit{}, ErrAtCapacity
+	if err != nil {
+		return Permit{}, err
 	}
-	s.inFlight++
 	return Permit{issuer: s, token: admitted}, nil
-}
-
-// adaptiveState is the state of one key.
-type adaptiveState struct {
-	mu       sync.Mutex
-	owner    *Adaptive
-	watch    clock.Stopwatch
-	inFlight int
-	control  control
-}
-
-func (s *adaptiveState) release(a admission, r Result) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	opts, _ := s.owner.settings.Load()
-	s.control.record(a, s.watch.Elapsed(), r, s.inFlight, opts)
-	s.inFlight--
-}
-
-func (s *adaptiveState) idle() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.inFlight == 0
 }

@@ -26,6 +26,7 @@ type adaptiveRig struct {
 
 func newAdaptiveRig(t *testing.T, change func(*limiter.AdaptiveOptions)) *adaptiveRig {
 	opts := limiter.AdaptiveDefaults()
+	opts.MaxQueue = 0 // The rig has one goroutine, so a call must not wait.
 	if change != nil {
 		change(&opts)
 	}
@@ -63,16 +64,20 @@ func (r *adaptiveRig) gauge(name string) int {
 
 func (r *adaptiveRig) limit() int { return r.gauge(telemetry.GaugeLimit) }
 
-// overloaded returns a limiter that has seen calls of 10 ms, then timeouts of 1 s.
-func overloadedRig(t *testing.T) *adaptiveRig {
-	r := newAdaptiveRig(t, nil)
+// stall shows the limiter calls of 10 ms, then timeouts of 1 s.
+func (r *adaptiveRig) stall() {
 	r.finish(r.offer(100), 10*time.Millisecond, limiter.Answered)
 	r.finish(r.offer(100), time.Second, limiter.TimedOut)
+}
+
+func overloadedRig(t *testing.T) *adaptiveRig {
+	r := newAdaptiveRig(t, nil)
+	r.stall()
 	require.Less(t, r.limit(), 25)
 	return r
 }
 
-func TestAdaptiveHoldsNothingBackWithoutTimeouts(t *testing.T) {
+func TestAdaptiveHoldsNothingBackForSlownessAlone(t *testing.T) {
 	r := newAdaptiveRig(t, nil)
 	for _, latency := range []time.Duration{time.Millisecond, time.Second, time.Hour} {
 		r.finish(r.offer(1000), latency, limiter.Answered)
@@ -129,25 +134,29 @@ func TestAdaptiveRefusesAboveItsLimit(t *testing.T) {
 
 func TestAdaptiveStaysWithinItsBounds(t *testing.T) {
 	r := newAdaptiveRig(t, func(o *limiter.AdaptiveOptions) { o.MinLimit, o.MaxLimit = 5, 50 })
-	for range 20 {
-		r.finish(r.offer(100), time.Second, limiter.TimedOut)
-	}
+	r.stall()
 	assert.Equal(t, 5, r.limit())
 	for range 20 {
-		r.finish(r.offer(100), time.Millisecond, limiter.Answered)
+		r.finish(r.offer(100), 10*time.Millisecond, limiter.Answered)
 	}
 	assert.Equal(t, 50, r.limit())
 }
 
-func TestAdaptiveSettlesWhereAQueueTakesHalfTheCallersPatience(t *testing.T) {
+// Before the first answer, a timeout may come of a deadline that no healthy call could meet.
+func TestAdaptiveIsNotCutBeforeItHasSeenAnAnswer(t *testing.T) {
+	r := newAdaptiveRig(t, nil)
+	r.finish(r.offer(100), time.Second, limiter.TimedOut)
+	assert.Equal(t, limiter.AdaptiveDefaults().MaxLimit, r.limit())
+}
+
+func TestAdaptiveLetsProbesPastCallsThatHang(t *testing.T) {
 	r := overloadedRig(t)
-	const perCall = 5 * time.Millisecond // so 100 in flight wait half a second
-	queue := r.offer(1000)
-	for range 20_000 {
-		r.finish(queue[:1], perCall, limiter.Answered)
-		queue = append(queue[1:], r.offer(3)...)
-	}
-	assert.InDelta(t, 100, r.limit(), 15)
+	require.Len(t, r.offer(100), 1)
+	r.clock.Advance(2 * time.Second)
+	probes := r.offer(100)
+	require.Len(t, probes, 1)
+	r.finish(probes, 10*time.Millisecond, limiter.Answered)
+	assert.Greater(t, len(r.offer(100)), 1, "the call that still hangs holds no place")
 }
 
 func TestAdaptiveForgetsAnOverload(t *testing.T) {
@@ -175,18 +184,18 @@ func TestAdaptiveCountsCallsOverMaxLatencyAsTimedOut(t *testing.T) {
 func TestAdaptiveKeepsItsStateWhenConfigured(t *testing.T) {
 	r := overloadedRig(t)
 	limit := r.limit()
-	r.offer(3)
+	r.offer(1)
 	require.NoError(t, r.Configure(limiter.AdaptiveOptions{MinLimit: 1, MaxLimit: 500}))
 	require.ErrorContains(t, r.Configure(limiter.AdaptiveOptions{MinLimit: 9, MaxLimit: 8}), "MaxLimit is 8")
 	assert.Equal(t, limit, r.limit())
-	assert.Equal(t, 3, r.gauge(telemetry.GaugeInFlight))
+	assert.Equal(t, 1, r.gauge(telemetry.GaugeInFlight))
 	assert.Equal(t, "adaptive concurrency 1 to 500", r.String())
 }
 
 func TestAdaptiveLimitsEachKeyApart(t *testing.T) {
 	key := "slow"
 	r := newAdaptiveRig(t, func(o *limiter.AdaptiveOptions) { o.Key = func(context.Context) string { return key } })
-	r.finish(r.offer(100), time.Second, limiter.TimedOut)
+	r.stall()
 	assert.Less(t, len(r.offer(100)), 25)
 	key = "healthy"
 	assert.Len(t, r.offer(100), 100)
@@ -210,40 +219,45 @@ func TestAdaptiveDropsAKeyOnlyWhenItHasNoCalls(t *testing.T) {
 	assert.Equal(t, 4, r.gauge(telemetry.GaugeInFlight))
 }
 
-func TestAdaptiveIgnoresCancelledCallsAndCountsExpiredOnes(t *testing.T) {
-	for want, end := range map[bool]func(context.Context) (context.Context, func()){
-		false: func(ctx context.Context) (context.Context, func()) { return context.WithCancel(ctx) },
-		true: func(ctx context.Context) (context.Context, func()) {
-			clock := clockwork.NewFakeClock()
-			ctx, cancel := clockwork.WithTimeout(ctx, clock, time.Second)
-			t.Cleanup(cancel)
-			return ctx, func() { clock.Advance(time.Second); <-ctx.Done() }
-		},
-	} {
+func TestAdaptiveCountsCallersWhoLeaveOnlyIfTheyOutwaitedAHealthyCall(t *testing.T) {
+	for stayed, wantCut := range map[time.Duration]bool{time.Millisecond: false, time.Second: true} {
 		r := newAdaptiveRig(t, nil)
-		p := pipeline.Must(pipeline.New(pipeline.Options{Clock: r.clock}, limiter.New(limiter.Options[any]{Limiter: r.Adaptive})))
+		r.finish(r.offer(100), 10*time.Millisecond, limiter.Answered)
+		p := limitedOn(pipeline.Options{Clock: r.clock}, r.Adaptive)
 		for range 3 {
-			ctx, stop := end(t.Context())
-			require.Error(t, pipeline.Run(ctx, p, func(context.Context) error { stop(); return errors.New("opaque") }))
+			ctx, leave := context.WithCancel(t.Context())
+			_, err := p.Execute(ctx, func(context.Context) (int, error) {
+				r.clock.Advance(stayed)
+				leave()
+				return 0, errors.New("opaque")
+			})
+			require.Error(t, err)
 		}
-		assert.Equal(t, want, r.limit() == 1)
+		assert.Equal(t, wantCut, r.limit() == 1, "callers stayed for %v", stayed)
 	}
 }
 
 func TestAdaptiveWithInvalidOptionsSaysWhy(t *testing.T) {
 	_, err := pipeline.New(pipeline.Options{}, limiter.New(limiter.Options[int]{
-		Limiter: limiter.NewAdaptive(limiter.AdaptiveOptions{MaxLatency: -1}),
+		Limiter: limiter.NewAdaptive(limiter.AdaptiveOptions{MaxLatency: -1, MaxQueue: -1, MaxWait: -1, MinWait: -1}),
 	}))
-	for _, field := range []string{"MinLimit", "MaxLimit", "MaxLatency"} {
+	for _, field := range []string{"MinLimit", "MaxLimit", "MaxLatency", "MaxQueue", "MaxWait", "MinWait"} {
 		require.ErrorContains(t, err, "Limiter."+field+" is")
 	}
 	_, err = new(limiter.Adaptive).Acquire(pipeline.Context{})
-	assert.ErrorContains(t, err, "MinLimit is 0")
+	require.ErrorContains(t, err, "MinLimit is 0")
+
+	opts := limiter.AdaptiveDefaults()
+	opts.MinWait = time.Minute
+	assert.EqualError(t, opts.Validate(), "MinWait is 1m0s: must be at most MaxWait, 10s")
 }
 
 func TestAdaptiveConformance(t *testing.T) {
 	pipelinetest.Check(t, func() pipeline.Strategy[int] {
 		return limiter.New(limiter.Options[int]{Limiter: limiter.NewAdaptive(limiter.AdaptiveOptions{MinLimit: 1, MaxLimit: 64})})
+	})
+	pipelinetest.Check(t, func() pipeline.Strategy[int] {
+		return limiter.New(limiter.Options[int]{Limiter: limiter.NewAdaptive(limiter.AdaptiveDefaults())})
 	})
 }
 

@@ -80,7 +80,7 @@ func (b *bucket) serve(w *waiter) time.Duration {
 }
 
 // takeBack does nothing, since a token cannot be given back.
-func (*bucket) takeBack() {}
+func (*bucket) takeBack(*waiter) {}
 
 // advance brings b up to the present and to the owner's options.
 func (b *bucket) advance() {

@@ -8,6 +8,7 @@ import (
 	"github.com/holdfast/holdfast/clock"
 	"github.com/holdfast/holdfast/internal/check"
 	"github.com/holdfast/holdfast/internal/keyed"
+	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/telemetry"
 )
@@ -150,15 +151,15 @@ func (s *concurrencyState) serve(w *waiter) time.Duration {
 	return left
 }
 
-func (s *concurrencyState) takeBack() {
+func (s *concurrencyState) takeBack(*waiter) {
 	s.inFlight--
 	s.admitQueued()
 }
 
-func (s *concurrencyState) release(admission, Result) {
+func (s *concurrencyState) release(admission, outcome.Kind) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.takeBack()
+	s.takeBack(nil)
 }
 
 func (s *concurrencyState) admitQueued() {

@@ -3,205 +3,199 @@ package limiter
 import (
 	"math"
 	"time"
+
+	"github.com/holdfast/holdfast/outcome"
 )
 
+// phase is what a control is doing.
+type phase int
+
 const (
-	// A cut takes as many timeouts as would come in a row by this chance, given
-	// how often calls usually time out, within these bounds.
-	falseAlarm               = 1e-5
-	minTimeouts, maxTimeouts = 3, 16
-	// memory is about how many calls the usual share of timeouts is taken from.
-	memory = 256
-	// inertia is the weight, in answers, of past latency. It steadies small rounds.
-	inertia = 2
-	// relaxation is the time in which a limit doubles while calls are prompt.
-	relaxation = 5 * time.Second
+	watching phase = iota // There is no limit.
+	guessing              // The limit was set in haste, and nothing has shown that it is needed.
+	raising               // The limit was raised, to see whether latency follows.
+	lowering              // The limit was lowered, to see the same.
+	holding               // The limit has proved to be above the knee.
+	stalled               // Nothing is answered, so the limit is the least.
 )
 
 // control is the policy of an [Adaptive]: arithmetic alone, with no lock or clock.
 //
-// It works in rounds. A round is the calls admitted since the last decision, and
-// ends when a quarter of them have been answered or a quarter have timed out.
-// Judging calls by when they began keeps a slow tail, whose timeouts can come
-// together, from looking like a queue, which delays every call.
+// Latency cannot tell a queue from a dependency that has become slower, but a change of
+// the limit can: only behind a queue does latency follow the calls in flight. So each
+// limit is an experiment, and one that changes nothing is raised or lifted.
 type control struct {
-	limit  float64 // 0 while there is none but MaxLimit
-	round  round
-	latest time.Duration // the start of the newest call
+	phase  phase
+	limit  float64 // 0 while watching
+	window window
+	// settling says that the window waits for the calls of an earlier limit to end. Calls
+	// that began at settledFrom or later are under the present one.
+	settling    bool
+	settledFrom time.Duration
 
-	base           time.Duration // the latency with no queue
-	recent         time.Duration // the latency of the last answered round
-	timeoutLatency time.Duration // how long callers wait, as of the last cut
+	// idle is the dependency with no queue. Its concurrency is known to be safe.
+	idle reading
+	// latest is the last window, and before the one that the experiment is compared with.
+	latest, before reading
+	// arrived and ended count the calls of the last several windows.
+	arrived, ended float64
 
-	calls        int // up to memory
-	timeoutShare float64
+	onset    onset
+	lateness lateness
+	episode  episode
 }
 
-type round struct {
-	after              time.Duration // its calls began later than this
-	began              time.Duration
-	admitted, answered int
-	timeouts           samples
-	evidence           int // the timeouts that a cut takes
-	refused            bool
-	// answers has those of earlier rounds too, or it would have only quick ones.
-	answers samples
+// usualLatency returns the mean in seconds with no queue, or 0 before the first answer.
+func (c *control) usualLatency() float64 {
+	if c.idle.answers > 0 {
+		return c.idle.mean
+	}
+	return c.window.sum / max(float64(c.window.answered), 1)
 }
 
-// admission is what is known of a call when it begins. It is zero for a call
-// that is in no round.
-type admission struct {
-	began    time.Duration // no two calls have the same
-	inFlight int           // itself included
+// growth is above 0 when more calls have lately arrived than ended, and from -1 to 1.
+func (c *control) growth() float64 { return (c.arrived - c.ended) / max(c.arrived+c.ended, 1) }
+
+// silent reports whether answers are long overdue.
+func (c *control) silent(now time.Duration) bool {
+	gap := (now - c.lateness.answeredAt).Seconds()
+	return gap > 4*max(c.lateness.recent, c.usualLatency()) && gap*c.latest.goodput > 10
 }
 
-// samples sums the latency of calls and the concurrency that they met.
-type samples struct {
-	n                 int
-	latency, inFlight float64
-}
-
-func (s *samples) add(a admission, latency time.Duration) {
-	s.n++
-	s.latency += float64(latency)
-	s.inFlight += float64(a.inFlight)
-}
-
-func (c *control) limitWithin(opts *AdaptiveOptions) int {
-	if c.limit == 0 || c.limit >= float64(opts.MaxLimit) {
-		return opts.MaxLimit
+// arrive takes a call that asks for a permit.
+func (c *control) arrive(now time.Duration, repeat bool, inFlight int) {
+	w := &c.window
+	w.arrived++
+	w.met += float64(inFlight + 1)
+	if !repeat {
+		w.first++
 	}
-	return max(int(c.limit), opts.MinLimit)
-}
-
-// admit reports whether a call may begin. A repeat is in no round, since calls
-// that fail for reasons of their own would outvote the rest.
-func (c *control) admit(now time.Duration, repeat bool, inFlight int, opts *AdaptiveOptions) (admission, bool) {
-	r := &c.round
-	if inFlight == 0 && r.admitted == 0 {
-		c.relax(now, opts)
-	}
-	if inFlight >= c.limitWithin(opts) {
-		r.refused = true
-		return admission{}, false
-	}
-	if repeat {
-		return admission{}, true
-	}
-	r.admitted++
-	c.latest = max(now, c.latest+1)
-	return admission{began: c.latest, inFlight: inFlight + 1}, true
-}
-
-// record takes the result of a call, which inFlight still includes.
-func (c *control) record(a admission, now time.Duration, result Result, inFlight int, opts *AdaptiveOptions) {
-	if a.began == 0 {
-		return
-	}
-	r, latency := &c.round, max(now-a.began, 1)
-	if opts.MaxLatency > 0 && latency > opts.MaxLatency && result != Ignored {
-		result, latency = TimedOut, opts.MaxLatency
-	}
-	c.observe(a, result, latency)
-	switch {
-	case a.began <= r.after:
-		return
-	case result == Answered:
-		r.answered++
-	case result == TimedOut:
-		r.timeouts.add(a, latency)
-	default:
-		r.admitted--
-	}
-
-	switch {
-	case r.answered > 0 && 4*r.answered >= r.admitted:
-		c.steer(now, opts)
-	// A healthy round would be over well within twice its latency. Timeouts before
-	// that are of callers whose deadlines are too short for the dependency anyway.
-	case r.timeouts.n >= max(r.evidence, minTimeouts) && 4*r.timeouts.n >= r.admitted && now-r.began >= 2*c.recent:
-		c.cut(inFlight, opts)
-	default:
-		return
-	}
-	*r = round{after: c.latest, began: now, evidence: maxTimeouts}
-	if n := math.Log(falseAlarm) / math.Log(c.timeoutShare); n >= 0 && n < maxTimeouts {
-		r.evidence = int(math.Ceil(n))
-	}
-}
-
-// observe learns from a call of any round.
-func (c *control) observe(a admission, result Result, latency time.Duration) {
-	var timedOut float64
-	switch result {
-	case Answered:
-		c.round.answers.add(a, latency)
-	case TimedOut:
-		timedOut = 1
-	default:
-		return
-	}
-	// Timeouts under a limit are those of an overload, not the usual ones.
-	if c.limit == 0 || !c.round.refused {
-		c.calls = min(c.calls+1, memory)
-		c.timeoutShare += (timedOut - c.timeoutShare) / float64(c.calls)
-	}
-}
-
-// cut makes room for the dependency to work off the calls that were given up.
-func (c *control) cut(inFlight int, opts *AdaptiveOptions) {
-	t := &c.round.timeouts
-	c.timeoutLatency = time.Duration(t.latency / float64(t.n))
-	c.set(float64(min(c.limitWithin(opts), inFlight))/4, opts)
-}
-
-// steer aims for a latency halfway from base to timeoutLatency. Behind a queue, latency
-// is in proportion to the calls in flight. Scaling the concurrency that the answers
-// met, not the limit, keeps the delay of the measurement from causing swings.
-func (c *control) steer(now time.Duration, opts *AdaptiveOptions) {
-	a := &c.round.answers
-	latency := a.latency / float64(a.n)
-	if c.recent == 0 {
-		c.recent, c.base = time.Duration(latency), time.Duration(latency)
-	}
-	c.recent = time.Duration((a.latency + inertia*float64(c.recent)) / float64(a.n+inertia))
-	c.base = min(c.base, c.recent)
-	if c.limit == 0 {
-		return
-	}
-
-	target := max(c.base+(c.timeoutLatency-c.base)/2, c.base+c.base/4)
-	met := a.inFlight / float64(a.n)
-	if c.recent <= c.base+(target-c.base)/4 {
-		// With no sign of a queue the limit may be far too low, so reach further.
-		target, met = max(target, c.timeoutLatency-c.timeoutLatency/8), met+1
-	}
-	fitting := met * max(float64(target)/max(latency, float64(c.recent)), 0.75)
-	switch most := 2 * c.limit; {
-	case c.recent <= target:
-		c.relax(now, opts)
-		if c.round.refused && c.limit > 0 {
-			c.set(max(c.limit, min(fitting, most)), opts)
+	// A dependency that thrashes stops answering before a second rise can be seen.
+	if n := float64(inFlight); c.phase == watching && (c.onset.surges(now, n, &c.idle) || c.onset.rising && n > 4*c.idle.concurrency && c.silent(now)) {
+		goodput := c.latest.goodput
+		if w.answered >= minAnswers {
+			goodput = max(goodput, w.read(now).goodput)
 		}
-	case c.limit > float64(opts.MinLimit):
-		c.set(min(c.limit, fitting), opts)
-	default:
-		// No queue of ours is left, so the dependency itself may have become slower.
-		c.base += (c.recent - c.base) / 8
+		c.set(now, guessing, 1.2*max(c.idle.concurrency, goodput*c.idle.mean))
 	}
 }
 
-// relax lifts the limit in time, so that an old overload is forgotten.
-func (c *control) relax(now time.Duration, opts *AdaptiveOptions) {
-	if c.limit > 0 {
-		c.set(c.limit*math.Exp2(float64(now-c.round.began)/float64(relaxation)), opts)
-	}
-	c.round.began = now
+// ending is how a call ended.
+type ending struct {
+	admission
+	kind outcome.Kind
+	// counted is false for a call that was written off, and overBound is true for one that
+	// took more than MaxLatency.
+	counted, overBound bool
 }
 
-func (c *control) set(limit float64, opts *AdaptiveOptions) {
-	c.limit = max(limit, float64(opts.MinLimit))
-	if c.limit >= float64(opts.MaxLimit) {
-		c.limit = 0
+func (e *ending) late() bool { return e.kind == outcome.KindTimedOut || e.kind == outcome.KindCanceled }
+func (e *ending) answered() bool {
+	return e.kind == outcome.KindAnswered || e.kind == outcome.KindCallerFault
+}
+
+// record takes a call that has ended, which inFlight still includes.
+func (c *control) record(e *ending, now time.Duration, inFlight int) {
+	took, l := max(now-e.began, 1), &c.lateness
+	// Retries of a few doomed calls would outvote the rest, and a caller who spent most of
+	// its time in our queue says little of the dependency.
+	votes := !e.repeat && (!e.late() || e.waited <= took)
+	if e.answered() {
+		if c.silent(now) { // A window that spans a silence would describe neither side of it.
+			c.window = window{began: now}
+		}
+		if l.addAnswer(e.began, now); e.counted {
+			l.recent += (took.Seconds() - l.recent) / 4
+		}
+		c.episode.addAnswer()
+	} else if e.late() {
+		if l.longest = max(l.longest, took); e.waited < took/4 {
+			l.longest = max(took, l.longest-l.longest/64)
+		}
+	}
+	if e.counted {
+		c.window.add(e, took.Seconds(), votes)
+	}
+	if votes && c.phase != stalled && (e.answered() || e.late()) {
+		l.count(e.late())
+	}
+
+	switch usual := c.usualLatency(); {
+	case c.phase == stalled:
+		if e.answered() {
+			c.resume(now, took.Seconds())
+		}
+	// A deadline that is too short for a healthy call is no sign of a stall.
+	case e.late() && votes && (e.overBound || usual > 0 && took.Seconds() > 1.25*usual) && l.stalls(e.began, now, usual):
+		c.stall(now)
+	case c.phase == watching && e.kind == outcome.KindFailed && c.onset.failsSlowly(took.Seconds(), float64(inFlight), &c.idle):
+		c.set(now, guessing, 1.2*c.idle.concurrency)
+	case c.settling && float64(inFlight) > math.Ceil(c.limit):
+		c.settledFrom = max(c.settledFrom, now)
+	case c.settling:
+		if e.answered() && e.began >= c.settledFrom {
+			c.settling, c.window = false, window{began: now}
+		}
+	case e.answered() && c.windowIsOver(now):
+		c.endWindow(now, inFlight)
+	}
+}
+
+// A window lasts at least minWindow seconds. It has at least minAnswers, unless calls are held
+// back by a limit that may be far too low.
+const minAnswers, minWindow = 8, 0.005
+
+func (c *control) windowIsOver(now time.Duration) bool {
+	w := &c.window
+	n, length := w.answered, (now - w.began).Seconds()
+	if c.phase == watching {
+		usual := c.usualLatency()
+		return length >= max(usual, minWindow) && (n >= 30 || n >= minAnswers && (length >= 8*usual || w.arrived > 3*w.ended))
+	}
+	latency := w.sum / float64(n)
+	if n < 4 || length < max(latency, minWindow) {
+		return false
+	}
+	switch r := w.read(now); {
+	case n >= 20 && r.strainError() < 0.08, n >= minAnswers && length >= 12*latency:
+		return true
+	case c.phase == holding:
+		return false
+	case c.phase == guessing || c.phase == raising && r.crowding(c.idle) < roomy:
+		return n >= 20 || length >= 2*latency
+	}
+	return n >= 20 && length >= 3*latency
+}
+
+func (c *control) endWindow(now time.Duration, inFlight int) {
+	w, r := c.window, c.window.read(now)
+	if c.limit > 0 && r.concurrency > c.limit+1 {
+		// Calls that end in batches can make a short window seem busier than it can have been.
+		scale := (c.limit + 1) / r.concurrency
+		r.concurrency, r.goodput, r.throughput = r.concurrency*scale, r.goodput*scale, r.throughput*scale
+	}
+	c.window, c.latest = window{began: now}, r
+	keep := math.Exp(-(now - w.began).Seconds() / max(15*r.mean, 100/r.throughput))
+	c.arrived, c.ended = c.arrived*keep+float64(w.arrived), c.ended*keep+float64(w.ended)
+	if c.phase == watching {
+		c.watch(now, r, float64(inFlight), w.arrived > w.ended)
+	} else {
+		c.review(now, r, w.heldBack)
+	}
+}
+
+// watch takes a window while there is no limit, and sets one at the onset of an overload.
+func (c *control) watch(now time.Duration, r reading, inFlight float64, growing bool) {
+	switch {
+	case c.idle.answers == 0:
+		if c.idle = r; r.moreOften(r.overloaded, 0) { // Refusals are not taken for usual untested.
+			c.idle.overloaded, c.idle.met = 0, 0
+		}
+		c.onset.setMark(now, r)
+	case c.onset.refuses(r, &c.idle):
+		r.concurrency = r.met // Refused calls are in flight for no time.
+		c.lower(now, r, dip)
+	case c.onset.refusing == 0 && c.onset.queues(now, r, inFlight, growing, &c.idle):
+		c.lower(now, r, min(max(0.5, c.idle.concurrency/r.concurrency), 0.7))
 	}
 }

@@ -47,10 +47,13 @@ func ExampleNewAdaptive() {
 	adaptive := limiter.NewAdaptive(limiter.AdaptiveDefaults())
 	p := pipeline.Must(pipeline.New(pipeline.Options{},
 		limiter.New(limiter.Options[any]{Limiter: adaptive}),
-		timeout.New(timeout.Options[any]{Timeout: time.Millisecond})))
+		timeout.New(timeout.Options[any]{Timeout: 10 * time.Millisecond})))
 
 	fmt.Println(adaptive.Gauges()[0].Value) // the limit
-	for range 3 {
+	for range 50 {
+		_ = pipeline.Run(context.Background(), p, func(context.Context) error { return nil })
+	}
+	for range 5 {
 		_ = pipeline.Run(context.Background(), p, func(ctx context.Context) error {
 			<-ctx.Done() // the dependency has stalled
 			return ctx.Err()

@@ -69,7 +69,7 @@ type Permit struct {
 }
 
 type issuer interface {
-	release(token admission, r Result)
+	release(token admission, kind outcome.Kind)
 }
 
 // NewPermit returns a permit whose Release calls release.
@@ -82,11 +82,32 @@ func NewPermit(release func(Result)) Permit {
 
 // Release gives the permit back, and tells the limiter how the call ended.
 func (p Permit) Release(r Result) {
+	kind := outcome.KindRejected
+	switch r {
+	case Answered:
+		kind = outcome.KindAnswered
+	case TimedOut:
+		kind = outcome.KindTimedOut
+	}
+	p.release(kind)
+}
+
+// release tells a built-in limiter more than a Result can.
+func (p Permit) release(kind outcome.Kind) {
 	if p.issuer != nil {
-		p.issuer.release(p.token, r)
+		p.issuer.release(p.token, kind)
 	}
 }
 
 type releaseFunc func(Result)
 
-func (f releaseFunc) release(_ admission, r Result) { f(r) }
+func (f releaseFunc) release(_ admission, kind outcome.Kind) {
+	switch kind {
+	case outcome.KindRejected, outcome.KindCanceled:
+		f(Ignored)
+	case outcome.KindTimedOut:
+		f(TimedOut)
+	default:
+		f(Answered)
+	}
+}

@@ -31,6 +31,9 @@ type waiter struct {
 	giveUp time.Duration
 	// deadline is the context's, if that is what set giveUp.
 	deadline time.Time
+	// An [Adaptive] keeps here what it knows of the call, and the time that it had on arrival.
+	admission admission
+	timeLeft  time.Duration
 }
 
 // policy is what differs between limiters that have a queue. Its methods run under
@@ -40,7 +43,7 @@ type policy interface {
 	// it returns how long w should sleep before it asks again, or 0 for until it is woken.
 	serve(w *waiter) time.Duration
 	// takeBack takes back the permit of a waiter whose context ended as it was admitted.
-	takeBack()
+	takeBack(w *waiter)
 }
 
 // wait blocks until w has left the queue, and returns nil if it was admitted. Call
@@ -54,7 +57,7 @@ func (q *queue) wait(ctx pipeline.Context, w *waiter, p policy) error {
 		case w.queued():
 			q.dismiss(w, cancellation)
 		case w.err == nil:
-			p.takeBack()
+			p.takeBack(w)
 		}
 		d := p.serve(w)
 		over, err := !w.queued(), w.err
@@ -76,6 +79,9 @@ func (q *queue) push() *waiter {
 
 // front returns the oldest waiter, or nil.
 func (q *queue) front() *waiter { return waiterAt(q.waiters.Front()) }
+
+// back returns the newest waiter, or nil.
+func (q *queue) back() *waiter { return waiterAt(q.waiters.Back()) }
 
 // dismiss ends the wait of w, which is queued, with err. Nil admits it.
 func (q *queue) dismiss(w *waiter, err error) {

@@ -86,11 +86,11 @@ func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outco
 	if permit.issuer == nil {
 		return next.Call(ctx)
 	}
-	result := Ignored
+	kind := outcome.KindRejected // A call that never begins, or panics, tells the limiter nothing.
 	var held loop.Held[T]
 	defer func() {
 		defer held.Discard(next) // This discards only if a custom permit's release panics.
-		permit.Release(result)
+		permit.release(kind)
 		held.Take()
 	}()
 	// A deadline that passed in Acquire says nothing of the dependency.
@@ -98,18 +98,8 @@ func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outco
 		return outcome.Outcome[T]{Err: err}
 	}
 	held.Call(ctx, next)
-	result = resultOf(pipeline.KindOf(ctx, held.Outcome))
+	kind = pipeline.KindOf(ctx, held.Outcome)
 	return held.Outcome
-}
-
-func resultOf(kind outcome.Kind) Result {
-	switch kind {
-	case outcome.KindRejected, outcome.KindCanceled:
-		return Ignored
-	case outcome.KindTimedOut:
-		return TimedOut
-	}
-	return Answered
 }
 
 func (s *strategy[T]) rejected(ctx pipeline.Context, err error) {

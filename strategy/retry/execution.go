@@ -27,9 +27,11 @@ type execution[T any] struct {
 	curve   backoff.Decorrelated
 	elapsed clock.Stopwatch // runs only if there is a MaxElapsed
 	// paid says that the budget has paid for an attempt that has yet to fail. It did
-	// so after attempt number paidAfter, which the budget's Key may have read.
+	// so after attempt number paidAfter, which the budget's Key may have read, and
+	// which ended in paidKind.
 	paid      bool
 	paidAfter int
+	paidKind  outcome.Kind
 }
 
 // restart makes the latest attempt the first, and starts the delays and MaxElapsed afresh.
@@ -84,10 +86,11 @@ func (x *execution[T]) plan(ctx pipeline.Context) (delay time.Duration, refusal 
 		}
 	}
 	if o.Budget != nil && !x.paid {
-		if !o.Budget.Withdraw(ctx) {
+		kind := pipeline.KindOf(ctx, x.Outcome)
+		if !o.Budget.WithdrawAfter(ctx, kind) {
 			return 0, budget.ErrExhausted
 		}
-		x.paid, x.paidAfter = true, x.Number
+		x.paid, x.paidAfter, x.paidKind = true, x.Number, kind
 	}
 	return delay, nil
 }
@@ -172,7 +175,7 @@ func (x *execution[T]) takeWithReason(ctx pipeline.Context, refusal error) outco
 func (x *execution[T]) refund(ctx pipeline.Context) {
 	if x.paid {
 		x.paid = false
-		x.opts.Budget.Refund(ctx.WithAttempt(x.paidAfter))
+		x.opts.Budget.RefundAfter(ctx.WithAttempt(x.paidAfter), x.paidKind)
 	}
 }
 

@@ -14,7 +14,7 @@ import (
 	"github.com/holdfast/holdfast/strategy/retry"
 )
 
-// Options configure the standard stack. Start from [Defaults]. A part that is
+// Options configure the standard stack. Start from [Defaults] or [WorkerDefaults]. A part that is
 // nil or 0 is left out, so a literal that sets only AttemptTimeout has no retry,
 // breaker or limit. The options hold no state, so each call of [New] gives an
 // independent stack, unless Retry.Budget, Breaker.Circuit, Breaker.Circuits or
@@ -27,7 +27,7 @@ type Options[T any] struct {
 	// [predicate.Faults] for Breaker. A rejection or a permanent error is never one,
 	// nor is the exhausted budget of an inner pipeline retried.
 	ShouldHandle predicate.Predicate[T]
-	// TotalTimeout limits the whole execution, and AttemptTimeout each call.
+	// TotalTimeout limits the whole execution, and AttemptTimeout each call within it.
 	TotalTimeout, AttemptTimeout time.Duration
 	// Retry repeats failed calls, and Budget bounds that, unless Retry has a
 	// budget of its own.
@@ -35,7 +35,8 @@ type Options[T any] struct {
 	Budget *budget.Options
 	// Breaker stops calls during an outage.
 	Breaker *breaker.Options[T]
-	// Adaptive sheds calls during an overload. Limiter, if set, takes its place.
+	// Adaptive holds calls back during an overload, for no longer than AttemptTimeout
+	// unless its MinWait says so. Limiter, if set, takes its place.
 	Adaptive *limiter.AdaptiveOptions
 	Limiter  limiter.Limiter
 	// Key, if set, gives each key its own budget, circuit and limit, for at most
@@ -63,7 +64,8 @@ func Defaults[T any]() Options[T] {
 			MaxRetryAfter:    30 * time.Second,
 			GiveUpEarly:      true,
 		},
-		Budget: new(budget.Defaults()),
+		// Most of the budget is earned by traffic, so a fleet of quiet clients has little each.
+		Budget: &budget.Options{Capacity: 10, Ratio: 0.5, Window: 3 * time.Second, TimeoutCost: 5, MaxKeys: keyed.DefaultMax},
 		// A ratio would turn a partial outage into a total one.
 		Breaker: &breaker.Options[T]{
 			ConsecutiveFailures: 20,
@@ -72,10 +74,27 @@ func Defaults[T any]() Options[T] {
 			BreakDuration:       100 * time.Millisecond,
 			MaxBreakDuration:    500 * time.Millisecond,
 			GracePeriod:         time.Second,
+			RejectionDelay:      time.Second,
+			MaxQueue:            breaker.Defaults[T]().MaxQueue,
 		},
 		Adaptive: new(limiter.AdaptiveDefaults()),
 		MaxKeys:  keyed.DefaultMax,
 	}
+}
+
+// WorkerDefaults returns the stack for workers and batch jobs, which would rather wait
+// than fail. It is [Defaults], but calls wait for the circuit and the limit until their
+// TotalTimeout, which is 5 minutes, and the retry budget is [budget.Defaults].
+func WorkerDefaults[T any]() Options[T] {
+	// This is only a backstop, so that the waits follow a change of TotalTimeout.
+	const longWait = 24 * time.Hour
+	o := Defaults[T]()
+	o.TotalTimeout = 5 * time.Minute
+	// A worker's retry takes the place of its next call, so it adds no load.
+	o.Budget = new(budget.Defaults())
+	o.Breaker.MaxWait = longWait
+	o.Adaptive.MinWait, o.Adaptive.MaxWait = longWait, longWait
+	return o
 }
 
 // Validate reports every invalid field. [pipeline.New] calls it.
@@ -83,9 +102,6 @@ func (o Options[T]) Validate() error {
 	var p check.Problems
 	p.Delay("TotalTimeout", o.TotalTimeout)
 	p.Delay("AttemptTimeout", o.AttemptTimeout)
-	if o.TotalTimeout > 0 && o.AttemptTimeout > o.TotalTimeout {
-		p.Addf("AttemptTimeout", "is %v: must be at most TotalTimeout, %v", o.AttemptTimeout, o.TotalTimeout)
-	}
 	if o.Retry != nil {
 		p.Nested("Retry", o.Retry.Validate())
 	}

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/stack"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/predicate"
@@ -29,6 +30,9 @@ func New[T any](opts Options[T]) pipeline.Strategy[T] {
 	d := pipeline.Description{Name: opts.Name, Kind: "standard"}
 	if err := opts.Validate(); err != nil {
 		return pipeline.Described[T](d, invalid[T]{err})
+	}
+	if opts.TotalTimeout > 0 && opts.AttemptTimeout > opts.TotalTimeout {
+		opts.AttemptTimeout = 0 // It could never be reached.
 	}
 	parts := []pipeline.Strategy[T]{
 		opts.timeout("total_timeout", opts.TotalTimeout),
@@ -67,11 +71,7 @@ func (o *Options[T]) retry() pipeline.Strategy[T] {
 		return !refused && handles(a)
 	}
 	if r.Budget == nil && o.Budget != nil {
-		b := *o.Budget
-		if b.Key == nil {
-			b.Key, b.MaxKeys = o.Key, o.MaxKeys
-		}
-		r.Budget = budget.New(b)
+		r.Budget = budget.New(stack.Budget(*o.Budget, o.Key, o.MaxKeys))
 	}
 	return retry.New(r)
 }
@@ -100,11 +100,7 @@ func (o *Options[T]) limiter() pipeline.Strategy[T] {
 		if o.Adaptive == nil {
 			return nil
 		}
-		a := *o.Adaptive
-		if a.Key == nil {
-			a.Key, a.MaxKeys = o.Key, o.MaxKeys
-		}
-		l = limiter.NewAdaptive(a)
+		l = limiter.NewAdaptive(stack.Adaptive(*o.Adaptive, o.Key, o.MaxKeys, o.AttemptTimeout))
 	}
 	return limiter.New(limiter.Options[T]{Name: o.partName("limiter"), Limiter: l})
 }

@@ -42,7 +42,7 @@ func hang(ctx context.Context) (int, error) { <-ctx.Done(); return 0, ctx.Err() 
 func TestConformance(t *testing.T) {
 	perKey := standard.Defaults[int]()
 	perKey.Key = func(context.Context) string { return "host" }
-	for name, opts := range map[string]standard.Options[int]{"defaults": standard.Defaults[int](), "per key": perKey, "no parts": {}} {
+	for name, opts := range map[string]standard.Options[int]{"defaults": standard.Defaults[int](), "worker": standard.WorkerDefaults[int](), "per key": perKey, "no parts": {}} {
 		t.Run(name, func(t *testing.T) {
 			pipelinetest.Check(t, func() pipeline.Strategy[int] { return standard.New(opts) })
 		})
@@ -104,12 +104,16 @@ func TestAStalledKeyLowersOnlyItsOwnLimit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		host := pipeline.NewKey[string]("host")
 		opts := standard.Defaults[int]()
-		opts.Retry = nil
+		opts.Retry, opts.Adaptive.MaxQueue = nil, 0
 		opts.Key = func(ctx context.Context) string { name, _ := host.Get(ctx); return name }
 		p := build(t, opts)
 		twoAtOnce := func(name string) error {
 			_, err := p.Execute(host.With(t.Context(), name), func(ctx context.Context) (int, error) { return run(ctx, p, nil) })
 			return err
+		}
+		for range 50 {
+			_, err := p.Execute(host.With(t.Context(), "a"), func(context.Context) (int, error) { time.Sleep(time.Millisecond); return 0, nil })
+			require.NoError(t, err)
 		}
 		for range 3 {
 			_, err := p.Execute(host.With(t.Context(), "a"), hang)
@@ -120,10 +124,19 @@ func TestAStalledKeyLowersOnlyItsOwnLimit(t *testing.T) {
 	})
 }
 
-func TestAShortTotalTimeoutNamesBothFields(t *testing.T) {
-	opts := standard.Defaults[int]()
-	opts.TotalTimeout = 5 * time.Second
-	assert.EqualError(t, opts.Validate(), "AttemptTimeout is 10s: must be at most TotalTimeout, 5s")
+func TestLoweringOnlyTheTotalTimeoutWorks(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		opts := standard.Defaults[int]()
+		opts.TotalTimeout = 2 * time.Second
+		p := build(t, opts)
+
+		began := time.Now()
+		_, err := p.Execute(t.Context(), hang)
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+		assert.Equal(t, opts.TotalTimeout, time.Since(began))
+		calls, _ := run(t.Context(), p, errDown)
+		assert.Equal(t, 4, calls)
+	})
 }
 
 func TestIsOneLayerOfItsOwnKind(t *testing.T) {
@@ -264,7 +277,7 @@ func TestARejectedRetryKeepsTheFailureBeforeIt(t *testing.T) {
 
 func TestReportsEveryProblemWithItsPath(t *testing.T) {
 	opts := standard.Defaults[int]()
-	opts.AttemptTimeout = time.Minute
+	opts.AttemptTimeout = -1
 	opts.Retry.MaxRetryAttempts, opts.Budget.Ratio, opts.Breaker.BreakDuration, opts.Adaptive.MinLimit = 0, 0, 0, 0
 	opts.Limiter, opts.MaxKeys = (*limiter.Adaptive)(nil), -1
 

@@ -1,0 +1,214 @@
+package limiter
+
+import (
+	"errors"
+	"time"
+
+	"github.com/holdfast/holdfast/clock"
+	"github.com/holdfast/holdfast/outcome"
+	"github.com/holdfast/holdfast/pipeline"
+)
+
+// admission is what an [Adaptive] knows of a call when it begins.
+type admission struct {
+	began, waited time.Duration
+	generation    uint32
+	repeat        bool
+}
+
+// adaptiveState is the state of one key: the calls in flight, those that wait, and the
+// control that sets the limit.
+type adaptiveState struct {
+	queue
+	owner   *Adaptive
+	watch   clock.Stopwatch
+	control control
+	backlog backlog
+
+	inFlight int
+	// Only the calls of the last two generations count toward the limit. An older call has
+	// been overtaken by newer ones, so it is a stream or it hangs, and is in no queue.
+	generation      uint32
+	generationBegan time.Duration
+	young, old      int
+	// A call that fails at once counts until refusedUntil, as if it had taken the usual time.
+	// Otherwise one free permit would let a whole flood through.
+	refused      int
+	refusedUntil time.Duration
+	lastAdmitted time.Duration
+}
+
+// While a dependency does not answer, a call beyond the limit is let through at an interval
+// between these. So calls that hang cannot hide its recovery.
+const minProbeInterval, maxProbeInterval = 250 * time.Millisecond, 2 * time.Second
+
+// forgetAfter is how long a limit outlasts the last call.
+const forgetAfter = time.Minute
+
+func (s *adaptiveState) limit(opts *AdaptiveOptions) int {
+	if s.control.limit == 0 || s.control.limit >= float64(opts.MaxLimit) {
+		return opts.MaxLimit
+	}
+	return max(int(s.control.limit+0.5), opts.MinLimit)
+}
+
+func (s *adaptiveState) hasRoom(now time.Duration, opts *AdaptiveOptions) bool {
+	if now >= s.refusedUntil {
+		s.refused = 0
+	}
+	switch c := &s.control; {
+	case s.inFlight >= opts.MaxLimit:
+		return false
+	case c.limit == 0 || s.young+s.old+s.refused < s.limit(opts):
+		return true
+	case c.phase == stalled || c.silent(now):
+		// The probes stay below a quarter of what the dependency is known to manage.
+		return now-s.lastAdmitted >= min(max(seconds(4/c.idle.goodput), minProbeInterval), maxProbeInterval)
+	}
+	return false
+}
+
+func (s *adaptiveState) admit(now, waited time.Duration, repeat bool) admission {
+	s.inFlight, s.young, s.lastAdmitted = s.inFlight+1, s.young+1, now
+	return admission{began: now, waited: waited, generation: s.generation, repeat: repeat}
+}
+
+// enter takes a permit, or else returns a place in the queue or a refusal.
+func (s *adaptiveState) enter(ctx pipeline.Context, owner *Adaptive, opts *AdaptiveOptions) (admission, *waiter, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.owner == nil {
+		s.owner, s.watch, s.frontKeepsTime = owner, clock.Start(ctx.Clock()), true
+	}
+	now, repeat := s.watch.Elapsed(), ctx.Attempt() > 0
+	if s.inFlight == 0 && s.control.limit > 0 && now-s.lastAdmitted > forgetAfter {
+		s.control.endEpisode(now)
+	}
+	s.control.arrive(now, repeat, s.young+s.old)
+	s.admitQueued(now, opts)
+	if s.len() == 0 && s.hasRoom(now, opts) {
+		s.backlog.shrink()
+		return s.admit(now, 0, repeat), nil, nil
+	}
+	s.control.window.heldBack = true
+
+	left := forever
+	if deadline, ok := ctx.Deadline(); ok {
+		left = deadline.Sub(ctx.Clock().Now())
+	}
+	wait := s.longestWait(left, opts)
+	if wait <= 0 || s.len() >= opts.MaxQueue {
+		s.backlog.lost++
+		if wait <= 0 || s.len() == 0 || !s.newestFirst(now, opts) {
+			return admission{}, nil, ErrAtCapacity
+		}
+		s.dismiss(s.front(), ErrAtCapacity)
+	}
+	w := s.push()
+	w.admission, w.giveUp, w.timeLeft = admission{began: now, repeat: repeat}, now+wait, left
+	return admission{}, w, nil
+}
+
+func (s *adaptiveState) admitQueued(now time.Duration, opts *AdaptiveOptions) {
+	for s.len() > 0 && s.hasRoom(now, opts) {
+		w := s.front()
+		if s.newestFirst(now, opts) {
+			w = s.back()
+		}
+		w.admission = s.admit(now, now-w.admission.began, w.admission.repeat)
+		s.dismiss(w, nil)
+	}
+	if s.len() > 0 {
+		s.control.window.heldBack = true
+		s.backlog.noteWaiting(now - s.front().admission.began)
+	}
+}
+
+func (s *adaptiveState) serve(w *waiter) time.Duration {
+	opts, _ := s.owner.settings.Load()
+	now := s.watch.Elapsed()
+	if w.err != nil && !errors.Is(w.err, ErrAtCapacity) {
+		s.backlog.lost++
+		s.backlog.noteLeft(now - w.admission.began)
+	}
+	if s.admitQueued(now, opts); w.queued() && now >= w.giveUp {
+		s.backlog.lost++
+		s.dismiss(w, ErrAtCapacity)
+	}
+	wake := w.giveUp
+	if w == s.front() { // Room can also come with time alone, and this waiter watches for that.
+		if wake = min(wake, now+minProbeInterval); s.refused > 0 {
+			wake = min(wake, s.refusedUntil)
+		}
+	}
+	return max(wake-now, 1)
+}
+
+func (s *adaptiveState) takeBack(w *waiter) { s.end(w.admission, outcome.KindRejected) }
+
+func (s *adaptiveState) release(a admission, kind outcome.Kind) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.end(a, kind)
+}
+
+func (s *adaptiveState) end(a admission, kind outcome.Kind) {
+	opts, _ := s.owner.settings.Load()
+	now, e := s.watch.Elapsed(), ending{admission: a, kind: kind, counted: true}
+	s.inFlight--
+	switch s.generation - a.generation {
+	case 0:
+		s.young--
+	case 1:
+		s.old--
+	default:
+		e.counted = false
+	}
+	if kind != outcome.KindRejected {
+		if e.overBound = opts.MaxLatency > 0 && now-a.began > opts.MaxLatency; e.overBound {
+			e.kind = outcome.KindTimedOut
+		}
+		s.learn(&e, now)
+	}
+	s.admitQueued(now, opts)
+}
+
+func (s *adaptiveState) learn(e *ending, now time.Duration) {
+	c, took := &s.control, now-e.began
+	usual := seconds(c.usualLatency())
+	switch {
+	case e.kind == outcome.KindCanceled:
+		s.backlog.noteLeft(e.waited + took)
+	case e.late():
+	case !e.answered():
+		if c.limit > 0 && took < usual/2 {
+			s.holdPermit(now, usual)
+		}
+	case (c.phase == stalled || c.silent(now)) && e.began > c.lateness.answeredAt+usual:
+		// This call has overtaken those that hang, and the wait for them was no backlog.
+		s.generation, s.generationBegan, s.young, s.old = s.generation+2, now, 0, 0
+		if !c.episode.overloaded {
+			s.backlog.lost = 0
+		}
+	case e.generation == s.generation && now-s.generationBegan > 4*max(took, usual):
+		c.window.ended += s.old
+		c.window.busy += float64(s.old) * 6 * max(took, usual).Seconds()
+		s.generation, s.generationBegan, s.young, s.old = s.generation+1, now, 0, s.young
+	}
+	c.record(e, now, s.young+s.old+1)
+}
+
+// holdPermit keeps counting a call that has just failed at once.
+func (s *adaptiveState) holdPermit(now, usual time.Duration) {
+	if s.refused == 0 || now >= s.refusedUntil {
+		s.refused, s.refusedUntil = 0, now+usual
+		s.wakeFront()
+	}
+	s.refused++
+}
+
+func (s *adaptiveState) idle() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.inFlight == 0 && s.len() == 0
+}

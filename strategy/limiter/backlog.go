@@ -1,0 +1,87 @@
+package limiter
+
+import (
+	"cmp"
+	"math"
+	"time"
+)
+
+// backlog decides, with the methods below, how long the calls of an [Adaptive] wait and in
+// which order.
+//
+// Without a limit, the calls that wait here would wait in the dependency's queue, and be
+// served as long as that is shorter than their patience. So until then none is refused.
+// Well beyond it a bare call would fail anyway, and a refusal should come quickly.
+type backlog struct {
+	// lost counts the calls that have left unserved since the queue formed.
+	lost float64
+	// leftAfter, unless 0, is about the longest that a caller has lately stayed before it
+	// cancelled. Outlasted says that another has waited longer than that.
+	leftAfter time.Duration
+	outlasted bool
+}
+
+// shrink takes a call that did not have to wait.
+func (b *backlog) shrink() {
+	if b.lost *= 0.9; b.lost < 0.1 {
+		b.lost, b.outlasted = 0, false
+	}
+}
+
+func (b *backlog) noteLeft(after time.Duration) { b.leftAfter = max(after, b.leftAfter-b.leftAfter/64) }
+
+func (b *backlog) noteWaiting(waited time.Duration) {
+	b.outlasted = b.outlasted || b.leftAfter > 0 && waited > b.leftAfter+b.leftAfter/4
+}
+
+// patience is how long callers stay, if they have all shown that by cancelling.
+func (b *backlog) patience() time.Duration {
+	if b.leftAfter == 0 || b.outlasted {
+		return forever
+	}
+	return b.leftAfter
+}
+
+// bareDelay estimates how long a call would wait at the dependency if there were no limit.
+func (s *adaptiveState) bareDelay() time.Duration {
+	c := &s.control
+	return seconds((float64(s.len()) + s.backlog.lost) / max(c.latest.throughput, c.idle.goodput, 1e-9))
+}
+
+// longestWait returns how long a call may wait that has the given time left.
+func (s *adaptiveState) longestWait(left time.Duration, opts *AdaptiveOptions) time.Duration {
+	c, usual := &s.control, s.control.usualLatency()
+	needs := max(target*usual, 1.25*c.lateness.recent)
+	if c.phase == holding {
+		needs = 1.25 * c.latest.typical * math.Exp(math.Sqrt(c.latest.variance))
+	}
+	wait := min(opts.maxWait(), max(left-seconds(needs), left/4))
+	switch {
+	case s.inFlight >= opts.MaxLimit: // This bound is the user's, and so no guess.
+		wait = min(wait, seconds(10*cmp.Or(usual, 0.01)))
+	case c.phase != stalled && s.bareDelay()/2 > min(left, opts.maxWait(), s.backlog.patience()):
+		// Twenty calls in hand keep even a small dependency busy.
+		wait = min(wait, seconds(max(2*usual, 20/c.latest.throughput)))
+	}
+	return max(wait, opts.MinWait)
+}
+
+// newestFirst reports whether the next permit should go to the newest call and not the oldest.
+func (s *adaptiveState) newestFirst(now time.Duration, opts *AdaptiveOptions) bool {
+	c, oldest, leftAfter := &s.control, s.front(), s.backlog.leftAfter
+	waited, mayWait := now-oldest.admission.began, oldest.giveUp-oldest.admission.began
+	switch delay := s.bareDelay(); {
+	case opts.MinWait >= opts.maxWait():
+		return false // Nobody is going to be refused, so nobody should be passed over.
+	case c.phase == stalled:
+		// A probe needs time. The oldest has that only if it is more patient than those who left.
+		longest := max(c.lateness.longest, leftAfter)
+		return waited <= longest+longest/4 || oldest.timeLeft-waited <= longest
+	case waited < leftAfter+leftAfter/4 && waited > leftAfter-seconds(2*c.latest.mean):
+		return true // The oldest would probably leave before its answer.
+	case delay < mayWait && waited > mayWait/4*3:
+		return false // A bare call would have been served, so this one must be.
+	default:
+		return c.growth() > -0.1 && delay > min(mayWait, cmp.Or(leftAfter, forever)) || c.growth() > 0 && delay > seconds(10*c.idle.mean)
+	}
+}

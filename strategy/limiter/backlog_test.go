@@ -1,0 +1,126 @@
+package limiter_test
+
+import (
+	"context"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/holdfast/holdfast/outcome"
+	"github.com/holdfast/holdfast/pipeline"
+	"github.com/holdfast/holdfast/strategy/limiter"
+	"github.com/holdfast/holdfast/telemetry"
+)
+
+// stalledAdaptive returns a limiter whose dependency has stopped answering, with one call in flight.
+func stalledAdaptive(t *testing.T, change func(*limiter.AdaptiveOptions)) (*limiter.Adaptive, *pipeline.Pipeline[int], *heldCall) {
+	opts := limiter.AdaptiveDefaults()
+	change(&opts)
+	a := limiter.NewAdaptive(opts)
+	p := limitedBy(a)
+	takes := func(d time.Duration, err error) {
+		_, _ = p.Execute(t.Context(), func(context.Context) (int, error) { time.Sleep(d); return 0, err })
+	}
+	for range 100 {
+		takes(10*time.Millisecond, nil)
+	}
+	for range 3 {
+		takes(time.Second, context.DeadlineExceeded)
+	}
+	require.EqualValues(t, 1, readings(a)[telemetry.GaugeLimit])
+	return a, p, hold(t.Context(), p)
+}
+
+func TestAdaptiveQueuesACallUntilThereIsRoom(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a, p, first := stalledAdaptive(t, func(*limiter.AdaptiveOptions) {})
+		second := hold(t.Context(), p)
+		require.True(t, second.queued())
+		assert.EqualValues(t, 1, readings(a)[telemetry.GaugeQueued])
+
+		time.Sleep(10 * time.Millisecond)
+		require.NoError(t, first.finish())
+		require.NoError(t, second.finish())
+		assert.Equal(t, 10*time.Millisecond, second.waited)
+	})
+}
+
+func TestAdaptiveRefusesACallThatHasWaitedForMaxWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, p, _ := stalledAdaptive(t, func(o *limiter.AdaptiveOptions) { o.MaxWait = 100 * time.Millisecond })
+		began := time.Now()
+		require.ErrorIs(t, tryCall(t.Context(), p), limiter.ErrAtCapacity)
+		assert.Equal(t, 100*time.Millisecond, time.Since(began))
+	})
+}
+
+func TestAdaptiveRefusesACallWhileItHasTimeLeft(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, p, _ := stalledAdaptive(t, func(*limiter.AdaptiveOptions) {})
+		ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+		defer cancel()
+		require.ErrorIs(t, tryCall(ctx, p), limiter.ErrAtCapacity)
+		assert.NoError(t, ctx.Err())
+	})
+}
+
+func TestAdaptiveQueueIsBounded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a, p, _ := stalledAdaptive(t, func(o *limiter.AdaptiveOptions) { o.MaxQueue = 5 })
+		refused := 0
+		calls := make([]*heldCall, 50)
+		for i := range calls {
+			calls[i] = hold(t.Context(), p)
+		}
+		for _, c := range calls {
+			if !c.queued() {
+				require.ErrorIs(t, c.finish(), limiter.ErrAtCapacity)
+				refused++
+			}
+		}
+		assert.Equal(t, 45, refused)
+		assert.EqualValues(t, 5, readings(a)[telemetry.GaugeQueued])
+	})
+}
+
+func TestAdaptiveCallThatIsCancelledInTheQueueIsARejection(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a, p, _ := stalledAdaptive(t, func(*limiter.AdaptiveOptions) {})
+		waiting := hold(t.Context(), p)
+		waiting.cancel()
+		err := waiting.finish()
+		require.ErrorIs(t, err, context.Canceled)
+		assert.Equal(t, outcome.KindRejected, outcome.KindOf(err))
+		assert.Zero(t, readings(a)[telemetry.GaugeQueued])
+		assert.EqualValues(t, 1, readings(a)[telemetry.GaugeInFlight])
+	})
+}
+
+func TestAdaptiveProbesAStallWithTheNewestCallUnlessCallsAreServedInTurn(t *testing.T) {
+	for minWait, wantNewest := range map[time.Duration]bool{0: true, limiter.AdaptiveDefaults().MaxWait: false} {
+		synctest.Test(t, func(t *testing.T) {
+			_, p, _ := stalledAdaptive(t, func(o *limiter.AdaptiveOptions) { o.MinWait = minWait })
+			oldest, newest := hold(t.Context(), p), hold(t.Context(), p)
+			time.Sleep(300 * time.Millisecond)
+			synctest.Wait()
+			assert.Equal(t, wantNewest, newest.started.Load())
+			assert.Equal(t, !wantNewest, oldest.started.Load())
+		})
+	}
+}
+
+func TestAdaptiveAdmitsWaitingCallsWhenConfiguredWithRoom(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a, p, _ := stalledAdaptive(t, func(*limiter.AdaptiveOptions) {})
+		second, third := hold(t.Context(), p), hold(t.Context(), p)
+		opts := limiter.AdaptiveDefaults()
+		opts.MinLimit = 3
+		require.NoError(t, a.Configure(opts))
+		synctest.Wait()
+		assert.True(t, second.started.Load())
+		assert.True(t, third.started.Load())
+	})
+}
