@@ -1,3 +1,3 @@
-// Package scenarios simulates failing dependencies in virtual time, and measures
-// what Holdfast's standard stack and its peers do to them.
+// Package scenarios holds Holdfast's standard stack to its targets in the worlds of
+// package simulate, and measures its peers in the same worlds.
 package scenarios

@@ -1,21 +1,10 @@
 package scenarios
 
 import (
-	"context"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
-
-	"github.com/holdfast/holdfast/strategy/hedge"
 )
-
-// holdfastHedge makes two hedges, 11 ms apart, on the default budget.
-func holdfastHedge(_ time.Duration, seed uint64) func(context.Context, call) error {
-	opts := hedge.Defaults[any]()
-	opts.MaxHedgedAttempts, opts.Delay = 2, 11*ms
-	return through(seed, hedge.New(opts))
-}
 
 func TestHedgingCutsTheTailForFewCalls(t *testing.T) {
 	p999, extra := hedging(t, holdfastHedge, 0.02)

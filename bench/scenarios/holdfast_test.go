@@ -1,22 +1,38 @@
 package scenarios
 
 import (
-	"context"
-	"time"
+	"cmp"
 
 	"github.com/holdfast/holdfast/pipeline"
-	"github.com/holdfast/holdfast/randomizer"
+	"github.com/holdfast/holdfast/simulate"
+	"github.com/holdfast/holdfast/strategy/hedge"
 	"github.com/holdfast/holdfast/strategy/standard"
 )
 
-// holdfast is standard.Defaults with only the attempt timeout set.
-func holdfast(attemptTimeout time.Duration, seed uint64) func(context.Context, call) error {
-	opts := standard.Defaults[any]()
-	opts.AttemptTimeout = attemptTimeout
-	return through(seed, standard.New(opts))
+// holdfast is standard.Defaults, with the world's attempt timeout if it names one.
+func holdfast(s simulate.Setup) (simulate.Execute, error) {
+	return throughStack(s, standard.Defaults[any]())
 }
 
-func through(seed uint64, s pipeline.Strategy[any]) func(context.Context, call) error {
-	p := pipeline.Must(pipeline.New(pipeline.Options{Randomizer: randomizer.Seeded(seed)}, s))
-	return func(ctx context.Context, op call) error { return pipeline.Run(ctx, p, op) }
+// holdfastWorker is standard.WorkerDefaults, likewise.
+func holdfastWorker(s simulate.Setup) (simulate.Execute, error) {
+	return throughStack(s, standard.WorkerDefaults[any]())
+}
+
+// holdfastHedge makes two hedges, 11 ms apart, on the default budget.
+func holdfastHedge(s simulate.Setup) (simulate.Execute, error) {
+	opts := hedge.Defaults[any]()
+	opts.MaxHedgedAttempts, opts.Delay = 2, 11*ms
+	return through(s, hedge.New(opts))
+}
+
+func throughStack(s simulate.Setup, opts standard.Options[any]) (simulate.Execute, error) {
+	opts.AttemptTimeout = cmp.Or(s.Timeout, opts.AttemptTimeout)
+	return through(s, standard.New(opts))
+}
+
+func through(s simulate.Setup, strategy pipeline.Strategy[any]) (simulate.Execute, error) {
+	return simulate.FromPipeline(func(s simulate.Setup) (*pipeline.Pipeline[any], error) {
+		return pipeline.New(pipeline.Options{Randomizer: s.Randomizer}, strategy)
+	})(s)
 }

@@ -1,6 +1,7 @@
 package scenarios
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -13,59 +14,56 @@ import (
 	"github.com/failsafe-go/failsafe-go/hedgepolicy"
 	"github.com/failsafe-go/failsafe-go/retrypolicy"
 	"github.com/failsafe-go/failsafe-go/timeout"
+
+	"github.com/holdfast/holdfast/simulate"
 )
 
-// The peers draw their jitter from the global generator, so they ignore the seed.
+// The peers draw their jitter from the global generator, so they ignore the world's Randomizer.
 const (
 	peerRetries = 3
 	peerDelay   = 100 * ms
 	peerJitter  = 0.25
 )
 
-func noRetry(attemptTimeout time.Duration, _ uint64) func(context.Context, call) error {
-	return func(ctx context.Context, op call) error {
-		ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
-		defer cancel()
-		return op(ctx)
-	}
-}
+// attemptTimeout is the limit that a bare call has.
+func attemptTimeout(s simulate.Setup) time.Duration { return cmp.Or(s.Timeout, 10*second) }
 
-func plainRetry(attemptTimeout time.Duration, seed uint64) func(context.Context, call) error {
-	once := noRetry(attemptTimeout, seed)
-	return func(ctx context.Context, op call) error {
+func plainRetry(s simulate.Setup) (simulate.Execute, error) {
+	once, err := simulate.Bare(s)
+	return func(ctx context.Context, op func(context.Context) error) error {
 		delays := backoff.NewExponentialBackOff()
 		delays.InitialInterval, delays.Multiplier, delays.RandomizationFactor = peerDelay, 2, peerJitter
 		_, err := backoff.Retry(ctx, func() (struct{}, error) { return struct{}{}, once(ctx, op) },
 			backoff.WithBackOff(delays), backoff.WithMaxTries(1+peerRetries))
 		return err
-	}
+	}, err
 }
 
-func failsafeRatioBreaker(attemptTimeout time.Duration, _ uint64) func(context.Context, call) error {
+func failsafeRatioBreaker(s simulate.Setup) (simulate.Execute, error) {
 	breaker := circuitbreaker.NewBuilder[any]().
 		WithFailureRateThreshold(0.1, 100, 30*second).WithDelay(5 * second).WithSuccessThreshold(1)
-	return throughFailsafe(failsafeRetry().Build(), breaker.Build(), timeout.New[any](attemptTimeout))
+	return throughFailsafe(failsafeRetry().Build(), breaker.Build(), timeout.New[any](attemptTimeout(s))), nil
 }
 
-func failsafeBudgetBreaker(attemptTimeout time.Duration, _ uint64) func(context.Context, call) error {
+func failsafeBudgetBreaker(s simulate.Setup) (simulate.Execute, error) {
 	retry := failsafeRetry().WithBudget(budget.New())
-	return throughFailsafe(retry.Build(), failsafeStreakBreaker().Build(), timeout.New[any](attemptTimeout))
+	return throughFailsafe(retry.Build(), failsafeStreakBreaker().Build(), timeout.New[any](attemptTimeout(s))), nil
 }
 
-func failsafeAdaptive(attemptTimeout time.Duration, _ uint64) func(context.Context, call) error {
-	return throughFailsafe(failsafeRetry().Build(), adaptivelimiter.NewWithDefaults[any](), timeout.New[any](attemptTimeout))
+func failsafeAdaptive(s simulate.Setup) (simulate.Execute, error) {
+	return throughFailsafe(failsafeRetry().Build(), adaptivelimiter.NewWithDefaults[any](), timeout.New[any](attemptTimeout(s))), nil
 }
 
 // failsafeAll has the parts of the standard stack in its order. Like that stack, it
 // neither retries the limiter's rejections nor counts them as failures.
-func failsafeAll(attemptTimeout time.Duration, _ uint64) func(context.Context, call) error {
+func failsafeAll(s simulate.Setup) (simulate.Execute, error) {
 	retry := failsafeRetry().WithBudget(budget.New()).AbortOnErrors(adaptivelimiter.ErrExceeded)
 	breaker := failsafeStreakBreaker().HandleIf(func(_ any, err error) bool {
 		return err != nil && !errors.Is(err, adaptivelimiter.ErrExceeded)
 	})
 	// From the default of 20, the limit is still below the Stall's 80 calls in flight when the freeze begins.
 	limiter := adaptivelimiter.NewBuilder[any]().WithLimits(1, 200, 100)
-	return throughFailsafe(retry.Build(), breaker.Build(), limiter.Build(), timeout.New[any](attemptTimeout))
+	return throughFailsafe(retry.Build(), breaker.Build(), limiter.Build(), timeout.New[any](attemptTimeout(s))), nil
 }
 
 func failsafeStreakBreaker() circuitbreaker.Builder[any] {
@@ -79,12 +77,12 @@ func failsafeRetry() retrypolicy.Builder[any] {
 		AbortOnErrors(circuitbreaker.ErrOpen)
 }
 
-func failsafeHedge(time.Duration, uint64) func(context.Context, call) error {
-	return throughFailsafe(failsafeHedges().Build())
+func failsafeHedge(simulate.Setup) (simulate.Execute, error) {
+	return throughFailsafe(failsafeHedges().Build()), nil
 }
 
-func failsafeBudgetHedge(time.Duration, uint64) func(context.Context, call) error {
-	return throughFailsafe(failsafeHedges().WithBudget(budget.New()).Build())
+func failsafeBudgetHedge(simulate.Setup) (simulate.Execute, error) {
+	return throughFailsafe(failsafeHedges().WithBudget(budget.New()).Build()), nil
 }
 
 func failsafeHedges() hedgepolicy.Builder[any] {
@@ -92,9 +90,9 @@ func failsafeHedges() hedgepolicy.Builder[any] {
 }
 
 // throughFailsafe takes its policies from the outside in.
-func throughFailsafe(policies ...failsafe.Policy[any]) func(context.Context, call) error {
+func throughFailsafe(policies ...failsafe.Policy[any]) simulate.Execute {
 	executor := failsafe.With(policies...)
-	return func(ctx context.Context, op call) error {
+	return func(ctx context.Context, op func(context.Context) error) error {
 		return executor.WithContext(ctx).RunWithExecution(func(e failsafe.Execution[any]) error { return op(e.Context()) })
 	}
 }

@@ -1,11 +1,13 @@
 package scenarios
 
 import (
-	"context"
 	"math"
-	"slices"
 	"testing"
 	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/holdfast/holdfast/simulate"
 )
 
 const (
@@ -14,129 +16,140 @@ const (
 	never  = time.Duration(math.MaxInt64)
 )
 
-// setup is a scenario's load and the latency of a healthy call.
-type setup struct {
-	load
-	latency time.Duration
+// A change turns a named scenario into a variation of it.
+type change func(*simulate.World)
+
+// scenario returns the named world after the changes.
+func scenario(t *testing.T, name string, changes ...change) simulate.World {
+	t.Helper()
+	w, err := simulate.Scenario(name)
+	require.NoError(t, err)
+	w.Seed = 1
+	with(changes...)(&w)
+	return w
 }
 
-// usual is 1,000 evenly spaced requests a second, calls of 10 ms and an attempt timeout of 500 ms.
-func usual() setup {
-	return setup{load: load{rate: 1000, attemptTimeout: 500 * ms, seed: 1}, latency: 10 * ms}
+func with(changes ...change) change {
+	return func(w *simulate.World) {
+		for _, c := range changes {
+			c(w)
+		}
+	}
 }
 
-// outage fails every call for length, after 10 healthy seconds. It returns the
-// calls per request in that time.
-func outage(t *testing.T, c client, s setup, length time.Duration) float64 {
-	const from = 10 * second
-	s.duration = from + length
-	tr := s.run(t, c, flaky(s.latency, func(c attempt) bool { return c.at >= from }))
-	calls := count(tr.calls, func(at time.Duration) bool { return at >= from && at < s.duration })
-	return calls / count(tr.requests, func(r request) bool { return r.began >= from })
+func rate(r float64) change { return func(w *simulate.World) { w.Callers[0].Rate = r } }
+func bursts(n int) change   { return func(w *simulate.World) { w.Callers[0].Burst = n } }
+func clients(n int) change  { return func(w *simulate.World) { w.Clients = n } }
+func layers(n int) change   { return func(w *simulate.World) { w.Layers = n } }
+func workers(n int) change  { return func(w *simulate.World) { w.Server.Workers = n } }
+
+func latency(d time.Duration) change {
+	return func(w *simulate.World) { w.Server.Latency.Mean = d }
 }
 
-// noise fails a share of the calls of 20,000 requests. It returns the share of requests that succeed.
-func noise(t *testing.T, c client, s setup, share float64) float64 {
-	s.duration = time.Duration(20_000 / s.rate * float64(second))
-	return s.run(t, c, flaky(s.latency, func(c attempt) bool { return c.rand.Float64() < share })).succeeded()
+func deadline(d time.Duration) change {
+	return func(w *simulate.World) { w.Callers[0].Deadline = d }
 }
 
-// blip fails every call for length, after 5 healthy seconds. It returns the number of requests that fail.
-func blip(t *testing.T, c client, s setup, length time.Duration) float64 {
-	const from = 5 * second
-	s.duration = from + length + 3*second
-	tr := s.run(t, c, flaky(s.latency, func(c attempt) bool { return c.at >= from && c.at < from+length }))
-	return count(tr.requests, func(r request) bool { return r.err != nil })
+func attemptLimit(d time.Duration) change {
+	return func(w *simulate.World) { w.Timeout = d }
 }
 
-// stalling has a quarter more capacity than the usual load needs, and is frozen from 30 s to 35 s.
-func stalling() server {
-	return server{workers: 100, service: 80 * ms, frozen: 30 * second, thawed: 35 * second}
+func faultKind(kind simulate.FaultKind) change {
+	return func(w *simulate.World) { w.Faults[0].Kind = kind }
 }
 
-// stall runs for 30 seconds after the thaw. It returns the time from the thaw
-// until every later second has successes for nine tenths of the rate.
-func stall(t *testing.T, c client, s setup, srv server) (time.Duration, *trace) {
-	s.duration = srv.thawed + 30*second
-	tr := s.run(t, c, srv.start())
+// faultAt moves the fault, and keeps the time that the world lasts after it.
+func faultAt(at time.Duration) change {
+	return func(w *simulate.World) { w.Duration, w.Faults[0].At = w.Duration+at-w.Faults[0].At, at }
+}
+
+// faultFor sets the length of the fault, likewise.
+func faultFor(d time.Duration) change {
+	return func(w *simulate.World) { w.Duration, w.Faults[0].For = w.Duration+d-w.Faults[0].For, d }
+}
+
+func poisson(w *simulate.World)     { w.Callers[0].Even = false }
+func exponential(w *simulate.World) { w.Server.Latency.Shape = simulate.Exponential }
+
+func measure(t *testing.T, c simulate.Client, w simulate.World) simulate.Result {
+	t.Helper()
+	return simulate.Measure(t, w, "", c)
+}
+
+// callsDuringFault returns the calls per request while the first fault lasts.
+func callsDuringFault(r simulate.Result) float64 {
+	f := r.World.Faults[0]
+	return r.Select(simulate.Filter{From: f.At, To: f.At + f.For}).CallsPerRequest()
+}
+
+// outage returns the calls per request while every call fails.
+func outage(t *testing.T, c simulate.Client, changes ...change) float64 {
+	w := scenario(t, "outage", changes...)
+	w.Duration = w.Faults[0].At + w.Faults[0].For
+	return callsDuringFault(measure(t, c, w))
+}
+
+// noise fails a share of the calls of 20,000 requests. It returns the share of requests served.
+func noise(t *testing.T, c simulate.Client, share float64, changes ...change) float64 {
+	w := scenario(t, "noise", changes...)
+	w.Faults[0].Share, w.Duration = share, time.Duration(20_000/w.Rate()*float64(second))
+	return measure(t, c, w).ServedShare()
+}
+
+// blip returns the number of requests that fail.
+func blip(t *testing.T, c simulate.Client, changes ...change) int {
+	return failed(measure(t, c, scenario(t, "blip", changes...)))
+}
+
+// stall returns the time from the thaw until every later second has successes for
+// nine tenths of the rate.
+func stall(t *testing.T, c simulate.Client, changes ...change) (time.Duration, simulate.Result) {
+	w := scenario(t, "stall", changes...)
+	r, thawed := measure(t, c, w), w.Faults[0].At+w.Faults[0].For
 	recovered := never
-	for at := s.duration - second; at >= srv.thawed; at -= 100 * ms {
-		if tr.successes(at, at+second) < 0.9*s.rate {
+	for at := w.Duration - second; at >= thawed; at -= 100 * ms {
+		if r.Select(simulate.Filter{From: at, To: at + second}).Goodput < 0.9*w.Rate() {
 			break
 		}
-		recovered = at - srv.thawed
+		recovered = at - thawed
 	}
-	if recovered > 25*second { // too late to show that it lasts
+	if recovered > 25*second { // That is too late to show that it lasts.
 		recovered = never
 	}
-	return recovered, tr
+	return recovered, r
 }
 
-func overloaded() server { return server{workers: 40, service: 80 * ms} }
-
-// overload sends Poisson arrivals at a multiple of capacity for 40 s. It returns
-// the successes from 10 s on, as a share of capacity.
-func overload(t *testing.T, c client, s setup, srv server, times float64) float64 {
-	s.rate, s.poisson, s.duration = times*srv.capacity(), true, 40*second
-	return s.run(t, c, srv.start()).successes(10*second, s.duration) / (30 * srv.capacity())
+// overload sends a multiple of the server's capacity, and returns the goodput as a share of it.
+func overload(t *testing.T, c simulate.Client, times float64, changes ...change) float64 {
+	w := scenario(t, "overload", changes...)
+	w.Callers[0].Rate = times * w.Server.Capacity()
+	return shareOfCapacity(measure(t, c, w))
 }
 
-// deadShard sends Poisson arrivals for 30 s, and dead answers half of the keys.
-// It returns the share of the other keys that succeed, and the calls per request.
-func deadShard(t *testing.T, c client, s setup, dead dependency) (succeeded, calls float64) {
-	s.poisson, s.duration = true, 30*second
-	isDead := func(id int) bool { return mix(uint64(id))%2 == 0 }
-	tr := s.run(t, c, func(ctx context.Context, c attempt) error {
-		if isDead(c.request) {
-			return dead(ctx, c)
-		}
-		return sleep(ctx, s.latency)
-	})
-	var alive trace
-	for id, r := range tr.requests {
-		if !isDead(id) {
-			alive.requests = append(alive.requests, r)
-		}
+func shareOfCapacity(r simulate.Result) float64 { return r.Goodput / r.World.Server.Capacity() }
+
+// deadShard returns the share of the requests for healthy keys that are served, and the
+// calls per request.
+func deadShard(t *testing.T, c simulate.Client, changes ...change) (served, calls float64) {
+	r := measure(t, c, scenario(t, "dead-shard", changes...))
+	return r.Select(simulate.Filter{GoodRoutes: true}).ServedShare(), r.CallsPerRequest()
+}
+
+// healthy is a world of evenly spaced requests in which nothing fails.
+func healthy(rate float64, length time.Duration, l simulate.Latency, changes ...change) simulate.World {
+	w := simulate.World{
+		Seed: 1, Duration: length, Timeout: 500 * ms,
+		Server: simulate.Server{Latency: l}, Callers: []simulate.Callers{{Rate: rate, Even: true}},
 	}
-	return alive.succeeded(), tr.callsPerRequest()
-}
-
-func failing(latency time.Duration) dependency {
-	return flaky(latency, func(attempt) bool { return true })
+	with(changes...)(&w)
+	return w
 }
 
 // hedging makes a share of the calls take 1 s and the rest 10 ms, for 20,000
 // requests. It returns the 99.9th percentile of latency, and the share of extra calls.
-func hedging(t *testing.T, c client, slow float64) (p999 time.Duration, extra float64) {
-	s := usual()
-	s.duration = 20 * second
-	tr := s.run(t, c, healthy(func(c attempt) time.Duration {
-		if c.rand.Float64() < slow {
-			return second
-		}
-		return s.latency
-	}))
-	var latencies []time.Duration
-	for _, r := range tr.requests {
-		latencies = append(latencies, r.ended-r.began)
-	}
-	slices.Sort(latencies)
-	return latencies[len(latencies)*999/1000], tr.callsPerRequest() - 1
-}
-
-func (tr *trace) succeeded() float64 { return tr.successes(0, never) / float64(len(tr.requests)) }
-
-func (tr *trace) successes(from, to time.Duration) float64 {
-	return count(tr.requests, func(r request) bool { return r.err == nil && r.ended >= from && r.ended < to })
-}
-
-func (tr *trace) callsPerRequest() float64 { return float64(len(tr.calls)) / float64(len(tr.requests)) }
-
-func count[E any](list []E, match func(E) bool) (n float64) {
-	for _, e := range list {
-		if match(e) {
-			n++
-		}
-	}
-	return n
+func hedging(t *testing.T, c simulate.Client, slow float64) (p999 time.Duration, extra float64) {
+	r := measure(t, c, healthy(1000, 20*second, simulate.Latency{Mean: 10 * ms, SlowShare: slow, SlowFactor: 100}))
+	require.Equal(t, r.Requests, r.Served)
+	return r.P999, r.CallsPerRequest() - 1
 }

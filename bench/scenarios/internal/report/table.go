@@ -1,4 +1,4 @@
-// Package report writes measurements as Markdown tables and SVG plots.
+// Package report writes measurements into Markdown pages.
 package report
 
 import (

@@ -1,0 +1,32 @@
+package scenarios
+
+import (
+	"testing"
+	"time"
+
+	"github.com/holdfast/holdfast/simulate"
+)
+
+// A scale multiplies the sizes and the times of a scenario.
+type scale struct{ size, time float64 }
+
+// atEveryScale runs check on a scenario as it is given, and at a tenth and ten times its
+// sizes and its times. With -short it leaves out the largest.
+func atEveryScale(t *testing.T, name string, check func(*testing.T, simulate.World, scale)) {
+	scales := map[string]scale{"given": {1, 1}, "small": {0.1, 1}, "quick": {1, 0.1}, "slow": {1, 10}}
+	if !testing.Short() {
+		scales["large"] = scale{10, 1}
+	}
+	each(t, scales, func(t *testing.T, s scale) { check(t, s.apply(scenario(t, name)), s) })
+}
+
+func (s scale) of(d time.Duration) time.Duration { return time.Duration(float64(d) * s.time) }
+
+// apply returns w at this scale. A quicker world that names no timeout gets a tenth of
+// the default, since a timeout is one of its times.
+func (s scale) apply(w simulate.World) simulate.World {
+	if s.time < 1 && w.Timeout == 0 {
+		w.Timeout = 10 * second
+	}
+	return w.Scaled(w.Rate()*s.size/s.time, s.of(w.Server.Latency.Mean))
+}
