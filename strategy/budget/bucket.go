@@ -32,7 +32,7 @@ func (b *bucket) deposit(ctx pipeline.Context, opts *Options) {
 	}
 }
 
-// take removes n tokens if there are that many. A negative n puts tokens back.
+// take removes n tokens, and reports whether there were that many. A negative n puts tokens back.
 func (b *bucket) take(ctx pipeline.Context, opts *Options, n float64) bool {
 	var now time.Time
 	if opts.Window > 0 {
@@ -49,6 +49,9 @@ func (b *bucket) take(ctx pipeline.Context, opts *Options, n float64) bool {
 		b.settled = now
 	}
 	if float64(opts.Capacity)+b.balance+slack < n {
+		if n > 1 { // Otherwise other failures would spend the rest on a dependency that is timing out.
+			b.balance = -float64(opts.Capacity)
+		}
 		return false
 	}
 	b.balance -= n

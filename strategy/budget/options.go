@@ -24,7 +24,7 @@ type Options struct {
 	Window time.Duration
 	// TimeoutCost is the number of tokens that a retry takes after a timeout, since the
 	// dependency may still be working on that call. 0 means 1, and one above
-	// Capacity means Capacity.
+	// Capacity means Capacity. A cost above 1 that cannot be paid empties the budget.
 	TimeoutCost int
 	// Key, if set, gives each key a budget of its own, for at most MaxKeys keys.
 	// A new key replaces the one least recently used.
