@@ -202,8 +202,9 @@ func (w World) Scaled(rate float64, latency time.Duration) World {
 	}
 	resize := func(counts ...*int) {
 		for _, n := range counts {
-			if *n > 0 {
-				*n = max(int(math.Round(float64(*n)*size)), 1)
+			exact := float64(*n) * size
+			if *n = 0; exact > 0 { // A rate that makes no sense leaves a world that Validate refuses.
+				*n = int(min(max(math.Round(exact), 1), math.MaxInt32))
 			}
 		}
 	}
