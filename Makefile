@@ -17,6 +17,7 @@ ROUNDS ?= 10
 BASE ?= eb1713a
 
 EXECUTIONS ?= 1000000
+WORLDS ?= 1000
 SEED ?= $(shell date +%s)000000
 
 LINT_VERSION := 2.15.0
@@ -28,7 +29,7 @@ BIN := $(CURDIR)/bin
 each = failed=; for m in $(MODULES); do echo "== $@ $$m"; (cd "$$m" && $(1)) || failed="$$failed $$m"; done; \
 	[ -z "$$failed" ] || { echo "$@ failed in:$$failed" >&2; exit 1; }
 
-.PHONY: help test soak stress waiters demo service bench scenarios vet lint tidy tidy-check install-check pin apidiff
+.PHONY: help test soak stress waiters demo service bench scenarios worlds realtime vet lint tidy tidy-check install-check pin apidiff
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -41,15 +42,17 @@ packages = $$($(GO) list ./... | grep $(1) -E '($(SIMULATIONS))(/|$$)')
 # The race detector changes allocation counts, so Test*Alloc* also run without it.
 allocating = $$(grep -rlE --include='*_test.go' '^func Test.*Alloc' $$($(GO) list -f '{{.Dir}}/*_test.go' ./...) 2>/dev/null | xargs -rn1 dirname | sort -u)
 
-# -short leaves out the soak.
+# -short leaves out the soak, and the scenarios at ten times their size.
 test: ## Test every module, with the race detector if there is a C compiler
 	@$(if $(RACE),,echo "Testing without the race detector, which needs cgo and a C compiler.")
 	@$(call each,$(GO) test -short $(RACE) $(call packages,-v) \
-		&& { list="$(call packages)"; [ -z "$$list" ] || $(GO) test $$list; } \
+		&& { list="$(call packages)"; [ -z "$$list" ] || $(GO) test -short $$list; } \
 		$(if $(RACE),&& { list="$(allocating)"; [ -z "$$list" ] || $(GO) test -run '^Test.*Alloc' $$list; }))
 
-soak: ## Run the long checks: the HTTP soak and the simulations, under the race detector
-	@cd bench && $(GO) test -timeout 30m $(RACE) ./soak ./scenarios/...
+soak: ## Run the long checks: the HTTP soak, and the simulations at full size and under the race detector
+	@cd bench && $(GO) test $(RACE) ./soak
+	@cd bench && $(GO) test -timeout 30m ./scenarios/...
+	@$(if $(RACE),cd bench && $(GO) test -timeout 30m -short $(RACE) ./scenarios/...)
 
 stress: ## Run a million executions of random stacks under the race detector, from SEED
 	$(GO) test -race -count=1 -v -timeout 0 ./internal/stress -executions $(EXECUTIONS) -seed $(SEED)
@@ -76,6 +79,12 @@ bench: ## Run the benchmarks beside other libraries, and summarise them with ben
 
 scenarios: ## Run the failure scenarios beside other libraries, and redraw docs/scenarios.md
 	@cd bench && $(GO) test -count=1 -v -timeout 30m -run '^TestReport$$' ./scenarios -docs "$(CURDIR)/docs"
+
+worlds: ## Put the standard stack through 1,000 generated worlds from SEED, and fail if it harms any
+	@cd bench && $(GO) test -count=1 -v -timeout 0 -run '^TestFreshWorlds$$' ./scenarios -worlds $(WORLDS) -seed $(SEED)
+
+realtime: ## Confirm three scenarios in real time, over loopback HTTP
+	@cd bench && $(GO) test -count=1 -v ./realtime -realtime
 
 vet: ## Run go vet in every module
 	@$(call each,$(GO) vet ./...)

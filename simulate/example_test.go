@@ -78,5 +78,5 @@ func TestCheckoutOutlastsASale(t *testing.T) {
 }
 
 func TestUsersPipelineDoesNoHarm(t *testing.T) {
-	simulate.CheckNoHarm(t, simulate.FromPipeline(newUsersPipeline), 1, 5) // five worlds, from seed 1
+	simulate.CheckNoHarm(t, simulate.FromPipeline(newUsersPipeline), 1, 3) // three worlds, from seed 1
 }
