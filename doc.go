@@ -32,4 +32,5 @@
 //	telemetry/otelpipeline         OpenTelemetry metrics, logs and spans
 //	clock, randomizer              time and chance
 //	pipeline/pipelinetest          test without sleeping, and check a strategy
+//	simulate                       put a pipeline through failures, in virtual time
 package holdfast
