@@ -71,7 +71,8 @@ func (c *control) resume(now time.Duration, latency float64) {
 // of r are still close to too late. A step up from a small limit is a large one, so that waits longer.
 func (c *control) mayStallAgain(r reading) bool {
 	e := &c.episode
-	return e.overloaded && r.typical > 0.6*c.lateness.longest.Seconds() && float64(e.doubts) < float64(e.distrust)*(1+2/c.limit)
+	return e.overloaded && r.typical > max(0.6*c.lateness.longest.Seconds(), 1.15*c.idle.typical) &&
+		float64(e.doubts) < float64(e.distrust)*(1+2/c.limit)
 }
 
 // keepClear holds the limit with no experiment, or lowers it if the answers of r are only just in time.
