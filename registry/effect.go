@@ -13,9 +13,9 @@ func needs(name string) []string {
 	switch name {
 	case "max_keys":
 		return []string{"key"}
-	case "max_wait", "min_wait":
+	case "max_wait", "overload_wait":
 		return []string{"max_queue"}
-	case "consecutive_duration":
+	case "consecutive_duration", "max_consecutive_failures":
 		return []string{"consecutive_failures"}
 	case "minimum_throughput", "sampling_duration":
 		return []string{"failure_ratio", "slow_call_ratio"}

@@ -91,7 +91,7 @@ func TestVersion1KeepsItsMeaning(t *testing.T) {
 	const (
 		again    = "Name:again ShouldHandle:timeouts MaxRetryAttempts:7 Backoff:linear Delay:250ms MaxDelay:3s UseJitter:true DelayGenerator:hinted_delay OnRetry:on_retry GiveUpEarly:true MaxRetryAfter:1m0s"
 		budget   = "Budget:{Capacity:40 Ratio:0.5 Window:9s Key:tenant MaxKeys:11}"
-		fuse     = "Name:fuse ShouldHandle:timeouts FailureRatio:0.4 SlowCallRatio:0.6 SlowCallDuration:700ms MinimumThroughput:12 SamplingDuration:13s ConsecutiveFailures:14 ConsecutiveDuration:15ms IgnoreRetries:true BreakDuration:16s MaxBreakDuration:17s BreakDurationGenerator:hinted_delay GracePeriod:18ms%s MaxQueue:10000 OnStateChange:on_state_change"
+		fuse     = "Name:fuse ShouldHandle:timeouts FailureRatio:0.4 SlowCallRatio:0.6 SlowCallDuration:700ms MinimumThroughput:12 SamplingDuration:13s ConsecutiveFailures:14 ConsecutiveDuration:15ms%s IgnoreRetries:true BreakDuration:16s MaxBreakDuration:17s BreakDurationGenerator:hinted_delay GracePeriod:18ms%s MaxQueue:10000 OnStateChange:on_state_change"
 		adaptive = "MinLimit:2 MaxLimit:20 MaxLatency:21ms MaxQueue:10000 MaxWait:10s Key:tenant MaxKeys:22"
 	)
 	want := map[string][]string{
@@ -99,7 +99,7 @@ func TestVersion1KeepsItsMeaning(t *testing.T) {
 			"retry{" + again + " " + budget + "}",
 			"waiter{Name:ready Acceptors:{{State:failure Matcher:rejections} {State:retry Matcher:failures} {State:success Matcher:anything}} MaxAttempts:5 MaxWait:1h30m0s MinDelay:1s MaxDelay:6s UseJitter:true OnProgress:on_progress Explain:explain}",
 			"timeout{Name:limit Timeout:8s TimeoutGenerator:limit OnTimeout:on_timeout}",
-			"breaker{" + fmt.Sprintf(fuse, "") + " Circuits:{Key:tenant MaxKeys:19}}",
+			"breaker{" + fmt.Sprintf(fuse, "", "") + " Circuits:{Key:tenant MaxKeys:19}}",
 			"fallback{Name:spare ShouldHandle:rejections Action:cached OnFallback:on_fallback}",
 			"hedge{Name:race ShouldHandle:timeouts MaxHedgedAttempts:3 Delay:40ms DelayGenerator:stagger OnHedging:on_hedging " + budget + "}",
 			"concurrency_limiter{Name:pool OnRejected:on_rejected Limit:30 MaxQueue:31 MaxWait:32ms Key:tenant MaxKeys:33}",
@@ -109,7 +109,7 @@ func TestVersion1KeepsItsMeaning(t *testing.T) {
 			"chaos{Enabled:true InjectionRate:0.001 Result:stale}",
 			"chaos{Enabled:true InjectionRate:0.001 Generator:mixed}",
 			"standard{Name:stack ShouldHandle:timeouts TotalTimeout:42s AttemptTimeout:4s Retry:{" + again + "} " +
-				strings.Replace(budget, " Key", " TimeoutCost:5 Key", 1) + " Breaker:{" + fmt.Sprintf(fuse, " RejectionDelay:1s") + "} Adaptive:{" + adaptive + "} Key:tenant MaxKeys:43}",
+				strings.Replace(budget, " Key", " TimeoutCost:5 Key", 1) + " Breaker:{" + fmt.Sprintf(fuse, " MaxConsecutiveFailures:160", " RejectionDelay:1s") + "} Adaptive:{" + adaptive + "} Key:tenant MaxKeys:43}",
 		},
 		"switches": {
 			fmt.Sprintf("retry{ShouldHandle:usual MaxRetryAttempts:%d Backoff:exponential Delay:2s DelayGenerator:usual Budget:{Capacity:500 Ratio:0.25 Window:5s MaxKeys:1024}}", retry.Unlimited),

@@ -16,8 +16,8 @@ func Adaptive(opts limiter.AdaptiveOptions, key func(context.Context) string, ma
 	if opts.Key == nil {
 		opts.Key, opts.MaxKeys = key, maxKeys
 	}
-	if attemptTimeout > 0 && (opts.MaxWait == 0 || opts.MaxWait > attemptTimeout) {
-		opts.MaxWait = max(attemptTimeout, opts.MinWait)
+	if most := max(attemptTimeout, opts.OverloadWait); attemptTimeout > 0 && (opts.MaxWait == 0 || opts.MaxWait > most) {
+		opts.MaxWait = most
 	}
 	return opts
 }

@@ -167,7 +167,7 @@ func breakerOptions[T any](w *world) breaker.Options[T] {
 		ConsecutiveFailures: w.between(2, 5), IgnoreRetries: w.percent(20), BreakDuration: w.ticks(1, 6),
 		MaxBreakDuration: maybe(w.dice, 10*tick), GracePeriod: maybe(w.dice, w.ticks(1, 8)),
 		MaxWait: maybe(w.dice, w.ticks(1, 8)), RejectionDelay: maybe(w.dice, w.ticks(1, 4)),
-		MaxQueue: w.between(0, 5), SuccessThreshold: w.between(0, 3),
+		MaxQueue: w.between(0, 5), SuccessThreshold: w.between(0, 3), MaxConsecutiveFailures: w.between(0, 8),
 	}
 	if w.percent(50) {
 		o.ConsecutiveFailures, o.FailureRatio, o.MinimumThroughput, o.SamplingDuration = 0, 0.5, 4, 20*tick
@@ -262,7 +262,7 @@ func newLimiter[T any](n *node) pipeline.Strategy[T] {
 			wait := d.ticks(1, 6)
 			return limiter.AdaptiveOptions{
 				MinLimit: 1, MaxLimit: limit, MaxLatency: maybe(d, 3*tick), Key: key, MaxKeys: maxKeys,
-				MaxQueue: d.between(0, 5), MaxWait: maybe(d, wait), MinWait: maybe(d, wait),
+				MaxQueue: d.between(0, 5), MaxWait: maybe(d, wait), OverloadWait: maybe(d, wait),
 			}
 		})
 	case "rate":

@@ -10,6 +10,7 @@ package breaker
 
 import (
 	"errors"
+	"math"
 	"time"
 
 	"github.com/holdfast/holdfast/clock"
@@ -109,7 +110,9 @@ func (s *strategy[T]) afterCall(c *Circuit, call *callInfo, a admission, out out
 	}
 	p, good := a.period, !failed && !slow
 	if !failed {
-		p.endRun()
+		if p.endRun(); s.RejectionDelay > 0 {
+			c.noteSuccess(watch.Elapsed(), s.RejectionDelay/2)
+		}
 	}
 	switch {
 	case a.probe == 0 && s.IgnoreRetries && call.ctx.Attempt() > 0:
@@ -120,7 +123,7 @@ func (s *strategy[T]) afterCall(c *Circuit, call *callInfo, a admission, out out
 	case good:
 		c.countGoodProbe(call, a, s.SuccessThreshold)
 	case !c.isCurrent(p):
-	case a.probe > 0 || s.trips(p.addBad(p.watch.Elapsed(), s.window(), a.successesBefore, failed, slow)):
+	case a.probe > 0 || s.trips(p, p.addBad(p.watch.Elapsed(), s.window(), a.successesBefore, failed, slow)):
 		f := failure{err: out.Err, took: watch.Elapsed(), byDeadline: out.Err != nil && call.ctx.Err() != nil}
 		c.open(call, a, s.breakDuration(call.ctx, out, a.failedProbes()), f)
 	}
@@ -151,12 +154,20 @@ func (s *strategy[T]) window() time.Duration {
 	return s.SamplingDuration
 }
 
-func (s *strategy[T]) trips(sum totals) bool {
+func (s *strategy[T]) trips(p *period, sum totals) bool {
 	reached := func(n int64, ratio float64) bool {
 		return ratio > 0 && sum.calls >= int64(s.MinimumThroughput) && float64(n)/float64(sum.calls) >= ratio
 	}
-	return reached(sum.failed, s.FailureRatio) || reached(sum.slow, s.SlowCallRatio) ||
-		s.ConsecutiveFailures > 0 && sum.run >= int64(s.ConsecutiveFailures) && sum.runLasted >= s.ConsecutiveDuration
+	return reached(sum.failed, s.FailureRatio) || reached(sum.slow, s.SlowCallRatio) || s.runIsTooLong(p, sum)
+}
+
+func (s *strategy[T]) runIsTooLong(p *period, sum totals) bool {
+	if s.ConsecutiveFailures == 0 || sum.run < int64(s.ConsecutiveFailures) {
+		return false
+	}
+	least := float64(s.ConsecutiveFailures)
+	needed := max(min(math.Ldexp(least, p.doublingsLeft()), float64(s.MaxConsecutiveFailures)), least)
+	return float64(sum.run) >= needed && float64(sum.runLasted) >= needed/least*float64(s.ConsecutiveDuration)
 }
 
 func (s *strategy[T]) breakDuration(ctx pipeline.Context, out outcome.Outcome[T], failedProbes int) time.Duration {

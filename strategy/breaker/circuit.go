@@ -26,6 +26,8 @@ type Circuit struct {
 	// changed, unless nil, is closed when there is news for the calls that wait.
 	changed chan struct{}
 	waiting atomic.Int64
+	// slowSuccess is about the longest that a good call has lately taken, or 0 if they are quick.
+	slowSuccess atomic.Int64
 }
 
 // period is the time from one change of state to the next. A call that ends in a
@@ -34,6 +36,8 @@ type period struct {
 	watch clock.Stopwatch // since the period began
 
 	tally // while Closed
+	// doublings is how often the run of failures that opens the circuit has been doubled.
+	doublings int
 
 	// While Open or HalfOpen:
 	outage        *outage
@@ -41,6 +45,13 @@ type period struct {
 	openBefore    time.Duration // from when the circuit opened until this period
 	failedProbes  int
 	nextProbe     time.Duration // when a call may be a probe, on watch
+}
+
+// A doubling is undone after doublingLasts, and there are at most maxDoublings.
+const doublingLasts, maxDoublings = 30 * time.Second, 8
+
+func (p *period) doublingsLeft() int {
+	return max(p.doublings-int(p.watch.Elapsed()/doublingLasts), 0)
 }
 
 // outage lasts from when a circuit opens until it closes, through all its probes.
@@ -54,6 +65,8 @@ type outage struct {
 	// tooShort, unless 0, is the longest deadline that has proved too short. It is 0 once a
 	// call has failed in another way.
 	tooShort time.Duration
+	// doublings is what was left of the closed period's when the circuit opened.
+	doublings int
 }
 
 // failure is what a circuit keeps of the call that opens it.
@@ -177,7 +190,7 @@ func (c *Circuit) open(call *callInfo, a admission, breakDuration time.Duration,
 	}
 	next := &period{outage: p.outage, breakDuration: breakDuration, nextProbe: breakDuration, failedProbes: a.failedProbes()}
 	if a.probe == 0 {
-		next.outage = new(outage)
+		next.outage = &outage{doublings: p.doublingsLeft()}
 	} else {
 		next.openBefore = p.openBefore + p.watch.Elapsed()
 	}
@@ -203,7 +216,7 @@ func (c *Circuit) countGoodProbe(call *callInfo, a admission, enough int) {
 		return
 	}
 	if o.goodProbes++; o.goodProbes >= enough {
-		c.enter(call, Closed, &period{}, nil)
+		c.enter(call, Closed, &period{doublings: min(o.doublings+1, maxDoublings)}, nil)
 	}
 }
 

@@ -37,6 +37,10 @@ type Options[T any] struct {
 	// was in flight when another succeeded does not count.
 	ConsecutiveFailures int
 	ConsecutiveDuration time.Duration
+	// MaxConsecutiveFailures, unless 0, doubles ConsecutiveFailures up to this each time that
+	// the circuit closes, and ConsecutiveDuration with it. Every 30 seconds undo one doubling.
+	// So a dependency that keeps coming back, or answers a few calls, is not shut out.
+	MaxConsecutiveFailures int
 	// IgnoreRetries counts only first attempts toward opening, so that a few
 	// requests that fail again and again do not pass for an outage. Hedges and a
 	// waiter's later polls are not first attempts either.
@@ -60,8 +64,9 @@ type Options[T any] struct {
 	// turn as a probe, however long the outage. It suits workers that have nothing else to do.
 	MaxWait time.Duration
 	// RejectionDelay, unless 0, holds back a rejection for as long as the latest failed call
-	// took, or while a probe is in flight, but for at most this long and half of the call's
-	// time. If the circuit closes meanwhile, the call goes ahead. So a loop gets through its
+	// took, up to this long. While a probe is in flight it is this long, or twice what a
+	// success has lately taken if that is more. It is never over half of the call's time.
+	// If the circuit closes meanwhile, the call goes ahead. So a loop gets through its
 	// work no faster than it would by failing, and few calls are lost as an outage ends.
 	RejectionDelay time.Duration
 	// MaxQueue is the number of calls that may wait for one circuit in those three ways.
@@ -127,6 +132,7 @@ func (o Options[T]) Validate() error {
 	}
 	p.AtLeast("ConsecutiveFailures", o.ConsecutiveFailures, 0)
 	p.Delay("ConsecutiveDuration", o.ConsecutiveDuration)
+	p.AtLeast("MaxConsecutiveFailures", o.MaxConsecutiveFailures, 0)
 	p.Period("BreakDuration", o.BreakDuration)
 	p.Delay("MaxBreakDuration", o.MaxBreakDuration)
 	if o.MaxBreakDuration > 0 && o.MaxBreakDuration < o.BreakDuration {

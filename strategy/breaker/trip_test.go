@@ -279,3 +279,41 @@ func TestIgnoredRetryThatSucceedsDoesNotDiluteTheRatio(t *testing.T) {
 		assert.ErrorIs(t, r.call(secondWorks), outcome.ErrRejected)
 	})
 }
+
+func TestEachRecoveryDoublesTheRunThatOpensTheCircuit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		opts := inARow(2)
+		opts.MaxConsecutiveFailures = 12
+		r := newRig(t, opts)
+		outage := func() (failures int) {
+			for ; r.State() == breaker.Closed; failures++ {
+				r.play("x")
+			}
+			time.Sleep(opts.BreakDuration)
+			r.play(".")
+			return failures
+		}
+		assert.Equal(t, []int{2, 4, 8, 12}, []int{outage(), outage(), outage(), outage()})
+		time.Sleep(90 * time.Second)
+		assert.Equal(t, 4, outage(), "three of the four doublings are undone")
+		r.Close()
+		assert.Equal(t, 2, outage())
+	})
+}
+
+func TestConsecutiveDurationDoublesWithTheRun(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		opts := inARow(1)
+		opts.ConsecutiveDuration, opts.MaxConsecutiveFailures = 3*time.Second, 2
+		r := newRig(t, opts)
+		for _, want := range []time.Duration{3 * time.Second, 6 * time.Second, 6 * time.Second} {
+			began := time.Now()
+			for r.play("x"); r.State() == breaker.Closed; r.play("x") {
+				time.Sleep(time.Second)
+			}
+			assert.Equal(t, want, time.Since(began))
+			time.Sleep(opts.BreakDuration)
+			r.play(".")
+		}
+	})
+}

@@ -38,7 +38,7 @@ func (s *strategy[T]) wait(c *Circuit, call *callInfo, admitted *admission, refu
 		if call.deliver(c); refused.OpenError == nil {
 			return loop.NotStarted(ctx, nil)
 		}
-		d, woken, err := s.nextWait(call, refused, watch.Elapsed(), hadTime)
+		d, woken, err := s.nextWait(c, call, refused, watch.Elapsed(), hadTime)
 		if err == nil && !c.sleep(ctx, d, woken, cmp.Or(s.MaxQueue, defaultMaxQueue)) {
 			err = refused.OpenError
 		}
@@ -55,7 +55,7 @@ func (s *strategy[T]) wait(c *Circuit, call *callInfo, admitted *admission, refu
 
 // nextWait returns how long a refused call sleeps before it asks again and what wakes it
 // sooner, or else the error of one that waits no longer.
-func (s *strategy[T]) nextWait(call *callInfo, refused refusal, waited, hadTime time.Duration) (time.Duration, <-chan struct{}, error) {
+func (s *strategy[T]) nextWait(c *Circuit, call *callInfo, refused refusal, waited, hadTime time.Duration) (time.Duration, <-chan struct{}, error) {
 	if refused.State == Isolated {
 		return 0, nil, refused.OpenError
 	}
@@ -70,16 +70,27 @@ func (s *strategy[T]) nextWait(call *callInfo, refused refusal, waited, hadTime 
 		deadline, _ := call.ctx.Deadline()
 		err = &outcome.NoTimeError{Delay: d, Deadline: deadline, Err: err}
 	}
-	// The call keeps half of its time, to use if the circuit closes.
-	delay := min(s.RejectionDelay, hadTime/2)
-	if refused.State == Open {
-		delay = min(delay, refused.failureTook)
+	delay := min(s.RejectionDelay, refused.failureTook)
+	if refused.State == HalfOpen && s.RejectionDelay > 0 {
+		delay = max(s.RejectionDelay, 2*time.Duration(c.slowSuccess.Load()))
 	}
-	if waited >= delay {
+	// The call keeps half of its time, to use if the circuit closes.
+	if delay = min(delay, hadTime/2); waited >= delay {
 		return 0, nil, err
 	}
 	call.onlyIfClosed = true
 	return delay - waited, refused.changed, nil
+}
+
+// noteSuccess remembers how long a good probe may take. While calls take at most quick, it
+// writes nothing. Two calls that race may lose one reading, which does no harm.
+func (c *Circuit) noteSuccess(took, quick time.Duration) {
+	before := time.Duration(c.slowSuccess.Load())
+	if took = max(took, before-before/16); took > quick {
+		c.slowSuccess.Store(int64(took))
+	} else if before > 0 {
+		c.slowSuccess.Store(0)
+	}
 }
 
 // graceWait returns how long a refused call sleeps, if the break ends within the grace period.

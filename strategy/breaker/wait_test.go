@@ -2,6 +2,7 @@ package breaker_test
 
 import (
 	"context"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -189,5 +190,24 @@ func TestNegativeWaitOptionsAreNamed(t *testing.T) {
 	opts.MaxWait, opts.RejectionDelay, opts.MaxQueue, opts.SuccessThreshold = -1, -1, -1, -1
 	for _, field := range []string{"MaxWait", "RejectionDelay", "MaxQueue", "SuccessThreshold"} {
 		assert.ErrorContains(t, opts.Validate(), field+" is")
+	}
+}
+
+func TestCallsWaitForAProbeOfASlowDependency(t *testing.T) {
+	for quickCalls, served := range map[int]bool{0: true, 100: false} {
+		synctest.Test(t, func(t *testing.T) {
+			opts := inARow(1)
+			opts.RejectionDelay = time.Second
+			r := newRig(t, opts)
+			require.NoError(t, r.call(takes(4*time.Second, nil)))
+			r.play(strings.Repeat(".", quickCalls) + "x")
+			time.Sleep(opts.BreakDuration)
+
+			var probe sync.WaitGroup
+			probe.Go(func() { assert.NoError(t, r.call(takes(5*time.Second, nil))) })
+			synctest.Wait()
+			assert.Equal(t, served, r.call(succeed) == nil, "after %d quick calls", quickCalls)
+			probe.Wait()
+		})
 	}
 }

@@ -23,9 +23,9 @@ type AdaptiveOptions struct {
 	// have no time left for its answer, and only briefly once an overload is so deep that
 	// it would have failed with no limiter too.
 	MaxWait time.Duration
-	// MinWait is the time that a call may wait even then. If it equals MaxWait, calls are
+	// OverloadWait is the time that a call may wait even then. From MaxWait up, calls are
 	// served strictly in turn, which suits workers that have nothing else to do.
-	MinWait time.Duration
+	OverloadWait time.Duration
 	// Key, if set, gives each key a limit of its own, for at most MaxKeys keys. A
 	// new key replaces one with no calls, whose limit is forgotten. If none is
 	// found, it shares the limit of the empty key.
@@ -47,10 +47,7 @@ func (o AdaptiveOptions) Validate() error {
 	p.Delay("MaxLatency", o.MaxLatency)
 	p.AtLeast("MaxQueue", o.MaxQueue, 0)
 	p.Delay("MaxWait", o.MaxWait)
-	p.Delay("MinWait", o.MinWait)
-	if o.MinWait > o.maxWait() {
-		p.Addf("MinWait", "is %v: must be at most MaxWait, %v", o.MinWait, o.MaxWait)
-	}
+	p.Delay("OverloadWait", o.OverloadWait)
 	keyed.Check(&p, o.Key, o.MaxKeys)
 	return p.Err()
 }

@@ -165,6 +165,21 @@ func TestAdaptiveForgetsAnOverload(t *testing.T) {
 	assert.Len(t, r.offer(1000), 1000)
 }
 
+func TestAdaptiveAdmitsAWholeBurstAfterAStallThatNoCallHasProbed(t *testing.T) {
+	r := overloadedRig(t)
+	r.clock.Advance(3 * time.Second)
+	assert.Len(t, r.offer(100), 100)
+}
+
+func TestAdaptiveIsReviewedBetweenBursts(t *testing.T) {
+	r := overloadedRig(t)
+	for range 3 {
+		r.finish(r.offer(1000), 10*time.Millisecond, limiter.Answered)
+		r.clock.Advance(time.Second)
+	}
+	assert.Len(t, r.offer(1000), 1000)
+}
+
 func TestAdaptiveLearnsThatADependencyHasBecomeSlower(t *testing.T) {
 	r := overloadedRig(t)
 	for range 100 {
@@ -239,17 +254,13 @@ func TestAdaptiveCountsCallersWhoLeaveOnlyIfTheyOutwaitedAHealthyCall(t *testing
 
 func TestAdaptiveWithInvalidOptionsSaysWhy(t *testing.T) {
 	_, err := pipeline.New(pipeline.Options{}, limiter.New(limiter.Options[int]{
-		Limiter: limiter.NewAdaptive(limiter.AdaptiveOptions{MaxLatency: -1, MaxQueue: -1, MaxWait: -1, MinWait: -1}),
+		Limiter: limiter.NewAdaptive(limiter.AdaptiveOptions{MaxLatency: -1, MaxQueue: -1, MaxWait: -1, OverloadWait: -1}),
 	}))
-	for _, field := range []string{"MinLimit", "MaxLimit", "MaxLatency", "MaxQueue", "MaxWait", "MinWait"} {
+	for _, field := range []string{"MinLimit", "MaxLimit", "MaxLatency", "MaxQueue", "MaxWait", "OverloadWait"} {
 		require.ErrorContains(t, err, "Limiter."+field+" is")
 	}
 	_, err = new(limiter.Adaptive).Acquire(pipeline.Context{})
 	require.ErrorContains(t, err, "MinLimit is 0")
-
-	opts := limiter.AdaptiveDefaults()
-	opts.MinWait = time.Minute
-	assert.EqualError(t, opts.Validate(), "MinWait is 1m0s: must be at most MaxWait, 10s")
 }
 
 func TestAdaptiveConformance(t *testing.T) {

@@ -35,7 +35,8 @@ type adaptiveState struct {
 	// Otherwise one free permit would let a whole flood through.
 	refused      int
 	refusedUntil time.Duration
-	lastAdmitted time.Duration
+
+	lastAdmitted, lastEnded time.Duration
 }
 
 // While a dependency does not answer, a call beyond the limit is let through at an interval
@@ -81,8 +82,12 @@ func (s *adaptiveState) enter(ctx pipeline.Context, owner *Adaptive, opts *Adapt
 		s.owner, s.watch, s.frontKeepsTime = owner, clock.Start(ctx.Clock()), true
 	}
 	now, repeat := s.watch.Elapsed(), ctx.Attempt() > 0
-	if s.inFlight == 0 && s.control.limit > 0 && now-s.lastAdmitted > forgetAfter {
+	switch idle := now - s.lastEnded; {
+	case s.inFlight > 0 || s.control.limit == 0:
+	case idle > forgetAfter:
 		s.control.endEpisode(now)
+	case idle > maxProbeInterval && s.control.phase == stalled:
+		s.control.lift(now) // No probe has been made, so the stall may be long over.
 	}
 	s.control.arrive(now, repeat, s.young+s.old)
 	s.admitQueued(now, opts)
@@ -155,7 +160,7 @@ func (s *adaptiveState) release(a admission, kind outcome.Kind) {
 func (s *adaptiveState) end(a admission, kind outcome.Kind) {
 	opts, _ := s.owner.settings.Load()
 	now, e := s.watch.Elapsed(), ending{admission: a, kind: kind, counted: true}
-	s.inFlight--
+	s.inFlight, s.lastEnded = s.inFlight-1, now
 	switch s.generation - a.generation {
 	case 0:
 		s.young--

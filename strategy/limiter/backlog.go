@@ -63,7 +63,7 @@ func (s *adaptiveState) longestWait(left time.Duration, opts *AdaptiveOptions) t
 		// Twenty calls in hand keep even a small dependency busy.
 		wait = min(wait, seconds(max(2*usual, 20/c.latest.throughput)))
 	}
-	return max(wait, opts.MinWait)
+	return max(wait, min(opts.OverloadWait, opts.maxWait()))
 }
 
 // newestFirst reports whether the next permit should go to the newest call and not the oldest.
@@ -71,7 +71,7 @@ func (s *adaptiveState) newestFirst(now time.Duration, opts *AdaptiveOptions) bo
 	c, oldest, leftAfter := &s.control, s.front(), s.backlog.leftAfter
 	waited, mayWait := now-oldest.admission.began, oldest.giveUp-oldest.admission.began
 	switch delay := s.bareDelay(); {
-	case opts.MinWait >= opts.maxWait():
+	case opts.OverloadWait >= opts.maxWait():
 		return false // Nobody is going to be refused, so nobody should be passed over.
 	case c.phase == stalled:
 		// A probe needs time. The oldest has that only if it is more patient than those who left.

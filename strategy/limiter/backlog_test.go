@@ -57,6 +57,15 @@ func TestAdaptiveRefusesACallThatHasWaitedForMaxWait(t *testing.T) {
 	})
 }
 
+func TestAdaptiveMaxWaitBoundsOverloadWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, p, _ := stalledAdaptive(t, func(o *limiter.AdaptiveOptions) { o.MaxWait, o.OverloadWait = 100*time.Millisecond, time.Hour })
+		began := time.Now()
+		require.ErrorIs(t, tryCall(t.Context(), p), limiter.ErrAtCapacity)
+		assert.Equal(t, 100*time.Millisecond, time.Since(began))
+	})
+}
+
 func TestAdaptiveRefusesACallWhileItHasTimeLeft(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		_, p, _ := stalledAdaptive(t, func(*limiter.AdaptiveOptions) {})
@@ -100,9 +109,9 @@ func TestAdaptiveCallThatIsCancelledInTheQueueIsARejection(t *testing.T) {
 }
 
 func TestAdaptiveProbesAStallWithTheNewestCallUnlessCallsAreServedInTurn(t *testing.T) {
-	for minWait, wantNewest := range map[time.Duration]bool{0: true, limiter.AdaptiveDefaults().MaxWait: false} {
+	for overloadWait, wantNewest := range map[time.Duration]bool{0: true, limiter.AdaptiveDefaults().MaxWait: false} {
 		synctest.Test(t, func(t *testing.T) {
-			_, p, _ := stalledAdaptive(t, func(o *limiter.AdaptiveOptions) { o.MinWait = minWait })
+			_, p, _ := stalledAdaptive(t, func(o *limiter.AdaptiveOptions) { o.OverloadWait = overloadWait })
 			oldest, newest := hold(t.Context(), p), hold(t.Context(), p)
 			time.Sleep(300 * time.Millisecond)
 			synctest.Wait()

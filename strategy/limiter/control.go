@@ -101,8 +101,8 @@ func (c *control) record(e *ending, now time.Duration, inFlight int) {
 	// its time in our queue says little of the dependency.
 	votes := !e.repeat && (!e.late() || e.waited <= took)
 	if e.answered() {
-		if c.silent(now) { // A window that spans a silence would describe neither side of it.
-			c.window = window{began: now}
+		if c.silent(now) {
+			c.endSilence(e.began, now)
 		}
 		if l.addAnswer(e.began, now); e.counted {
 			l.recent += (took.Seconds() - l.recent) / 4
@@ -131,14 +131,43 @@ func (c *control) record(e *ending, now time.Duration, inFlight int) {
 	case c.phase == watching && e.kind == outcome.KindFailed && c.onset.failsSlowly(took.Seconds(), float64(inFlight), &c.idle):
 		c.set(now, guessing, 1.2*c.idle.concurrency)
 	case c.settling && float64(inFlight) > math.Ceil(c.limit):
-		c.settledFrom = max(c.settledFrom, now)
+		if c.settledFrom = max(c.settledFrom, now); c.drainsSurge() && (now-c.window.began).Seconds() > c.idle.mean {
+			c.limit = max(c.limit, 1.2*c.window.read(now).goodput*c.idle.mean)
+		}
 	case c.settling:
 		if e.answered() && e.began >= c.settledFrom {
-			c.settling, c.window = false, window{began: now}
+			c.endSettling(now)
 		}
 	case e.answered() && c.windowIsOver(now):
 		c.endWindow(now, inFlight)
 	}
+}
+
+// endSilence takes the first answer after a long time with none.
+func (c *control) endSilence(began, now time.Duration) {
+	gap := began - c.lateness.answeredAt
+	switch e := &c.episode; {
+	case gap < now-began: // This call sat through it, and a window that spans it would describe neither side.
+		c.window = window{began: now}
+	case c.phase != watching && c.phase != stalled && !e.proven && !e.overloaded && (now-began).Seconds() < crowded*c.idle.mean:
+		c.lift(now) // The answer met no queue, so calls are coming in bursts or hanging.
+	default: // The window leaves out the gap, or else none would ever end between bursts.
+		c.window.began = min(c.window.began+gap, now)
+	}
+}
+
+// drainsSurge reports whether the window has the answers of calls that began with no limit.
+// They show what the dependency can do.
+func (c *control) drainsSurge() bool {
+	return c.phase == guessing && !c.episode.proven && c.episode.stalls == 0 && c.window.answered >= minAnswers
+}
+
+// endSettling starts the first window under a limit.
+func (c *control) endSettling(now time.Duration) {
+	if c.drainsSurge() {
+		c.episode.unlimited = c.window.read(now)
+	}
+	c.settling, c.window = false, window{began: now}
 }
 
 // A window lasts at least minWindow seconds. It has at least minAnswers, unless calls are held

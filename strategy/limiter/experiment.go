@@ -26,6 +26,8 @@ type episode struct {
 	// These count windows: under the present limit, crowded ones in a row, ones in a row in
 	// which no call had to wait, and those from one dip to the next.
 	held, crowded, unused, dipAfter int
+	// unlimited is the calls that were in flight when the present limit was guessed.
+	unlimited reading
 	stallHistory
 }
 
@@ -57,7 +59,7 @@ func (c *control) review(now time.Duration, r reading, heldBack bool) {
 // set starts a phase under a new limit.
 func (c *control) set(now time.Duration, p phase, limit float64) {
 	c.phase, c.limit, c.settling, c.settledFrom, c.window = p, max(limit, 1), true, now, window{began: now}
-	c.episode.held, c.episode.crowded = 0, 0
+	c.episode.held, c.episode.crowded, c.episode.unlimited = 0, 0, reading{}
 	if c.episode.proven {
 		c.settledFrom += seconds(c.idle.mean) // The first calls under a higher limit find the queue as it was.
 	}
@@ -147,6 +149,10 @@ func (c *control) afterRaising(now time.Duration, r reading) {
 			e.raises = 1
 		}
 		c.raiseFromSafe(now, r)
+	case e.unlimited.answers > 0 && e.unlimited.answeredShare() > 0.8 && math.Abs(math.Log(e.unlimited.typical/r.typical)) < math.Log(notableRise):
+		c.before = e.unlimited // Far more calls at once were no slower, so the dependency is just slower.
+		c.believe(r)
+		c.lift(now)
 	case c.phase == guessing:
 		c.before, e.raises = r, 1
 		if crowding > crowded {

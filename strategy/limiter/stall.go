@@ -63,7 +63,7 @@ func (c *control) resume(now time.Duration, latency float64) {
 	case c.episode.overloaded:
 		c.set(now, guessing, 1.2*c.idle.concurrency)
 	default:
-		c.set(now, guessing, max(1.5*c.idle.concurrency, c.idle.throughput*max(1.1*latency, min(3*c.idle.mean, 0.6*c.lateness.longest.Seconds())))+1)
+		c.set(now, guessing, max(1.5*c.idle.concurrency, 2*c.idle.met, c.idle.throughput*max(1.1*latency, min(3*c.idle.mean, 0.6*c.lateness.longest.Seconds())))+1)
 	}
 }
 

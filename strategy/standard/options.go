@@ -36,7 +36,7 @@ type Options[T any] struct {
 	// Breaker stops calls during an outage.
 	Breaker *breaker.Options[T]
 	// Adaptive holds calls back during an overload, for no longer than AttemptTimeout
-	// unless its MinWait says so. Limiter, if set, takes its place.
+	// unless its OverloadWait says so. Limiter, if set, takes its place.
 	Adaptive *limiter.AdaptiveOptions
 	Limiter  limiter.Limiter
 	// Key, if set, gives each key its own budget, circuit and limit, for at most
@@ -68,14 +68,15 @@ func Defaults[T any]() Options[T] {
 		Budget: &budget.Options{Capacity: 10, Ratio: 0.5, Window: 3 * time.Second, TimeoutCost: 5, MaxKeys: keyed.DefaultMax},
 		// A ratio would turn a partial outage into a total one.
 		Breaker: &breaker.Options[T]{
-			ConsecutiveFailures: 20,
-			IgnoreRetries:       true,
-			ConsecutiveDuration: 250 * time.Millisecond,
-			BreakDuration:       100 * time.Millisecond,
-			MaxBreakDuration:    500 * time.Millisecond,
-			GracePeriod:         time.Second,
-			RejectionDelay:      time.Second,
-			MaxQueue:            breaker.Defaults[T]().MaxQueue,
+			ConsecutiveFailures:    20,
+			MaxConsecutiveFailures: 160,
+			IgnoreRetries:          true,
+			ConsecutiveDuration:    250 * time.Millisecond,
+			BreakDuration:          100 * time.Millisecond,
+			MaxBreakDuration:       500 * time.Millisecond,
+			GracePeriod:            time.Second,
+			RejectionDelay:         time.Second,
+			MaxQueue:               breaker.Defaults[T]().MaxQueue,
 		},
 		Adaptive: new(limiter.AdaptiveDefaults()),
 		MaxKeys:  keyed.DefaultMax,
@@ -92,8 +93,9 @@ func WorkerDefaults[T any]() Options[T] {
 	o.TotalTimeout = 5 * time.Minute
 	// A worker's retry takes the place of its next call, so it adds no load.
 	o.Budget = new(budget.Defaults())
-	o.Breaker.MaxWait = longWait
-	o.Adaptive.MinWait, o.Adaptive.MaxWait = longWait, longWait
+	// A probe uses up one of an item's attempts, so a long outage gets few.
+	o.Breaker.MaxWait, o.Breaker.MaxBreakDuration = longWait, 5*time.Second
+	o.Adaptive.OverloadWait, o.Adaptive.MaxWait = longWait, longWait
 	return o
 }
 
