@@ -13,16 +13,16 @@ import (
 // Client makes one copy of what stands between the callers and the server. It is
 // called in virtual time, once for each copy, and each copy must have its own state.
 // [FromPipeline] and [FromFile] make one; write one to try another library.
-type Client func(Setup) (Execute, error)
+type Client func(Setup) (ExecuteFunc, error)
 
-// Execute serves one request, by calling op as often as it likes. The request is
+// ExecuteFunc serves one request, by calling op as often as it likes. The request is
 // served if it returns nil.
-type Execute func(ctx context.Context, op func(context.Context) error) error
+type ExecuteFunc func(ctx context.Context, op func(context.Context) error) error
 
 // Setup is what a world tells a [Client].
 type Setup struct {
-	// Timeout is the world's limit for each attempt, or 0 if it names none.
-	Timeout time.Duration
+	// AttemptTimeout is the world's limit for each attempt, or 0 if it names none.
+	AttemptTimeout time.Duration
 	// Randomizer is seeded by the world. Give it to the pipeline for a repeatable run.
 	Randomizer randomizer.Randomizer
 }
@@ -33,7 +33,7 @@ func FromPipeline[T any](build func(Setup) (*pipeline.Pipeline[T], error)) Clien
 	if build == nil {
 		return nil
 	}
-	return func(s Setup) (Execute, error) {
+	return func(s Setup) (ExecuteFunc, error) {
 		p, err := build(s)
 		if err != nil {
 			return nil, err
@@ -47,7 +47,7 @@ func FromPipeline[T any](build func(Setup) (*pipeline.Pipeline[T], error)) Clien
 
 // FromFile returns the client for the pipeline called name in a configuration file.
 // The entries are those of [registry.New]. The pipeline keeps the file's timeouts, so
-// give the world the same Timeout for a fair comparison.
+// give the world the same AttemptTimeout for a fair comparison.
 func FromFile(path, name string, entries ...registry.Entry) Client {
 	return FromPipeline(func(s Setup) (*pipeline.Pipeline[any], error) {
 		r, err := registry.New(pipeline.Options{Randomizer: s.Randomizer}, entries...)
@@ -61,9 +61,9 @@ func FromFile(path, name string, entries ...registry.Entry) Client {
 	})
 }
 
-// Bare is the [Client] that makes one attempt, under the world's Timeout or else 10 seconds.
-func Bare(s Setup) (Execute, error) {
-	limit := cmp.Or(s.Timeout, 10*time.Second)
+// Bare is the [Client] that makes one attempt, under the world's AttemptTimeout or else 10 seconds.
+func Bare(s Setup) (ExecuteFunc, error) {
+	limit := cmp.Or(s.AttemptTimeout, 10*time.Second)
 	return func(ctx context.Context, op func(context.Context) error) error {
 		ctx, cancel := context.WithTimeout(ctx, limit)
 		defer cancel()

@@ -24,9 +24,9 @@ func (w *World) rand(purpose, a, b int) *rand.Rand {
 	return rand.New(rand.NewPCG(scramble(scramble(w.Seed)+uint64(a)), scramble(uint64(b)<<8|uint64(purpose))))
 }
 
-// onRoute reports whether a request is among those that f hits.
-func (w *World) onRoute(f Fault, request int) bool {
-	return w.rand(drawRoute, request, 0).Float64() < f.Share
+// onRoute reports whether a request is among those that the fault with this index hits.
+func (w *World) onRoute(fault, request int) bool {
+	return w.rand(drawRoute, request, fault).Float64() < w.Faults[fault].Share
 }
 
 // arrivals yields the time of each request of a group that has a Rate.

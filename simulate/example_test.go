@@ -36,7 +36,7 @@ func Example() {
 
 func newUsersPipeline(s simulate.Setup) (*pipeline.Pipeline[string], error) {
 	opts := standard.Defaults[string]()
-	opts.AttemptTimeout = cmp.Or(s.Timeout, opts.AttemptTimeout)
+	opts.AttemptTimeout = cmp.Or(s.AttemptTimeout, opts.AttemptTimeout)
 	return pipeline.New(pipeline.Options{Randomizer: s.Randomizer}, standard.New(opts))
 }
 
@@ -56,9 +56,9 @@ func TestUsersRecoverFromAStall(t *testing.T) {
 
 func TestCheckoutOutlastsASale(t *testing.T) {
 	world := simulate.World{
-		Name:     "sale",
-		Duration: 40 * time.Second,
-		Timeout:  time.Second,
+		Name:           "sale",
+		Duration:       40 * time.Second,
+		AttemptTimeout: time.Second,
 		Server: simulate.Server{
 			Workers: 10,
 			Latency: simulate.Latency{Mean: 50 * time.Millisecond, Shape: simulate.LogNormal, Spread: 0.5},

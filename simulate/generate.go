@@ -52,7 +52,7 @@ func Generate(seed uint64) World {
 	}
 	w.Callers = d.callers(rate, mean, w.Duration)
 	if d.chance(0.5) {
-		w.Timeout = min(d.duration(3*mean, 20*mean), 10*second)
+		w.AttemptTimeout = min(d.duration(3*mean, 20*mean), 10*second)
 	}
 	switch {
 	case d.chance(0.15):
@@ -145,7 +145,9 @@ func (d dice) fault(w *World, at time.Duration) []Fault {
 	case 5:
 		return []Fault{{Kind: Hang, At: at, For: short}, {Kind: Slow, At: at + short, Factor: d.between(1.5, 6)}}
 	case 6, 7:
-		return []Fault{{Kind: Surge, At: at, For: long / 2, Factor: d.between(1.5, 8)}}
+		if surge := (Fault{Kind: Surge, At: at, For: long / 2, Factor: d.between(1.5, 8)}); w.Callers[0].Rate > 0 {
+			return []Fault{surge}
+		}
 	case 8:
 		return []Fault{{Kind: Hang, At: at, For: long, Share: d.between(0.1, 0.9), Route: true}}
 	case 9:

@@ -21,7 +21,7 @@ func TestGeneratedWorldsAreValidAndVaried(t *testing.T) {
 		all = append(all, w.String())
 	}
 	for _, setting := range []string{
-		"Timeout:", "Clients:", "Layers:", "MaxInFlight:", "RefusalCost:", "Thrash:", "SlowShare:", "lognormal",
+		"AttemptTimeout:", "Clients:", "Layers:", "MaxInFlight:", "RefusalCost:", "Thrash:", "SlowShare:", "lognormal",
 		"Items:", "Deadline:", "CancelAfter:", "impatient", "Route:",
 		`"fail"`, `"fail at once"`, `"refuse"`, `"hang"`, `"slow"`, `"freeze"`, `"surge"`, `"resize"`,
 	} {

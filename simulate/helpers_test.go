@@ -16,7 +16,7 @@ func bare(t *testing.T, w World) Result {
 	return Measure(t, w, "bare call", Bare)
 }
 
-func stateless(e Execute) Client { return func(Setup) (Execute, error) { return e, nil } }
+func stateless(e ExecuteFunc) Client { return func(Setup) (ExecuteFunc, error) { return e, nil } }
 
 // trying makes up to n attempts, with a pause between them.
 func trying(n int, pause time.Duration) Client {

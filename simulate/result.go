@@ -35,9 +35,9 @@ type Result struct {
 	World World
 	// Figures are those from the world's MeasureFrom on.
 	Figures
-	// Recovery is the time from the end of the last fault that ends until requests are
-	// served again for good: in every later second, nine tenths of the share that was
-	// served before the first fault. It is 0 if no fault ends.
+	// Recovery is the time from the end of the last fault, or its start if it never ends,
+	// until requests are served again for good: in every later second, nine tenths of the
+	// share that was served before the first fault that does not begin with the world.
 	Recovery time.Duration
 	// Recovered is false if that had not happened by the end of the world.
 	Recovered bool
@@ -59,13 +59,9 @@ type Figures struct {
 	P50, P99, P999 time.Duration
 }
 
-// ServedShare returns the share of the requests that were served, or 1 if there were none.
-func (f Figures) ServedShare() float64 {
-	if f.Requests == 0 {
-		return 1
-	}
-	return float64(f.Served) / float64(f.Requests)
-}
+// ServedShare returns the share of the requests that were served. It is 0 if there were
+// none, so that a check of the wrong [Filter] fails.
+func (f Figures) ServedShare() float64 { return float64(f.Served) / float64(max(f.Requests, 1)) }
 
 // CallsPerRequest returns the load that the client put on the server.
 func (f Figures) CallsPerRequest() float64 { return float64(f.Calls) / float64(max(f.Requests, 1)) }
@@ -140,38 +136,42 @@ func (r *Result) busyUntil() (end time.Duration) {
 // recovery looks at spans of a second, or of 50 requests where that is longer, so that
 // a stray failure at a low rate is no relapse.
 func (r *Result) recovery() (time.Duration, bool) {
-	first, last := never, time.Duration(-1)
-	for _, f := range r.World.Faults {
-		if first = min(first, f.At); f.For > 0 {
-			last = max(last, f.end())
-		}
-	}
-	if last < 0 {
+	if len(r.World.Faults) == 0 {
 		return 0, true
 	}
+	first, last := never, time.Duration(0)
+	for _, f := range r.World.Faults {
+		if last = max(last, f.At+f.For); f.At > 0 {
+			first = min(first, f.At)
+		}
+	}
 	enough := 0.9
-	if first > 0 {
-		enough *= r.Select(Filter{To: first}).ServedShare()
+	if before := r.Select(Filter{To: first}); first != never && before.Requests > 0 {
+		enough *= before.ServedShare()
 	}
 	after := slices.DeleteFunc(slices.Clone(r.requests), func(q request) bool { return q.began < last })
+	if len(after) == 0 { // The requests ended first, so only a run that the faults did not hurt is well.
+		during := r.Select(Filter{From: slices.MinFunc(r.World.Faults, func(a, b Fault) int { return cmp.Compare(a.At, b.At) }).At})
+		return 0, during.Requests == 0 || during.ServedShare() >= enough
+	}
 	slices.SortFunc(after, func(a, b request) int { return cmp.Compare(b.began, a.began) })
 
 	// Going back from the end, the span is after[newest : i+1].
-	newest, served, whole := 0, 0, false
+	newest, served := 0, 0
 	for i, q := range after {
 		if q.served {
 			served++
 		}
-		for ; i-newest >= 50 && after[newest].began-q.began >= time.Second; newest++ {
-			if whole = true; after[newest].served {
+		for ; i-newest >= 49 && after[newest].began-q.began >= time.Second || newest == 0 && i == len(after)-1; newest++ {
+			if float64(served) < enough*float64(i+1-newest) {
+				// The span's latest failure is where the trouble ends.
+				latest := after[newest+slices.IndexFunc(after[newest:], func(q request) bool { return !q.served })]
+				return latest.began - last, newest > 0
+			}
+			if after[newest].served {
 				served--
 			}
 		}
-		if (whole || i == len(after)-1) && float64(served) < enough*float64(i+1-newest) {
-			// The span's latest failure is where the trouble ends.
-			latest := after[newest+slices.IndexFunc(after[newest:], func(q request) bool { return !q.served })]
-			return latest.began - last, newest > 1
-		}
 	}
-	return 0, len(after) > 0
+	return 0, true
 }

@@ -23,7 +23,7 @@ func TestFiguresBeginAtMeasureFrom(t *testing.T) {
 func TestRecoveryCountsFromTheEndOfTheFault(t *testing.T) {
 	// Two seconds of work pile up, and drain at a second for each second.
 	w := steady(Fault{Kind: Freeze, At: 2 * second, For: 2 * second})
-	w.Server, w.Timeout = pool(2, 10*ms), 100*ms
+	w.Server, w.AttemptTimeout = pool(2, 10*ms), 100*ms
 	r := bare(t, w)
 	assert.True(t, r.Recovered)
 	assert.InDelta(t, 1.8, r.Recovery.Seconds(), 0.1)
@@ -34,6 +34,38 @@ func TestRecoveryCountsFromTheEndOfTheFault(t *testing.T) {
 	r = bare(t, steady(Fault{Kind: Fail, At: second, For: second}))
 	assert.True(t, r.Recovered)
 	assert.Zero(t, r.Recovery)
+}
+
+func TestRecoveryInOddWorlds(t *testing.T) {
+	with := func(c Callers, faults ...Fault) World {
+		w := steady(faults...)
+		w.Callers = []Callers{c}
+		return w
+	}
+	outage, batch := Fault{Kind: FailAtOnce, At: 2 * second, For: second}, Callers{Workers: 1, Items: 100}
+	for name, c := range map[string]struct {
+		world     World
+		recovered bool
+	}{
+		"no fault":                 {steady(), true},
+		"an outage without end":    {steady(Fault{Kind: Fail, At: second}), false},
+		"one that outlasts it":     {steady(Fault{Kind: Fail, At: 9 * second, For: time.Hour}), false},
+		"slower without end":       {steady(Fault{Kind: Slow, At: second, Factor: 2}), true},
+		"noise from the start":     {steady(Fault{Kind: Fail, Share: 0.01}, outage), true},
+		"a batch that ends first":  {with(batch, outage), true},
+		"a batch that burns out":   {with(batch, Fault{Kind: FailAtOnce, At: 500 * ms, For: second}), false},
+		"bursts that fail forever": {with(Callers{Rate: 100, Even: true, Burst: 200}, Fault{Kind: Fail, At: second, Share: 0.5}, outage), false},
+	} {
+		r := bare(t, c.world)
+		assert.Equal(t, c.recovered, r.Recovered, name)
+		assert.True(t, !c.recovered || r.Recovery == 0, "%s: %v", name, r.Recovery)
+	}
+}
+
+func TestNothingToMeasureNeverPassesForSuccess(t *testing.T) {
+	assert.Zero(t, bare(t, steady()).Select(Filter{Callers: "typo"}).ServedShare())
+	_, err := measure(t, World{Duration: 10, Server: calls(ms), Callers: atRandom(100)}, "", Bare)
+	assert.ErrorContains(t, err, "no request to measure in its Duration of 10ns")
 }
 
 func TestHarmIsTwoPoints(t *testing.T) {

@@ -55,7 +55,11 @@ func measure(t *testing.T, w World, name string, client Client) (Result, error) 
 	if err != nil {
 		return Result{}, err
 	}
-	return newResult(name, w, r.requests, r.calls), nil
+	result := newResult(name, w, r.requests, r.calls)
+	if result.Requests == 0 {
+		return Result{}, fmt.Errorf("world %q has no request to measure in its Duration of %v", w.Name, w.Duration)
+	}
+	return result, nil
 }
 
 // overtime is how many times its Duration a world may last. Then every request is
@@ -69,7 +73,7 @@ type run struct {
 	world   *World
 	began   time.Time
 	server  *server
-	clients []Execute
+	clients []ExecuteFunc
 	over    context.Context // done when the run must end
 	end     context.CancelCauseFunc
 
@@ -136,13 +140,13 @@ func (r *run) play(client Client) (err error) {
 }
 
 // newClients returns each copy of the client, with its layers one inside the other.
-func (w *World) newClients(client Client) ([]Execute, error) {
-	clients := make([]Execute, max(w.Clients, 1))
+func (w *World) newClients(client Client) ([]ExecuteFunc, error) {
+	clients := make([]ExecuteFunc, max(w.Clients, 1))
 	for i := range clients {
 		for layer := range max(w.Layers, 1) {
-			outer, err := client(Setup{Timeout: w.Timeout, Randomizer: randomizer.Seeded(w.rand(drawJitter, i, layer).Uint64())})
+			outer, err := client(Setup{AttemptTimeout: w.AttemptTimeout, Randomizer: randomizer.Seeded(w.rand(drawJitter, i, layer).Uint64())})
 			if err == nil && outer == nil {
-				err = errors.New("it returned a nil Execute")
+				err = errors.New("it returned a nil ExecuteFunc")
 			}
 			if err != nil {
 				return nil, fmt.Errorf("making the client: %w", err)
@@ -186,7 +190,7 @@ func (r *run) work(wg *sync.WaitGroup, c Callers, first int) {
 	}
 }
 
-func (r *run) serve(c Callers, id int, client Execute) {
+func (r *run) serve(c Callers, id int, client ExecuteFunc) {
 	ctx, cancel := context.WithCancel(r.over)
 	defer cancel()
 	if c.CancelAfter > 0 {
@@ -199,7 +203,9 @@ func (r *run) serve(c Callers, id int, client Execute) {
 	}
 	req := &r.requests[id]
 	req.began = r.now()
-	req.onBadRoute = slices.ContainsFunc(r.world.Faults, func(f Fault) bool { return f.Route && f.lasts(req.began) && r.world.onRoute(f, id) })
+	for i, f := range r.world.Faults {
+		req.onBadRoute = req.onBadRoute || f.Route && f.lasts(req.began) && r.world.onRoute(i, id)
+	}
 	var calls atomic.Int64
 	err := client(ctx, func(ctx context.Context) error { return r.call(ctx, id, int(calls.Add(1))) })
 	req.ended = r.now()
@@ -221,10 +227,10 @@ func (r *run) call(ctx context.Context, id, n int) error {
 	dice := r.world.rand(drawCall, id, n)
 	work := r.world.Server.Latency.draw(dice)
 	var result error
-	for _, f := range r.world.Faults {
+	for i, f := range r.world.Faults {
 		hit := dice.Float64() < cmp.Or(f.Share, 1)
 		if f.Route {
-			hit = r.world.onRoute(f, id)
+			hit = r.world.onRoute(i, id)
 		}
 		if !hit || !f.lasts(now) {
 			continue

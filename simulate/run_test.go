@@ -58,6 +58,11 @@ func TestRetryHelpsAgainstNoiseButNotOnABadRoute(t *testing.T) {
 	assert.Equal(t, []int{route.Served, route.Served, route.Served}, []int{good.Requests, good.Served, good.Calls})
 }
 
+func TestEachFaultPicksItsOwnRoutes(t *testing.T) {
+	half := Fault{Kind: Fail, Share: 0.5, Route: true}
+	assert.InDelta(t, 0.25, bare(t, steady(half, half)).ServedShare(), 0.04)
+}
+
 func TestSurgeMultipliesTheRate(t *testing.T) {
 	r := bare(t, steady(Fault{Kind: Surge, At: 2 * second, For: 2 * second, Factor: 5}))
 	assert.Equal(t, 1000, r.Select(Filter{From: 2 * second, To: 4 * second}).Requests)
@@ -90,7 +95,7 @@ func TestCallersLeaveByDeadlineOrCancellation(t *testing.T) {
 func TestFleetsAndChainsGetCopiesOfTheClient(t *testing.T) {
 	w, copies := steady(Fault{Kind: FailAtOnce}), 0
 	w.Clients, w.Layers = 5, 3
-	r := Measure(t, w, "", func(s Setup) (Execute, error) {
+	r := Measure(t, w, "", func(s Setup) (ExecuteFunc, error) {
 		copies++
 		return trying(2, 0)(s)
 	})
@@ -143,8 +148,8 @@ func TestFileGivesItsPipeline(t *testing.T) {
 func TestBadClientIsRefused(t *testing.T) {
 	for want, client := range map[string]Client{
 		"the client is nil": FromPipeline[int](nil),
-		"a nil Execute":     stateless(nil),
-		"no pipeline today": func(Setup) (Execute, error) { return nil, errors.New("no pipeline today") },
+		"a nil ExecuteFunc": stateless(nil),
+		"no pipeline today": func(Setup) (ExecuteFunc, error) { return nil, errors.New("no pipeline today") },
 		"too many calls":    trying(1<<30, 0),
 	} {
 		_, err := measure(t, burstOf(2, calls(ms), Fault{Kind: FailAtOnce}), "", client)

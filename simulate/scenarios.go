@@ -44,27 +44,27 @@ func failureScenarios() []World {
 	even := func() []Callers { return []Callers{{Rate: 1000, Even: true}} }
 	return []World{
 		{
-			Name: "outage", Duration: 25 * second, Timeout: 500 * ms, Server: calls(10 * ms), Callers: even(),
+			Name: "outage", Duration: 25 * second, AttemptTimeout: 500 * ms, Server: calls(10 * ms), Callers: even(),
 			Faults: []Fault{{Kind: Fail, At: 10 * second, For: 10 * second}},
 		},
 		{
-			Name: "noise", Duration: 20 * second, Timeout: 500 * ms, Server: calls(10 * ms), Callers: even(),
+			Name: "noise", Duration: 20 * second, AttemptTimeout: 500 * ms, Server: calls(10 * ms), Callers: even(),
 			Faults: []Fault{{Kind: Fail, Share: 0.05}},
 		},
 		{
-			Name: "blip", Duration: 8200 * ms, Timeout: 500 * ms, Server: calls(10 * ms), Callers: even(),
+			Name: "blip", Duration: 8200 * ms, AttemptTimeout: 500 * ms, Server: calls(10 * ms), Callers: even(),
 			Faults: []Fault{{Kind: Fail, At: 5 * second, For: 200 * ms}},
 		},
 		{
-			Name: "stall", Duration: 65 * second, Timeout: 500 * ms, Server: pool(100, 80*ms), Callers: even(),
+			Name: "stall", Duration: 65 * second, AttemptTimeout: 500 * ms, Server: pool(100, 80*ms), Callers: even(),
 			Faults: []Fault{{Kind: Freeze, At: 30 * second, For: 5 * second}},
 		},
 		{
-			Name: "overload", Duration: 40 * second, MeasureFrom: 10 * second, Timeout: 500 * ms,
+			Name: "overload", Duration: 40 * second, MeasureFrom: 10 * second, AttemptTimeout: 500 * ms,
 			Server: pool(40, 80*ms), Callers: atRandom(1000),
 		},
 		{
-			Name: "dead-shard", Duration: 30 * second, Timeout: 500 * ms, Server: calls(10 * ms), Callers: atRandom(500),
+			Name: "dead-shard", Duration: 30 * second, AttemptTimeout: 500 * ms, Server: calls(10 * ms), Callers: atRandom(500),
 			Faults: []Fault{{Kind: Fail, Share: 0.5, Route: true}},
 		},
 	}
@@ -74,17 +74,17 @@ func failureScenarios() []World {
 func harmScenarios() []World {
 	return []World{
 		{
-			Name: "slower-after-hang", Duration: 42 * second, MeasureFrom: 22 * second, Timeout: 500 * ms,
+			Name: "slower-after-hang", Duration: 42 * second, MeasureFrom: 22 * second, AttemptTimeout: 500 * ms,
 			Server: calls(60 * ms), Callers: atRandom(100),
 			Faults: []Fault{{Kind: Hang, At: 10 * second, For: 2 * second}, {Kind: Slow, At: 12 * second, Factor: 5}},
 		},
 		{
-			Name: "batch", Duration: 25 * second, Timeout: 500 * ms, Server: calls(20 * ms),
+			Name: "batch", Duration: 25 * second, AttemptTimeout: 500 * ms, Server: calls(20 * ms),
 			Callers: []Callers{{Workers: 32, Items: 20_000}},
 			Faults:  []Fault{{Kind: Freeze, At: 2 * second, For: 600 * ms}},
 		},
 		{
-			Name: "hanging-route", Duration: 30 * second, Timeout: 500 * ms, Server: calls(10 * ms), Callers: atRandom(500),
+			Name: "hanging-route", Duration: 30 * second, AttemptTimeout: 500 * ms, Server: calls(10 * ms), Callers: atRandom(500),
 			Faults: []Fault{{Kind: Hang, Share: 0.8, Route: true}},
 		},
 		{
@@ -101,7 +101,7 @@ func harmScenarios() []World {
 			Faults: []Fault{{Kind: Fail, At: 10 * second, For: 10 * second}},
 		},
 		{
-			Name: "fleet-freeze", Duration: 60 * second, Timeout: 500 * ms, Server: pool(100, 80*ms),
+			Name: "fleet-freeze", Duration: 60 * second, AttemptTimeout: 500 * ms, Server: pool(100, 80*ms),
 			Callers: atRandom(1000), Clients: 1000,
 			Faults: []Fault{{Kind: Freeze, At: 10 * second, For: 5 * second}},
 		},
@@ -122,7 +122,7 @@ func overloadScenarios() []World {
 		overload("surge", 2, func(*World) {}),
 		overload("flood", 10, func(*World) {}),
 		overload("surge-cancelled", 2, func(w *World) { w.Callers[0].CancelAfter = second }),
-		overload("flood-bounded-queue", 10, func(w *World) { w.Server.MaxInFlight, w.Timeout = 520, 500*ms }),
+		overload("flood-bounded-queue", 10, func(w *World) { w.Server.MaxInFlight, w.AttemptTimeout = 520, 500*ms }),
 		overload("surge-thrashing", 2, func(w *World) { w.Server.Shared, w.Server.Thrash = true, 0.2 }),
 		overload("flood-costly-refusals", 10, func(w *World) { w.Server.MaxInFlight, w.Server.RefusalCost = 40, 0.1 }),
 	}

@@ -62,7 +62,7 @@ func TestEveryShapeHasItsCapacity(t *testing.T) {
 
 func TestServerFinishesTheWorkOfCallersWhoLeft(t *testing.T) {
 	w := steady()
-	w.Server, w.Timeout = pool(1, 20*ms), 100*ms
+	w.Server, w.AttemptTimeout = pool(1, 20*ms), 100*ms
 	r := bare(t, w)
 	assert.Positive(t, r.Served)
 	assert.Zero(t, r.Select(Filter{From: second}).Served)

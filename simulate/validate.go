@@ -2,6 +2,7 @@ package simulate
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/check"
@@ -22,9 +23,12 @@ const (
 func (w World) Validate() error {
 	var p check.Problems
 	p.Period("Duration", w.Duration)
-	p.Delay("Timeout", w.Timeout)
+	p.Delay("AttemptTimeout", w.AttemptTimeout)
 	if w.MeasureFrom < 0 || w.MeasureFrom > 0 && w.MeasureFrom >= w.Duration {
 		p.Addf("MeasureFrom", "is %v: must be at least 0 and below Duration, %v", w.MeasureFrom, w.Duration)
+	}
+	if w.MeasureFrom > 0 && slices.ContainsFunc(w.Callers, func(c Callers) bool { return c.Items > 0 }) {
+		p.Addf("MeasureFrom", "is set, and so is Items: each client would be judged on other items")
 	}
 	within(&p, "Clients", w.Clients, 0, maxClients/max(w.Layers, 1))
 	within(&p, "Layers", w.Layers, 0, maxLayers)
@@ -78,14 +82,14 @@ func (l Latency) problems() error {
 	var p check.Problems
 	p.Period("Mean", l.Mean)
 	switch l.Shape {
-	case Even, Exponential:
+	case Constant, Exponential:
 		needs(&p, "Spread", l.Spread != 0, "a Shape of Uniform or LogNormal", false)
 	case Uniform:
 		above(&p, "Spread", l.Spread, 1)
 	case LogNormal:
 		above(&p, "Spread", l.Spread, 3)
 	default:
-		p.Addf("Shape", "is %q: must be Even, Uniform, Exponential or LogNormal", l.Shape)
+		p.Addf("Shape", "is %q: must be Constant, Uniform, Exponential or LogNormal", l.Shape)
 	}
 	if p.Ratio("SlowShare", l.SlowShare); l.SlowShare > 0 {
 		within(&p, "SlowFactor", l.SlowFactor, 1, maxFactor)
@@ -132,6 +136,7 @@ func (f Fault) problems(w *World) error {
 	}
 	needs(&p, "Share", f.Share != 0, "a Kind that hits calls", f.Kind != Freeze && f.Kind != Surge && f.Kind != Resize)
 	needs(&p, "Kind", f.Kind == Resize, "the server's Workers", w.Server.Workers > 0)
+	needs(&p, "Kind", f.Kind == Surge, "callers with a Rate", slices.ContainsFunc(w.Callers, func(c Callers) bool { return c.Rate > 0 }))
 	return p.Err()
 }
 

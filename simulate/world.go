@@ -21,11 +21,11 @@ type World struct {
 	Seed uint64
 	// Duration is how long requests arrive. The run goes on until they have ended.
 	Duration time.Duration
-	// MeasureFrom leaves the time before it out of a [Result]'s figures.
+	// MeasureFrom leaves the time before it out of a [Result]'s figures. It does not go with Items.
 	MeasureFrom time.Duration
-	// Timeout limits each attempt of the bare call, and is offered to the client in its
+	// AttemptTimeout limits each attempt of the bare call, and is offered to the client in its
 	// [Setup]. With 0 the bare call has 10 seconds, as the standard stack does.
-	Timeout time.Duration
+	AttemptTimeout time.Duration
 
 	Server  Server
 	Callers []Callers
@@ -85,9 +85,9 @@ type Latency struct {
 // Shape is the form of a [Latency].
 type Shape string
 
-// The shapes. The zero Shape is Even.
+// The shapes. The zero Shape is Constant.
 const (
-	Even        Shape = ""            // Every call takes Mean.
+	Constant    Shape = ""            // Every call takes Mean.
 	Uniform     Shape = "uniform"     // Calls are up to Spread times Mean quicker or slower.
 	Exponential Shape = "exponential" // Spread is not used.
 	LogNormal   Shape = "lognormal"   // Spread is the standard deviation of the logarithm.
@@ -124,7 +124,7 @@ type Fault struct {
 	// Share is the part of the calls that Fail, Refuse, Hang or Slow hits. 0 means all.
 	Share float64
 	// Route makes Share pick requests rather than calls, so that a retry fares no
-	// better, as with a dead shard.
+	// better, as with a dead shard. Each fault picks its own.
 	Route bool
 	// Factor is the multiple of Slow, Surge and Resize.
 	Factor float64
@@ -192,9 +192,13 @@ func (w *World) nextChange(at time.Duration) time.Duration {
 // Scaled returns w for a service that gets rate requests a second and answers in
 // latency. Every time in w is stretched as its latency is. The workers, items,
 // bursts and clients change in proportion, so the load stays the same share of capacity.
+// To keep it so, the rate is rounded to suit a whole number of workers.
 func (w World) Scaled(rate float64, latency time.Duration) World {
 	stretch := float64(latency) / float64(w.Server.Latency.Mean)
 	size := rate / w.Rate() * stretch
+	if workers := float64(w.Server.Workers); workers > 0 && size > 0 {
+		size = max(math.Round(workers*size), 1) / workers
+	}
 	scale := func(times ...*time.Duration) {
 		for _, d := range times {
 			*d = time.Duration(float64(*d) * stretch)
@@ -210,7 +214,7 @@ func (w World) Scaled(rate float64, latency time.Duration) World {
 	}
 	w.Callers, w.Faults = slices.Clone(w.Callers), slices.Clone(w.Faults)
 	w.Server.Latency.Mean = latency
-	scale(&w.Duration, &w.MeasureFrom, &w.Timeout)
+	scale(&w.Duration, &w.MeasureFrom, &w.AttemptTimeout)
 	resize(&w.Server.Workers, &w.Server.MaxInFlight, &w.Clients)
 	for i := range w.Callers {
 		c := &w.Callers[i]

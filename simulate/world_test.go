@@ -14,7 +14,11 @@ func TestInvalidWorldIsRefusedByField(t *testing.T) {
 	for want, change := range map[string]func(*World){
 		"Duration is 0s":                      func(w *World) { w.Duration = 0 },
 		"MeasureFrom is 1m0s":                 func(w *World) { w.MeasureFrom = time.Minute },
-		"Timeout is -1ns":                     func(w *World) { w.Timeout = -1 },
+		"MeasureFrom is set, and so is Items": func(w *World) { w.MeasureFrom, w.Callers[0] = second, Callers{Workers: 1, Items: 1} },
+		"without callers with a Rate": func(w *World) {
+			w.Callers[0], w.Faults = Callers{Workers: 1, Items: 1}, []Fault{{Kind: Surge, Factor: 2}}
+		},
+		"AttemptTimeout is -1ns":              func(w *World) { w.AttemptTimeout = -1 },
 		"Clients is 200000":                   func(w *World) { w.Clients = 200_000 },
 		"Layers is 11":                        func(w *World) { w.Layers = 11 },
 		"Server.Latency.Mean is 0s":           func(w *World) { w.Server.Latency.Mean = 0 },
@@ -51,7 +55,9 @@ func TestScaledScenariosKeepTheirLoad(t *testing.T) {
 		require.NoError(t, scaled.Validate(), w.Name)
 		assert.InEpsilon(t, 4*w.Rate(), scaled.Rate(), 0.001, w.Name)
 		assert.InDelta(t, w.Rate()/w.Server.Capacity(), scaled.Rate()/scaled.Server.Capacity(), 0.001, w.Name)
-		assert.Equal(t, []time.Duration{w.Duration / 2, w.Timeout / 2}, []time.Duration{scaled.Duration, scaled.Timeout}, w.Name)
+		assert.Equal(t, []time.Duration{w.Duration / 2, w.AttemptTimeout / 2}, []time.Duration{scaled.Duration, scaled.AttemptTimeout}, w.Name)
+		tiny := w.Scaled(1, ms)
+		assert.InDelta(t, w.Rate()/w.Server.Capacity(), tiny.Rate()/tiny.Server.Capacity(), 0.001, w.Name)
 		assert.Equal(t, before, w.String(), "the original changed")
 	}
 }

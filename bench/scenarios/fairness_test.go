@@ -18,7 +18,7 @@ import (
 // when the request ended.
 func hang(t *testing.T, c simulate.Client, limit time.Duration) (calls []time.Duration, ended time.Duration) {
 	synctest.Test(t, func(t *testing.T) {
-		execute, err := c(simulate.Setup{Timeout: limit})
+		execute, err := c(simulate.Setup{AttemptTimeout: limit})
 		require.NoError(t, err)
 		began := time.Now()
 		require.Error(t, execute(t.Context(), func(ctx context.Context) error {
@@ -49,7 +49,7 @@ func TestPeersTimeOutEachAttemptAndBackOffAlike(t *testing.T) {
 func TestPeersBreakersRejectAtOnceAndCloseAfterTheirBreak(t *testing.T) {
 	for length, c := range map[time.Duration]simulate.Client{5 * second: failsafeRatioBreaker, second: failsafeBudgetBreaker} {
 		var whileOpen []time.Duration
-		timed := func(s simulate.Setup) (simulate.Execute, error) {
+		timed := func(s simulate.Setup) (simulate.ExecuteFunc, error) {
 			execute, err := c(s)
 			start := time.Now()
 			return func(ctx context.Context, op func(context.Context) error) error {

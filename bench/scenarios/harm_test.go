@@ -44,7 +44,7 @@ func TestHangingRouteSparesTheOthers(t *testing.T) {
 func TestImpatientCallersDoNotLockOutPatientOnes(t *testing.T) {
 	atEveryScale(t, "impatient-callers", func(t *testing.T, w simulate.World, s scale) {
 		if s.time > 1 {
-			w.Timeout = 20 * second // A call takes as long as the default allows.
+			w.AttemptTimeout = 20 * second // A call takes as long as the default allows.
 		}
 		assert.GreaterOrEqual(t, measure(t, holdfast, w).Select(simulate.Filter{Callers: "patient"}).ServedShare(), 0.99)
 	})
@@ -62,7 +62,7 @@ func TestSlowFromTheStartIsAllServed(t *testing.T) {
 	atEveryScale(t, "slow-from-the-start", func(t *testing.T, w simulate.World, s scale) {
 		if s.time > 1 {
 			w = w.Scaled(w.Rate()*60/25, 25*second) // A minute is beyond the total timeout.
-			w.Timeout = 30 * second
+			w.AttemptTimeout = 30 * second
 		}
 		assert.Zero(t, failed(measure(t, holdfast, w)))
 	})

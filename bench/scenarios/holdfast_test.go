@@ -10,28 +10,28 @@ import (
 )
 
 // holdfast is standard.Defaults, with the world's attempt timeout if it names one.
-func holdfast(s simulate.Setup) (simulate.Execute, error) {
+func holdfast(s simulate.Setup) (simulate.ExecuteFunc, error) {
 	return throughStack(s, standard.Defaults[any]())
 }
 
 // holdfastWorker is standard.WorkerDefaults, likewise.
-func holdfastWorker(s simulate.Setup) (simulate.Execute, error) {
+func holdfastWorker(s simulate.Setup) (simulate.ExecuteFunc, error) {
 	return throughStack(s, standard.WorkerDefaults[any]())
 }
 
 // holdfastHedge makes two hedges, 11 ms apart, on the default budget.
-func holdfastHedge(s simulate.Setup) (simulate.Execute, error) {
+func holdfastHedge(s simulate.Setup) (simulate.ExecuteFunc, error) {
 	opts := hedge.Defaults[any]()
 	opts.MaxHedgedAttempts, opts.Delay = 2, 11*ms
 	return through(s, hedge.New(opts))
 }
 
-func throughStack(s simulate.Setup, opts standard.Options[any]) (simulate.Execute, error) {
-	opts.AttemptTimeout = cmp.Or(s.Timeout, opts.AttemptTimeout)
+func throughStack(s simulate.Setup, opts standard.Options[any]) (simulate.ExecuteFunc, error) {
+	opts.AttemptTimeout = cmp.Or(s.AttemptTimeout, opts.AttemptTimeout)
 	return through(s, standard.New(opts))
 }
 
-func through(s simulate.Setup, strategy pipeline.Strategy[any]) (simulate.Execute, error) {
+func through(s simulate.Setup, strategy pipeline.Strategy[any]) (simulate.ExecuteFunc, error) {
 	return simulate.FromPipeline(func(s simulate.Setup) (*pipeline.Pipeline[any], error) {
 		return pipeline.New(pipeline.Options{Randomizer: s.Randomizer}, strategy)
 	})(s)

@@ -26,9 +26,9 @@ const (
 )
 
 // attemptTimeout is the limit that a bare call has.
-func attemptTimeout(s simulate.Setup) time.Duration { return cmp.Or(s.Timeout, 10*second) }
+func attemptTimeout(s simulate.Setup) time.Duration { return cmp.Or(s.AttemptTimeout, 10*second) }
 
-func plainRetry(s simulate.Setup) (simulate.Execute, error) {
+func plainRetry(s simulate.Setup) (simulate.ExecuteFunc, error) {
 	once, err := simulate.Bare(s)
 	return func(ctx context.Context, op func(context.Context) error) error {
 		delays := backoff.NewExponentialBackOff()
@@ -39,24 +39,24 @@ func plainRetry(s simulate.Setup) (simulate.Execute, error) {
 	}, err
 }
 
-func failsafeRatioBreaker(s simulate.Setup) (simulate.Execute, error) {
+func failsafeRatioBreaker(s simulate.Setup) (simulate.ExecuteFunc, error) {
 	breaker := circuitbreaker.NewBuilder[any]().
 		WithFailureRateThreshold(0.1, 100, 30*second).WithDelay(5 * second).WithSuccessThreshold(1)
 	return throughFailsafe(failsafeRetry().Build(), breaker.Build(), timeout.New[any](attemptTimeout(s))), nil
 }
 
-func failsafeBudgetBreaker(s simulate.Setup) (simulate.Execute, error) {
+func failsafeBudgetBreaker(s simulate.Setup) (simulate.ExecuteFunc, error) {
 	retry := failsafeRetry().WithBudget(budget.New())
 	return throughFailsafe(retry.Build(), failsafeStreakBreaker().Build(), timeout.New[any](attemptTimeout(s))), nil
 }
 
-func failsafeAdaptive(s simulate.Setup) (simulate.Execute, error) {
+func failsafeAdaptive(s simulate.Setup) (simulate.ExecuteFunc, error) {
 	return throughFailsafe(failsafeRetry().Build(), adaptivelimiter.NewWithDefaults[any](), timeout.New[any](attemptTimeout(s))), nil
 }
 
 // failsafeAll has the parts of the standard stack in its order. Like that stack, it
 // neither retries the limiter's rejections nor counts them as failures.
-func failsafeAll(s simulate.Setup) (simulate.Execute, error) {
+func failsafeAll(s simulate.Setup) (simulate.ExecuteFunc, error) {
 	retry := failsafeRetry().WithBudget(budget.New()).AbortOnErrors(adaptivelimiter.ErrExceeded)
 	breaker := failsafeStreakBreaker().HandleIf(func(_ any, err error) bool {
 		return err != nil && !errors.Is(err, adaptivelimiter.ErrExceeded)
@@ -77,11 +77,11 @@ func failsafeRetry() retrypolicy.Builder[any] {
 		AbortOnErrors(circuitbreaker.ErrOpen)
 }
 
-func failsafeHedge(simulate.Setup) (simulate.Execute, error) {
+func failsafeHedge(simulate.Setup) (simulate.ExecuteFunc, error) {
 	return throughFailsafe(failsafeHedges().Build()), nil
 }
 
-func failsafeBudgetHedge(simulate.Setup) (simulate.Execute, error) {
+func failsafeBudgetHedge(simulate.Setup) (simulate.ExecuteFunc, error) {
 	return throughFailsafe(failsafeHedges().WithBudget(budget.New()).Build()), nil
 }
 
@@ -90,7 +90,7 @@ func failsafeHedges() hedgepolicy.Builder[any] {
 }
 
 // throughFailsafe takes its policies from the outside in.
-func throughFailsafe(policies ...failsafe.Policy[any]) simulate.Execute {
+func throughFailsafe(policies ...failsafe.Policy[any]) simulate.ExecuteFunc {
 	executor := failsafe.With(policies...)
 	return func(ctx context.Context, op func(context.Context) error) error {
 		return executor.WithContext(ctx).RunWithExecution(func(e failsafe.Execution[any]) error { return op(e.Context()) })

@@ -25,8 +25,8 @@ func (s scale) of(d time.Duration) time.Duration { return time.Duration(float64(
 // apply returns w at this scale. A quicker world that names no timeout gets a tenth of
 // the default, since a timeout is one of its times.
 func (s scale) apply(w simulate.World) simulate.World {
-	if s.time < 1 && w.Timeout == 0 {
-		w.Timeout = 10 * second
+	if s.time < 1 && w.AttemptTimeout == 0 {
+		w.AttemptTimeout = 10 * second
 	}
 	return w.Scaled(w.Rate()*s.size/s.time, s.of(w.Server.Latency.Mean))
 }

@@ -52,7 +52,7 @@ func deadline(d time.Duration) change {
 }
 
 func attemptLimit(d time.Duration) change {
-	return func(w *simulate.World) { w.Timeout = d }
+	return func(w *simulate.World) { w.AttemptTimeout = d }
 }
 
 func faultKind(kind simulate.FaultKind) change {
@@ -139,7 +139,7 @@ func deadShard(t *testing.T, c simulate.Client, changes ...change) (served, call
 // healthy is a world of evenly spaced requests in which nothing fails.
 func healthy(rate float64, length time.Duration, l simulate.Latency, changes ...change) simulate.World {
 	w := simulate.World{
-		Seed: 1, Duration: length, Timeout: 500 * ms,
+		Seed: 1, Duration: length, AttemptTimeout: 500 * ms,
 		Server: simulate.Server{Latency: l}, Callers: []simulate.Callers{{Rate: rate, Even: true}},
 	}
 	with(changes...)(&w)
