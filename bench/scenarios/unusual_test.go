@@ -99,8 +99,9 @@ func TestWorkersLoseFewItemsInALongOutage(t *testing.T) {
 		Duration: 5 * time.Minute, Server: unlimited(50*ms, 0), Callers: []simulate.Callers{{Workers: 4, Items: 1000}},
 		Faults: []simulate.Fault{{Kind: simulate.FailAtOnce, At: second, For: 4 * time.Minute}},
 	}
-	// Twenty items open the circuit, and then four probes, five seconds apart, use up one.
-	assert.LessOrEqual(t, failed(measure(t, holdfastWorker, w)), 20+240/20)
+	// Twenty items open the circuit while the other three workers each hold one more.
+	// After that, four probes, five seconds apart, use up an item.
+	assert.LessOrEqual(t, failed(measure(t, holdfastWorker, w)), 20+3+240/20)
 
 	// These are the settings that the manual gives for losing none.
 	assert.Zero(t, failed(measure(t, func(s simulate.Setup) (simulate.ExecuteFunc, error) {
