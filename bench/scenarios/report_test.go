@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -179,8 +180,13 @@ func hedgingTable(t *testing.T) string {
 // beyondTable has variations that are hard for the defaults.
 func beyondTable(t *testing.T) string {
 	calls := func(n float64) string { return fmt.Sprintf("%.2f calls per request", n) }
+	// These overloads differ too much from run to run for one figure.
 	kept := func(times float64, changes ...change) string {
-		return formatShare(overload(t, holdfast, times, changes...)) + " of capacity"
+		shares := make([]float64, 5)
+		for i := range shares {
+			shares[i] = 100 * overload(t, holdfast, times, with(changes...), func(w *simulate.World) { w.Seed = uint64(i) })
+		}
+		return fmt.Sprintf("%.0f to %.0f%% of capacity", slices.Min(shares), slices.Max(shares))
 	}
 	_, shardCalls := deadShard(t, holdfast, rate(10))
 	recovered, _ := stall(t, holdfast, clients(100), poisson)
