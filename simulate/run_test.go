@@ -35,9 +35,9 @@ func TestFaultsEndCallsAsTheySay(t *testing.T) {
 			began := time.Now()
 			err := op(ctx)
 			if err != nil {
-				assert.ErrorIs(t, err, want.err)
 				assert.Equal(t, want.kind, outcome.KindOf(err))
 				assert.Equal(t, want.took, time.Since(began))
+				assert.ErrorIs(t, err, want.err)
 			}
 			return err
 		}))

@@ -141,7 +141,7 @@ func (f Fault) problems(w *World) error {
 }
 
 func within[N int | float64](p *check.Problems, field string, n, least, most N) {
-	if !(n >= least && n <= most) {
+	if ok := n >= least && n <= most; !ok { // Written this way round, it refuses NaN too.
 		p.Addf(field, "is %v: must be from %v to %v", n, least, most)
 	}
 }

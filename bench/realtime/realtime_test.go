@@ -116,7 +116,8 @@ func start(t *testing.T, attemptTimeout time.Duration, work func(*http.Request, 
 	t.Cleanup(client.CloseIdleConnections)
 	return func(ctx context.Context) bool {
 		req, err := http.NewRequestWithContext(ctx, http.MethodGet, server.URL, nil)
-		if !assert.NoError(t, err) {
+		if err != nil {
+			t.Error(err)
 			return false
 		}
 		resp, err := client.Do(req)

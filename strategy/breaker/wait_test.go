@@ -34,8 +34,8 @@ func TestMaxWaitOutlastsAnyNumberOfFailedProbes(t *testing.T) {
 					return 1, nil
 				})
 				if err != nil {
-					assert.ErrorIs(t, err, errDown)
 					failed.Add(1)
+					assert.ErrorIs(t, err, errDown)
 				}
 			})
 		}
