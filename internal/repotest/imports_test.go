@@ -14,7 +14,7 @@ import (
 // and imports only from that entry and from lower tiers. Internal packages rank
 // with the highest thing that they import.
 var tiers = map[string]int{
-	"clock": 0, "outcome": 0, "randomizer": 0,
+	"clock": 0, "outcome": 0, "priority": 0, "randomizer": 0,
 	"telemetry": 1, // names errors by the kinds in outcome
 	"pipeline":  2,
 	"predicate": 3,
