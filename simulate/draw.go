@@ -47,7 +47,7 @@ func (w *World) arrivals(group int) iter.Seq[time.Duration] {
 		}
 		for from := time.Duration(0); from < w.Duration && c.Rate > 0; from = w.nextChange(from) {
 			to := float64(min(w.nextChange(from), w.Duration))
-			each := float64(time.Second) * float64(burst) / (c.Rate * w.factor(Surge, from))
+			each := float64(time.Second) * float64(burst) / (c.Rate * w.factor(Surge, from, c.Name))
 			at := float64(from) + due*each
 			for ; math.Round(at) < to; at += gap() * each {
 				for range burst {

@@ -13,14 +13,20 @@ import (
 // least [Report.Gain].
 func CheckNoHarm(t *testing.T, client Client, first uint64, n int) (worst Report) {
 	t.Helper()
+	return checkWorlds(t, client, first, n, "Generate", Generate, Report.Harmed)
+}
+
+// checkWorlds fails the test for each world of generate, which has the given name, that is harmed.
+func checkWorlds(t *testing.T, client Client, first uint64, n int, name string, generate func(uint64) World, harmed func(Report) bool) (worst Report) {
+	t.Helper()
 	if n < 1 {
 		t.Fatalf("simulate: the number of worlds is %d: must be at least 1", n)
 	}
 	for i := range n {
-		w := Generate(first + uint64(i))
+		w := generate(first + uint64(i))
 		r := Report{Result: Measure(t, w, "pipeline", client), Bare: Measure(t, w, "bare call", Bare)}
-		if r.Harmed() {
-			t.Errorf("in simulate.Generate(%d) the client served %.1f points fewer than a bare call\n%v\n%v", w.Seed, -100*r.Gain(), w, r)
+		if harmed(r) {
+			t.Errorf("in simulate.%s(%d) the client served %.1f points fewer than a bare call\n%v\n%v", name, w.Seed, -100*r.Gain(), w, r)
 		}
 		if i == 0 || r.Gain() < worst.Gain() {
 			worst = r

@@ -193,6 +193,7 @@ func (r *run) work(wg *sync.WaitGroup, c Callers, first int) {
 func (r *run) serve(c Callers, id int, client ExecuteFunc) {
 	ctx, cancel := context.WithCancel(r.over)
 	defer cancel()
+	ctx = c.label(ctx)
 	if c.CancelAfter > 0 {
 		defer time.AfterFunc(c.CancelAfter, cancel).Stop()
 	}

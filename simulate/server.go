@@ -79,7 +79,7 @@ func (s *server) advance() {
 // schedule starts the jobs that have a worker, and sets the timer for the next change.
 func (s *server) schedule() {
 	config := &s.world.Server
-	workers := max(math.Round(float64(config.Workers)*s.world.factor(Resize, s.at)), 1)
+	workers := max(math.Round(float64(config.Workers)*s.world.factor(Resize, s.at, "")), 1)
 	for len(s.waiting) > 0 && (config.Workers == 0 || config.Shared || float64(len(s.running)) < workers) {
 		j := s.waiting[0]
 		j.work, s.waiting = j.work+s.work, s.waiting[1:]

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/check"
+	"github.com/holdfast/holdfast/priority"
 )
 
 // These limits keep a run within a few gigabytes and a few minutes.
@@ -59,7 +60,7 @@ func (w *World) requests() (n float64) {
 	for _, c := range w.Callers {
 		n += float64(c.Items + c.Burst)
 		for at := time.Duration(0); at < w.Duration; at = w.nextChange(at) {
-			n += c.Rate * w.factor(Surge, at) * (min(w.nextChange(at), w.Duration) - at).Seconds()
+			n += c.Rate * w.factor(Surge, at, c.Name) * (min(w.nextChange(at), w.Duration) - at).Seconds()
 		}
 	}
 	return n
@@ -115,6 +116,7 @@ func (c Callers) problems() error {
 	needs(&p, "Even", c.Even, "Rate", c.Rate != 0)
 	p.Delay("Deadline", c.Deadline)
 	p.Delay("CancelAfter", c.CancelAfter)
+	within(&p, "Priority", int(c.Priority), int(priority.Sheddable), int(priority.Critical))
 	return p.Err()
 }
 
@@ -137,6 +139,8 @@ func (f Fault) problems(w *World) error {
 	needs(&p, "Share", f.Share != 0, "a Kind that hits calls", f.Kind != Freeze && f.Kind != Surge && f.Kind != Resize)
 	needs(&p, "Kind", f.Kind == Resize, "the server's Workers", w.Server.Workers > 0)
 	needs(&p, "Kind", f.Kind == Surge, "callers with a Rate", slices.ContainsFunc(w.Callers, func(c Callers) bool { return c.Rate > 0 }))
+	needs(&p, "Callers", f.Callers != "", "a Kind of Surge, and a group of that Name with a Rate",
+		f.Kind == Surge && slices.ContainsFunc(w.Callers, func(c Callers) bool { return c.Name == f.Callers && c.Rate > 0 }))
 	return p.Err()
 }
 

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/outcome"
+	"github.com/holdfast/holdfast/priority"
 )
 
 // World is a server, its callers, and what goes wrong. Times count from its start.
@@ -114,6 +115,10 @@ type Callers struct {
 	// CancelAfter, unless 0, cancels a request after this long, with no deadline to
 	// warn of it, as when the client of an HTTP handler hangs up.
 	CancelAfter time.Duration
+
+	// Priority is the level in a request's context, and Tenant what [Tenant] finds there.
+	Priority priority.Level
+	Tenant   string
 }
 
 // Fault is something that goes wrong for a while.
@@ -128,6 +133,8 @@ type Fault struct {
 	Route bool
 	// Factor is the multiple of Slow, Surge and Resize.
 	Factor float64
+	// Callers, unless empty, confines a Surge to the groups of that name.
+	Callers string
 }
 
 // FaultKind says what a [Fault] does.
@@ -165,11 +172,12 @@ func (f Fault) end() time.Duration {
 
 func (f Fault) lasts(at time.Duration) bool { return f.At <= at && at < f.end() }
 
-// factor returns the product of the factors of the faults of one kind at a time.
-func (w *World) factor(kind FaultKind, at time.Duration) float64 {
+// factor returns the product of the factors of the faults of one kind at a time, for the
+// callers of the given name.
+func (w *World) factor(kind FaultKind, at time.Duration, callers string) float64 {
 	product := 1.0
 	for _, f := range w.Faults {
-		if f.Kind == kind && f.lasts(at) {
+		if f.Kind == kind && f.lasts(at) && (f.Callers == "" || f.Callers == callers) {
 			product *= f.Factor
 		}
 	}

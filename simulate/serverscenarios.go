@@ -1,0 +1,92 @@
+package simulate
+
+import (
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/holdfast/holdfast/priority"
+)
+
+// ServerScenarios returns the named worlds that a limiter in front of a server is held
+// to. The client stands for the middleware, and a call for the handler.
+func ServerScenarios() []World {
+	return slices.Concat(overloadedServers(), healthyServers())
+}
+
+// Each of these servers can do serverCapacity calls a second, and meets its event at eventAt.
+const (
+	serverCapacity = 500
+	eventAt        = 10 * second
+)
+
+// load returns callers who ask for a multiple of the capacity, and hang up after a second.
+func load(times float64) Callers { return Callers{Rate: times * serverCapacity, CancelAfter: second} }
+
+func surge(factor float64) Fault { return Fault{Kind: Surge, At: eventAt, Factor: factor} }
+
+// serverWorld returns a server at half its capacity, with the given changes.
+func serverWorld(name string, change func(*World)) World {
+	w := World{
+		Name: "server-" + name, Duration: 35 * second, MeasureFrom: eventAt + 5*second, Callers: []Callers{load(0.5)},
+		Server: Server{Workers: 20, Latency: Latency{Mean: 40 * ms, Shape: LogNormal, Spread: 0.5}, IgnoresContext: true},
+	}
+	change(&w)
+	return w
+}
+
+// overloadedServers get more requests than they can serve.
+func overloadedServers() []World {
+	return []World{
+		serverWorld("surge", func(w *World) { w.Faults = []Fault{surge(6)} }),
+		serverWorld("flood", func(w *World) { w.Faults = []Fault{surge(20)} }),
+		serverWorld("cold", func(w *World) { w.Callers, w.MeasureFrom = []Callers{load(3)}, 10*second }),
+		serverWorld("thrash", func(w *World) { w.Server.Shared, w.Server.Thrash, w.Faults = true, 0.05, []Fault{surge(6)} }),
+		serverWorld("long", func(w *World) {
+			w.Duration, w.MeasureFrom, w.Faults = eventAt+5*time.Minute, eventAt+4*time.Minute, []Fault{surge(3)}
+		}),
+		serverWorld("shrink", func(w *World) {
+			w.Callers, w.Faults = []Callers{load(0.8)}, []Fault{{Kind: Resize, At: eventAt, Factor: 0.25}}
+		}),
+		serverWorld("grow", func(w *World) {
+			w.Duration, w.MeasureFrom = 45*second, 25*second
+			w.Faults = []Fault{surge(6), {Kind: Resize, At: 20 * second, Factor: 2}}
+		}),
+		serverWorld("priority", func(w *World) {
+			w.Callers, w.Faults = nil, []Fault{surge(6)}
+			for i, level := range []priority.Level{priority.Critical, priority.Normal, priority.Sheddable} {
+				c := load([]float64{0.3, 0.4, 2.3}[i] / 6)
+				c.Name, c.Priority = level.String(), level
+				w.Callers = append(w.Callers, c)
+			}
+		}),
+		serverWorld("tenants", func(w *World) {
+			w.Callers, w.Faults = slices.Repeat([]Callers{load(0.05)}, 10), []Fault{surge(51)}
+			for i := range w.Callers {
+				w.Callers[i].Name, w.Callers[i].Tenant = "quiet", strconv.Itoa(i)
+			}
+			w.Callers[0].Name, w.Faults[0].Callers = "noisy", "noisy"
+		}),
+	}
+}
+
+// healthyServers can serve every request, but may look as if they could not.
+func healthyServers() []World {
+	return []World{
+		serverWorld("uneven", func(w *World) {
+			w.Server.Latency, w.Faults = Latency{Mean: 10 * ms, SlowShare: 0.05, SlowFactor: 61}, []Fault{surge(1.2)}
+		}),
+		serverWorld("slower", func(w *World) {
+			w.Server.Workers, w.Faults = 0, []Fault{{Kind: Slow, At: eventAt, Factor: 5}}
+		}),
+		serverWorld("streams", func(w *World) {
+			w.Duration, w.AttemptTimeout, w.Server.Workers, w.Callers[0].CancelAfter = time.Minute, 10*time.Minute, 0, 0
+			w.Faults = []Fault{{Kind: Slow, At: eventAt, Share: 0.1, Factor: 500}}
+		}),
+		serverWorld("step", func(w *World) { w.Callers, w.Faults = []Callers{load(0.08)}, []Fault{surge(10)} }),
+		serverWorld("bursts", func(w *World) {
+			w.Callers = []Callers{load(0.6)}
+			w.Callers[0].Burst, w.Callers[0].Even = 80, true
+		}),
+	}
+}
