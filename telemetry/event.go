@@ -28,6 +28,16 @@ const (
 	OnPanic = "OnPanic"
 )
 
+// Names of the attributes that limiters put in the Attrs of their events.
+const (
+	// AttrPriority is the name of a refused call's priority.
+	AttrPriority = "limiter.priority"
+	// AttrReason is why the call was refused, such as "queue_full".
+	AttrReason = "limiter.reason"
+	// AttrLimit is the number of calls that may be in flight.
+	AttrLimit = "limiter.limit"
+)
+
 // Source says where an event comes from.
 type Source struct{ Pipeline, Instance, Strategy string }
 

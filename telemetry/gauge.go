@@ -9,7 +9,7 @@ type Gauge struct {
 	Value int64
 }
 
-// Names of the gauges of the built-in strategies. Each is a sum over the keys.
+// Names of the gauges of the built-in strategies. Each count is a sum over the keys.
 const (
 	// GaugeCircuits is the number of circuits in each state.
 	GaugeCircuits = "resilience.breaker.circuits"
@@ -19,6 +19,9 @@ const (
 	GaugeInFlight = "resilience.limiter.in_flight"
 	// GaugeQueued is the number of calls that wait for a permit.
 	GaugeQueued = "resilience.limiter.queued"
+	// GaugeQueueDelay is how long the oldest of those calls has waited, in milliseconds.
+	// It is the longest over the keys.
+	GaugeQueueDelay = "resilience.limiter.queue_delay"
 )
 
 // Gauger is implemented by a strategy whose state is worth watching. Gauges may

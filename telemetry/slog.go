@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/telemetry/internal/label"
 )
 
@@ -15,9 +16,17 @@ import (
 // Debug, Information, Warning and Error map to the slog levels of those names,
 // and Critical to [slog.LevelError]+4. An event below the logger's level
 // allocates nothing.
-func NewSlogListener(logger *slog.Logger) Listener { return &slogListener{logger} }
+//
+// Of the events whose error is of [outcome.KindRejected], it writes 10 a second for each
+// source and name. The next record gives the number left out as event.suppressed.
+func NewSlogListener(logger *slog.Logger) Listener {
+	return &slogListener{logger: logger, refusals: throttle{tallies: make(map[throttleKey]*tally)}}
+}
 
-type slogListener struct{ logger *slog.Logger }
+type slogListener struct {
+	logger   *slog.Logger
+	refusals throttle
+}
 
 func (l *slogListener) Handle(ctx context.Context, e Event) {
 	logger := l.logger
@@ -29,9 +38,19 @@ func (l *slogListener) Handle(ctx context.Context, e Event) {
 	if e.Severity <= None || !logger.Enabled(ctx, level) {
 		return
 	}
+	now, suppressed, allowed := time.Now(), 0, true
+	if outcome.KindOf(e.Err) == outcome.KindRejected {
+		suppressed, allowed = l.refusals.allow(&e, now)
+	}
+	if !allowed {
+		return
+	}
 	// The record has no source position, which would always be this line.
-	record := slog.NewRecord(time.Now(), level, e.Name, 0)
+	record := slog.NewRecord(now, level, e.Name, 0)
 	addAttrs(&record, &e)
+	if suppressed > 0 {
+		record.AddAttrs(slog.Int(label.Suppressed, suppressed))
+	}
 	// As in slog.Logger, a failed write has nowhere to be reported.
 	_ = logger.Handler().Handle(ctx, record)
 }

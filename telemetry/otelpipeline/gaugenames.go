@@ -25,6 +25,8 @@ func ownGauge(name string) (unit, description string) {
 		return "{call}", "Calls that hold a permit."
 	case telemetry.GaugeQueued:
 		return "{call}", "Calls that wait for a permit."
+	case telemetry.GaugeQueueDelay:
+		return "ms", "Time for which the oldest of the calls that wait for a permit has waited."
 	case "resilience.limiter.redis.unavailable": // its constant is in redislimiter, another module
 		return "{limiter}", "Limiters that use their fallback because Redis is unavailable."
 	}

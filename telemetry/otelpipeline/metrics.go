@@ -15,7 +15,7 @@ type attributesFunc = func(context.Context, telemetry.Event) []attribute.KeyValu
 // metrics holds the instruments that events feed.
 type metrics struct {
 	pipelineDuration, attemptDuration, retryDelay metric.Float64Histogram
-	events                                        metric.Int64Counter
+	events, refusals                              metric.Int64Counter
 
 	extra      attributesFunc
 	errorTypes errorTypes
@@ -42,6 +42,9 @@ func newMetrics(meter metric.Meter, extra attributesFunc) (*metrics, error) {
 	var err error
 	m.events, err = meter.Int64Counter("resilience.strategy.events",
 		metric.WithDescription("Events that strategies reported, other than attempts."), metric.WithUnit("{event}"))
+	errs = append(errs, err)
+	m.refusals, err = meter.Int64Counter("resilience.limiter.refusals",
+		metric.WithDescription("Calls that a limiter refused, by priority and reason."), metric.WithUnit("{call}"))
 	return m, errors.Join(append(errs, err)...)
 }
 
@@ -63,7 +66,21 @@ func (m *metrics) record(ctx context.Context, e *telemetry.Event) {
 	case telemetry.OnRetry:
 		m.retryDelay.Record(ctx, e.Delay.Seconds(), s.record...)
 		m.events.Add(ctx, 1, s.add...)
+	case "OnRateLimiterRejected": // Its constant is in package limiter, which programs need not link.
+		m.events.Add(ctx, 1, s.add...)
+		var room [2]attribute.KeyValue
+		m.refusals.Add(ctx, 1, m.cache.get(e, errorType, appendRefusal(append(room[:0], extra...), e)).add...)
 	default:
 		m.events.Add(ctx, 1, s.add...)
 	}
+}
+
+// appendRefusal appends the priority and the reason of a refused call.
+func appendRefusal(attrs []attribute.KeyValue, e *telemetry.Event) []attribute.KeyValue {
+	for _, a := range e.Attrs {
+		if a.Key == telemetry.AttrPriority || a.Key == telemetry.AttrReason {
+			attrs = append(attrs, attribute.String(a.Key, a.Value.String()))
+		}
+	}
+	return attrs
 }

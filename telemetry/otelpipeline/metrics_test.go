@@ -17,6 +17,8 @@ import (
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 
 	"github.com/holdfast/holdfast/pipeline"
+	"github.com/holdfast/holdfast/priority"
+	"github.com/holdfast/holdfast/strategy/limiter"
 	"github.com/holdfast/holdfast/strategy/retry"
 	"github.com/holdfast/holdfast/strategy/waiter"
 	"github.com/holdfast/holdfast/telemetry"
@@ -51,6 +53,23 @@ func TestRetryFeedsFourInstrumentsAndItsOwnHook(t *testing.T) {
 			assert.Equal(t, "s", s.metric(name).Unit)
 		}
 	})
+}
+
+func TestRefusalsAreCountedByPriorityAndReason(t *testing.T) {
+	s, l := newSDK(t), limiter.NewConcurrency(limiter.ConcurrencyOptions{Limit: 1})
+	p := s.pipeline(limiter.New(limiter.Options[int]{Limiter: l}))
+	_, err := l.Acquire(pipeline.From(t.Context()))
+	require.NoError(t, err)
+	for _, level := range []priority.Level{priority.Low, priority.Critical, priority.Low} {
+		_, err = p.Execute(priority.With(t.Context(), level), failing(0, nil))
+		require.ErrorIs(t, err, limiter.ErrAtCapacity)
+	}
+	const before, after = "error.type=rejected,event.name=OnRateLimiterRejected,event.severity=Error,", "pipeline.name=users,strategy.kind=limiter,strategy.name=limiter"
+	assert.Equal(t, map[string]int{
+		before + "limiter.priority=low,limiter.reason=queue_full," + after:      2,
+		before + "limiter.priority=critical,limiter.reason=queue_full," + after: 1,
+	}, s.counts("resilience.limiter.refusals"))
+	assert.Equal(t, map[string]int{before + after: 3}, s.counts(events), "this series keeps its attributes")
 }
 
 func TestURLsAndErrorTextsAddNoSeries(t *testing.T) {

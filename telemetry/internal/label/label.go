@@ -19,5 +19,6 @@ const (
 	// These take too many values for a metric.
 	Duration     = "event.duration"
 	Delay        = "event.delay"
+	Suppressed   = "event.suppressed"
 	ErrorMessage = "exception.message"
 )
