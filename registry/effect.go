@@ -13,6 +13,8 @@ func needs(name string) []string {
 	switch name {
 	case "max_keys":
 		return []string{"key"}
+	case "max_tenants":
+		return []string{"tenant"}
 	case "max_wait", "overload_wait":
 		return []string{"max_queue"}
 	case "consecutive_duration", "max_consecutive_failures":

@@ -24,6 +24,8 @@ func TestWhatIsAmbiguousOrWouldBeIgnoredIsRefused(t *testing.T) {
 		{"version: 1\npipelines: {~: []}", "is not a name"},
 		{"version: 1\npipelines: {1.10: []}", "put it in quotes"},
 		{"version: 1\npipelines: {}\n$schema: [a]", "$schema is a list"},
+		{one("adaptive_limiter: {max_tenants: 5}"), "adaptive_limiter.max_tenants has no effect without tenant"},
+		{one("concurrency_limiter: {tenant: tenant}"), "concurrency_limiter.tenant has no effect without a queue"},
 		{one("rate_limiter: {max_keys: 5}"), "rate_limiter.max_keys has no effect without key"},
 		{one("standard: {key: tenant, budget: {max_keys: 5}}"), "budget.max_keys has no effect without key"},
 		{one("concurrency_limiter: {max_wait: 1s}"), "max_wait has no effect without max_queue"},

@@ -31,6 +31,11 @@ type AdaptiveOptions struct {
 	// found, it shares the limit of the empty key.
 	Key     func(context.Context) string
 	MaxKeys int
+	// Tenant, if set, names the caller. Tenants that wait at one priority share the limit
+	// equally, and what one leaves unused goes to the others. MaxTenants of them, or 1,024
+	// if that is 0, are told apart at a time. The rest count as the tenant with no name.
+	Tenant     func(context.Context) string
+	MaxTenants int
 }
 
 // AdaptiveDefaults returns a limit that moves between 1 and 100,000, for which up to
@@ -49,6 +54,7 @@ func (o AdaptiveOptions) Validate() error {
 	p.Delay("MaxWait", o.MaxWait)
 	p.Delay("OverloadWait", o.OverloadWait)
 	keyed.Check(&p, o.Key, o.MaxKeys)
+	checkTenants(&p, o.Tenant, o.MaxTenants, o.MaxQueue)
 	return p.Err()
 }
 
@@ -105,13 +111,17 @@ func (a *Adaptive) String() string {
 	return fmt.Sprintf("adaptive concurrency %d to %d", opts.MinLimit, opts.MaxLimit)
 }
 
-// Gauges gives the limit and the calls in flight and queued, summed over the keys.
+// Gauges gives the limit and the calls in flight and queued, summed over the keys, and the
+// longest that a queued call has waited.
 func (a *Adaptive) Gauges() []telemetry.Gauge {
 	opts, _ := a.settings.Load()
 	var sum load
 	for _, s := range a.states.All() {
 		s.mu.Lock()
 		sum.add(s.limit(opts), s.inFlight, s.len())
+		if w := s.front(); w != nil {
+			sum.delay = max(sum.delay, s.watch.Elapsed()-w.admission.began)
+		}
 		s.mu.Unlock()
 	}
 	return sum.gauges()
@@ -123,16 +133,14 @@ func (a *Adaptive) Acquire(ctx pipeline.Context) (Permit, error) {
 	if err != nil {
 		return Permit{}, err
 	}
+	tenant := keyed.Of(ctx, opts.Tenant)
 	e := a.states.Use(keyed.Of(ctx, opts.Key), opts.MaxKeys, (*adaptiveState).idle)
 	defer e.Done()
 	s := &e.State
-	admitted, w, err := s.enter(ctx, a, opts)
+	s.notice.report(ctx)
+	permit, w, err := s.enter(ctx, a, opts, tenant)
 	if w != nil {
-		err = s.wait(ctx, w, s)
-		admitted = w.admission
+		return s.await(ctx, w, s)
 	}
-	if err != nil {
-		return Permit{}, err
-	}
-	return Permit{issuer: s, token: admitted}, nil
+	return permit, err
 }

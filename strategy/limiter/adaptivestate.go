@@ -7,10 +7,12 @@ import (
 	"github.com/holdfast/holdfast/clock"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
+	"github.com/holdfast/holdfast/priority"
 )
 
-// admission is what an [Adaptive] knows of a call when it begins.
+// admission is what a limiter knows of a call when it begins. A [Concurrency] knows only its tenant.
 type admission struct {
+	tenant        *tenantEntry
 	began, waited time.Duration
 	generation    uint32
 	repeat        bool
@@ -19,13 +21,13 @@ type admission struct {
 // adaptiveState is the state of one key: the calls in flight, those that wait, and the
 // control that sets the limit.
 type adaptiveState struct {
-	queue
+	fairQueue
 	owner   *Adaptive
 	watch   clock.Stopwatch
 	control control
 	backlog backlog
+	notice  notice
 
-	inFlight int
 	// Only the calls of the last two generations count toward the limit. An older call has
 	// been overtaken by newer ones, so it is a stream or it hangs, and is in no queue.
 	generation      uint32
@@ -69,13 +71,16 @@ func (s *adaptiveState) hasRoom(now time.Duration, opts *AdaptiveOptions) bool {
 	return false
 }
 
-func (s *adaptiveState) admit(now, waited time.Duration, repeat bool) admission {
-	s.inFlight, s.young, s.lastAdmitted = s.inFlight+1, s.young+1, now
-	return admission{began: now, waited: waited, generation: s.generation, repeat: repeat}
+// admit gives a permit to a call that asked for it at a.began.
+func (s *adaptiveState) admit(now time.Duration, a admission) admission {
+	s.take(a.tenant)
+	s.young, s.lastAdmitted = s.young+1, now
+	a.began, a.waited, a.generation = now, now-a.began, s.generation
+	return a
 }
 
 // enter takes a permit, or else returns a place in the queue or a refusal.
-func (s *adaptiveState) enter(ctx pipeline.Context, owner *Adaptive, opts *AdaptiveOptions) (admission, *waiter, error) {
+func (s *adaptiveState) enter(ctx pipeline.Context, owner *Adaptive, opts *AdaptiveOptions, tenant string) (Permit, *waiter, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.owner == nil {
@@ -91,37 +96,71 @@ func (s *adaptiveState) enter(ctx pipeline.Context, owner *Adaptive, opts *Adapt
 	}
 	s.control.arrive(now, repeat, s.young+s.old)
 	s.admitQueued(now, opts)
+	call := admission{tenant: s.join(tenant, opts.MaxTenants), began: now, repeat: repeat}
 	if s.len() == 0 && s.hasRoom(now, opts) {
 		s.backlog.shrink()
-		return s.admit(now, 0, repeat), nil, nil
+		return Permit{issuer: s, token: s.admit(now, call)}, nil, nil
 	}
-	s.control.window.heldBack = true
+	s.control.window.heldBack, s.backlog.unhindered = true, 0
+	w, reason := s.holdBack(ctx, call, opts)
+	if w == nil {
+		s.backlog.lost++
+		call.tenant.Done()
+		return Permit{refusal: refusal{reason: reason, limit: s.limit(opts)}}, nil, ErrAtCapacity
+	}
+	return Permit{}, w, nil
+}
 
-	left := forever
+// holdBack returns a place in the queue for a call that has just arrived, or why it gets none.
+func (s *adaptiveState) holdBack(ctx pipeline.Context, call admission, opts *AdaptiveOptions) (*waiter, string) {
+	now, left := call.began, forever
 	if deadline, ok := ctx.Deadline(); ok {
 		left = deadline.Sub(ctx.Clock().Now())
 	}
-	wait := s.longestWait(left, opts)
-	if wait <= 0 || s.len() >= opts.MaxQueue {
-		s.backlog.lost++
-		if wait <= 0 || s.len() == 0 || !s.newestFirst(now, opts) {
-			return admission{}, nil, ErrAtCapacity
-		}
-		s.dismiss(s.front(), ErrAtCapacity)
+	own := s.laneOf(call.tenant, priority.Of(ctx.AsContext()))
+	brief := s.briefWait(left, opts)
+	s.dropStale(now, brief, opts)
+	wait := s.longestWait(left, brief, own, opts)
+	if wait <= 0 {
+		return nil, reasonDeadline
 	}
-	w := s.push()
-	w.admission, w.giveUp, w.timeLeft = admission{began: now, repeat: repeat}, now+wait, left
-	return admission{}, w, nil
+	if s.len() >= opts.MaxQueue {
+		switch below := s.laneBelow(own); {
+		case below != nil && s.newestFirst(now, below, opts):
+			s.turnAway(below.oldest(), reasonDisplaced, now, opts)
+		case below != nil:
+			s.turnAway(below.newest(), reasonDisplaced, now, opts)
+		case own.waiters.Len() > 0 && s.newestFirst(now, own, opts):
+			s.turnAway(own.oldest(), reasonDisplaced, now, opts)
+		default:
+			return nil, reasonQueueFull
+		}
+	}
+	w := s.enqueue(own)
+	w.admission, w.giveUp, w.timeLeft = call, now+wait, left
+	return w, ""
 }
 
+func (s *adaptiveState) turnAway(w *waiter, reason string, now time.Duration, opts *AdaptiveOptions) {
+	s.backlog.lost++
+	s.refuse(w, refusal{reason: reason, limit: s.limit(opts), waited: now - w.admission.began})
+}
+
+// admitQueued follows every change of the limit, and of the calls in flight.
 func (s *adaptiveState) admitQueued(now time.Duration, opts *AdaptiveOptions) {
+	if s.control.limit > 0 {
+		s.notice.limit.Store(int64(s.limit(opts)))
+	} else if s.notice.limit.Load() != 0 {
+		s.notice.limit.Store(0)
+	}
 	for s.len() > 0 && s.hasRoom(now, opts) {
-		w := s.front()
-		if s.newestFirst(now, opts) {
-			w = s.back()
+		l := s.nextLane()
+		w := l.oldest()
+		if s.newestFirst(now, l, opts) {
+			w = l.newest()
 		}
-		w.admission = s.admit(now, now-w.admission.began, w.admission.repeat)
 		s.dismiss(w, nil)
+		w.admission = s.admit(now, w.admission)
 	}
 	if s.len() > 0 {
 		s.control.window.heldBack = true
@@ -137,8 +176,7 @@ func (s *adaptiveState) serve(w *waiter) time.Duration {
 		s.backlog.noteLeft(now - w.admission.began)
 	}
 	if s.admitQueued(now, opts); w.queued() && now >= w.giveUp {
-		s.backlog.lost++
-		s.dismiss(w, ErrAtCapacity)
+		s.turnAway(w, reasonWaitExpired, now, opts)
 	}
 	wake := w.giveUp
 	if w == s.front() { // Room can also come with time alone, and this waiter watches for that.
@@ -160,7 +198,8 @@ func (s *adaptiveState) release(a admission, kind outcome.Kind) {
 func (s *adaptiveState) end(a admission, kind outcome.Kind) {
 	opts, _ := s.owner.settings.Load()
 	now, e := s.watch.Elapsed(), ending{admission: a, kind: kind, counted: true}
-	s.inFlight, s.lastEnded = s.inFlight-1, now
+	s.giveBack(a.tenant)
+	s.lastEnded = now
 	switch s.generation - a.generation {
 	case 0:
 		s.young--

@@ -15,6 +15,8 @@ import (
 type backlog struct {
 	// lost counts the calls that have left unserved since the queue formed.
 	lost float64
+	// unhindered counts the calls in a row that did not have to wait.
+	unhindered int
 	// leftAfter, unless 0, is about the longest that a caller has lately stayed before it
 	// cancelled. Outlasted says that another has waited longer than that.
 	leftAfter time.Duration
@@ -23,6 +25,9 @@ type backlog struct {
 
 // shrink takes a call that did not have to wait.
 func (b *backlog) shrink() {
+	if b.unhindered++; b.unhindered < 10 {
+		return // A short queue runs empty now and then, even in an overload.
+	}
 	if b.lost *= 0.9; b.lost < 0.1 {
 		b.lost, b.outlasted = 0, false
 	}
@@ -48,8 +53,36 @@ func (s *adaptiveState) bareDelay() time.Duration {
 	return seconds((float64(s.len()) + s.backlog.lost) / max(c.latest.throughput, c.idle.goodput, 1e-9))
 }
 
-// longestWait returns how long a call may wait that has the given time left.
-func (s *adaptiveState) longestWait(left time.Duration, opts *AdaptiveOptions) time.Duration {
+const (
+	// This many calls in the queue keep even a small dependency busy.
+	callsInHand = 6
+	// A call that outranks some in the queue may wait this many times as long in a deep overload.
+	favour = 8
+)
+
+// briefWait returns how long a call should wait if the overload is so deep that it would
+// have failed with no limit too, and otherwise forever. The call has the given time left.
+func (s *adaptiveState) briefWait(left time.Duration, opts *AdaptiveOptions) time.Duration {
+	c := &s.control
+	if c.phase == stalled || s.bareDelay()/2 <= min(left, opts.maxWait(), s.backlog.patience()) {
+		return forever
+	}
+	return seconds(max(2*c.usualLatency(), callsInHand/c.latest.throughput))
+}
+
+// dropStale refuses the calls that began to wait before the overload became deep, and that
+// newer ones would pass over until their callers left.
+func (s *adaptiveState) dropStale(now, brief time.Duration, opts *AdaptiveOptions) {
+	for w := s.front(); w != nil && brief != forever; w = s.front() {
+		if waited := now - w.admission.began; waited/2 <= brief || waited/favour <= brief && s.outranks(w.lane) || waited <= opts.OverloadWait || s.briefWait(w.timeLeft, opts) == forever {
+			return
+		}
+		s.turnAway(w, reasonWaitExpired, now, opts)
+	}
+}
+
+// longestWait returns how long a call may wait in l that has the given time left.
+func (s *adaptiveState) longestWait(left, brief time.Duration, l *lane, opts *AdaptiveOptions) time.Duration {
 	c, usual := &s.control, s.control.usualLatency()
 	needs := max(target*usual, 1.25*c.lateness.recent)
 	if c.phase == holding {
@@ -58,17 +91,16 @@ func (s *adaptiveState) longestWait(left time.Duration, opts *AdaptiveOptions) t
 	wait := min(opts.maxWait(), max(left-seconds(needs), left/4))
 	switch {
 	case s.inFlight >= opts.MaxLimit: // This bound is the user's, and so no guess.
-		wait = min(wait, seconds(10*cmp.Or(usual, 0.01)))
-	case c.phase != stalled && s.bareDelay()/2 > min(left, opts.maxWait(), s.backlog.patience()):
-		// Twenty calls in hand keep even a small dependency busy.
-		wait = min(wait, seconds(max(2*usual, 20/c.latest.throughput)))
+		brief = seconds(10 * cmp.Or(usual, 0.01))
+	case s.outranks(l):
+		brief = seconds(favour * brief.Seconds())
 	}
-	return max(wait, min(opts.OverloadWait, opts.maxWait()))
+	return max(min(wait, brief), min(opts.OverloadWait, opts.maxWait()))
 }
 
-// newestFirst reports whether the next permit should go to the newest call and not the oldest.
-func (s *adaptiveState) newestFirst(now time.Duration, opts *AdaptiveOptions) bool {
-	c, oldest, leftAfter := &s.control, s.front(), s.backlog.leftAfter
+// newestFirst reports whether the next permit should go to the newest call of l and not the oldest.
+func (s *adaptiveState) newestFirst(now time.Duration, l *lane, opts *AdaptiveOptions) bool {
+	c, oldest, leftAfter := &s.control, l.oldest(), s.backlog.leftAfter
 	waited, mayWait := now-oldest.admission.began, oldest.giveUp-oldest.admission.began
 	switch delay := s.bareDelay(); {
 	case opts.OverloadWait >= opts.maxWait():
@@ -79,6 +111,8 @@ func (s *adaptiveState) newestFirst(now time.Duration, opts *AdaptiveOptions) bo
 		return waited <= longest+longest/4 || oldest.timeLeft-waited <= longest
 	case waited < leftAfter+leftAfter/4 && waited > leftAfter-seconds(2*c.latest.mean):
 		return true // The oldest would probably leave before its answer.
+	case s.outranks(l) && float64(l.waiters.Len()) < max(2*callsInHand, c.limit):
+		return false // All of these are going to be served.
 	case delay < mayWait && waited > mayWait/4*3:
 		return false // A bare call would have been served, so this one must be.
 	default:

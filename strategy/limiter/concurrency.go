@@ -10,6 +10,7 @@ import (
 	"github.com/holdfast/holdfast/internal/keyed"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
+	"github.com/holdfast/holdfast/priority"
 	"github.com/holdfast/holdfast/telemetry"
 )
 
@@ -27,6 +28,11 @@ type ConcurrencyOptions struct {
 	// shares the limit of the empty key.
 	Key     func(context.Context) string
 	MaxKeys int
+	// Tenant, if set, names the caller. Tenants that wait at one priority share the limit
+	// equally, and what one leaves unused goes to the others. MaxTenants of them, or 1,024
+	// if that is 0, are told apart at a time. The rest count as the tenant with no name.
+	Tenant     func(context.Context) string
+	MaxTenants int
 }
 
 // ConcurrencyDefaults returns a limit of 1,000 calls, with no queue.
@@ -41,11 +47,13 @@ func (o ConcurrencyOptions) Validate() error {
 	p.AtLeast("MaxQueue", o.MaxQueue, 0)
 	p.Delay("MaxWait", o.MaxWait)
 	keyed.Check(&p, o.Key, o.MaxKeys)
+	checkTenants(&p, o.Tenant, o.MaxTenants, o.MaxQueue)
 	return p.Err()
 }
 
-// Concurrency is a [Limiter] of the calls in flight. Its queue is first come,
-// first served. It refuses with [ErrAtCapacity]. Make one with [NewConcurrency].
+// Concurrency is a [Limiter] of the calls in flight. Its queue is served by
+// [priority.Level], then by tenant, then first come, first served. When it is full, a call
+// takes the place of one that ranks lower. It refuses with [ErrAtCapacity]. Make one with [NewConcurrency].
 type Concurrency struct {
 	settings check.Settings[ConcurrencyOptions]
 	states   keyed.Table[concurrencyState]
@@ -85,13 +93,17 @@ func (c *Concurrency) String() string {
 	return fmt.Sprintf("concurrency %d, queue %d", opts.Limit, opts.MaxQueue)
 }
 
-// Gauges gives the limit and the calls in flight and queued, summed over the keys.
+// Gauges gives the limit and the calls in flight and queued, summed over the keys, and the
+// longest that a queued call has waited.
 func (c *Concurrency) Gauges() []telemetry.Gauge {
 	opts, _ := c.settings.Load()
 	var sum load
 	for _, s := range c.states.All() {
 		s.mu.Lock()
 		sum.add(opts.Limit, s.inFlight, s.len())
+		if w := s.front(); w != nil {
+			sum.delay = max(sum.delay, w.watch.Elapsed())
+		}
 		s.mu.Unlock()
 	}
 	return sum.gauges()
@@ -103,63 +115,75 @@ func (c *Concurrency) Acquire(ctx pipeline.Context) (Permit, error) {
 	if err != nil {
 		return Permit{}, err
 	}
+	tenant := keyed.Of(ctx, opts.Tenant)
 	e := c.states.Use(keyed.Of(ctx, opts.Key), opts.MaxKeys, (*concurrencyState).idle)
 	defer e.Done()
 	s := &e.State
-	w, err := s.enter(ctx, c)
+	permit, w, err := s.enter(ctx, c, tenant)
 	if w != nil {
-		err = s.wait(ctx, w, s)
+		return s.await(ctx, w, s)
 	}
-	if err != nil {
-		return Permit{}, err
-	}
-	return Permit{issuer: s}, nil
+	return permit, err
 }
 
 // concurrencyState is the state of one key.
 type concurrencyState struct {
-	queue
-	owner    *Concurrency
-	inFlight int
+	fairQueue
+	owner *Concurrency
 }
 
 // enter takes a permit, or else returns a place in the queue or a refusal.
-func (s *concurrencyState) enter(ctx pipeline.Context, owner *Concurrency) (*waiter, error) {
+func (s *concurrencyState) enter(ctx pipeline.Context, owner *Concurrency, tenant string) (Permit, *waiter, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.owner = owner
 	s.admitQueued() // Configure may have raised the limit and not yet come to this key.
-	switch opts, _ := owner.settings.Load(); {
-	case s.inFlight < opts.Limit && s.len() == 0:
-		s.inFlight++
-		return nil, nil
-	case s.len() < opts.MaxQueue:
-		w := s.push()
-		if opts.MaxWait > 0 {
-			w.watch, w.giveUp = clock.Start(ctx.Clock()), opts.MaxWait
-		}
-		return w, nil
+	opts, _ := owner.settings.Load()
+	t := s.join(tenant, opts.MaxTenants)
+	if s.inFlight < opts.Limit && s.len() == 0 {
+		s.take(t)
+		return Permit{issuer: s, token: admission{tenant: t}}, nil, nil
 	}
-	return nil, ErrAtCapacity
+	own := s.laneOf(t, priority.Of(ctx.AsContext()))
+	if s.len() >= opts.MaxQueue {
+		below := s.laneBelow(own)
+		if below == nil {
+			t.Done()
+			return Permit{refusal: refusal{reason: reasonQueueFull, limit: opts.Limit}}, nil, ErrAtCapacity
+		}
+		s.turnAway(below.newest(), reasonDisplaced)
+	}
+	w := s.enqueue(own)
+	w.admission.tenant, w.watch, w.giveUp = t, clock.Start(ctx.Clock()), opts.MaxWait
+	return Permit{}, w, nil
+}
+
+func (s *concurrencyState) turnAway(w *waiter, reason string) {
+	opts, _ := s.owner.settings.Load()
+	s.refuse(w, refusal{reason: reason, limit: opts.Limit, waited: w.watch.Elapsed()})
 }
 
 func (s *concurrencyState) serve(w *waiter) time.Duration {
+	if !w.queued() || w.giveUp == 0 {
+		return 0
+	}
 	left := w.giveUp - w.watch.Elapsed()
-	if w.queued() && w.giveUp > 0 && left <= 0 {
-		s.dismiss(w, ErrAtCapacity)
+	if left <= 0 {
+		s.turnAway(w, reasonWaitExpired)
 	}
 	return left
 }
 
-func (s *concurrencyState) takeBack(*waiter) {
-	s.inFlight--
+func (s *concurrencyState) takeBack(w *waiter) {
+	s.giveBack(w.admission.tenant)
 	s.admitQueued()
 }
 
-func (s *concurrencyState) release(admission, outcome.Kind) {
+func (s *concurrencyState) release(a admission, _ outcome.Kind) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.takeBack(nil)
+	s.giveBack(a.tenant)
+	s.admitQueued()
 }
 
 func (s *concurrencyState) admitQueued() {
@@ -167,8 +191,9 @@ func (s *concurrencyState) admitQueued() {
 		if opts, _ := s.owner.settings.Load(); s.inFlight >= opts.Limit {
 			return
 		}
-		s.inFlight++
-		s.dismiss(s.front(), nil)
+		w := s.nextLane().oldest()
+		s.dismiss(w, nil)
+		s.take(w.admission.tenant)
 	}
 }
 

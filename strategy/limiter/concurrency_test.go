@@ -25,7 +25,7 @@ func TestConcurrencyRefusesBeyondItsLimitAndQueue(t *testing.T) {
 		p := limitedBy(l)
 		first, second, third := hold(t.Context(), p), hold(t.Context(), p), hold(t.Context(), p)
 		assert.True(t, third.queued())
-		assert.Equal(t, map[string]int64{telemetry.GaugeLimit: 2, telemetry.GaugeInFlight: 2, telemetry.GaugeQueued: 1}, readings(l))
+		assert.Equal(t, map[string]int64{telemetry.GaugeLimit: 2, telemetry.GaugeInFlight: 2, telemetry.GaugeQueued: 1, telemetry.GaugeQueueDelay: 0}, readings(l))
 
 		err := tryCall(t.Context(), p)
 		require.ErrorIs(t, err, limiter.ErrAtCapacity)
@@ -33,7 +33,7 @@ func TestConcurrencyRefusesBeyondItsLimitAndQueue(t *testing.T) {
 		require.NotErrorIs(t, err, limiter.ErrRateLimited)
 
 		require.NoError(t, errors.Join(first.finish(), second.finish(), third.finish()))
-		assert.Equal(t, map[string]int64{telemetry.GaugeLimit: 2, telemetry.GaugeInFlight: 0, telemetry.GaugeQueued: 0}, readings(l))
+		assert.Equal(t, map[string]int64{telemetry.GaugeLimit: 2, telemetry.GaugeInFlight: 0, telemetry.GaugeQueued: 0, telemetry.GaugeQueueDelay: 0}, readings(l))
 	})
 }
 
@@ -143,7 +143,7 @@ func TestConcurrencyHoldsWhenDeadlinesWaitsAndReleasesCoincide(t *testing.T) {
 		callers.Wait()
 		assert.Zero(t, excess.Load())
 		assert.Greater(t, served.Load(), int64(100))
-		assert.Equal(t, map[string]int64{telemetry.GaugeLimit: 3, telemetry.GaugeInFlight: 0, telemetry.GaugeQueued: 0}, readings(l))
+		assert.Equal(t, map[string]int64{telemetry.GaugeLimit: 3, telemetry.GaugeInFlight: 0, telemetry.GaugeQueued: 0, telemetry.GaugeQueueDelay: 0}, readings(l))
 	})
 }
 

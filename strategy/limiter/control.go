@@ -198,9 +198,9 @@ func (c *control) windowIsOver(now time.Duration) bool {
 
 func (c *control) endWindow(now time.Duration, inFlight int) {
 	w, r := c.window, c.window.read(now)
-	if c.limit > 0 && r.concurrency > c.limit+1 {
+	if most := math.Round(c.limit); c.limit > 0 && r.concurrency > most {
 		// Calls that end in batches can make a short window seem busier than it can have been.
-		scale := (c.limit + 1) / r.concurrency
+		scale := most / r.concurrency
 		r.concurrency, r.goodput, r.throughput = r.concurrency*scale, r.goodput*scale, r.throughput*scale
 	}
 	c.window, c.latest = window{began: now}, r

@@ -20,6 +20,8 @@ func roomyLimiters() map[string]limiter.Limiter {
 	return map[string]limiter.Limiter{
 		"concurrency":       limiter.NewConcurrency(limiter.ConcurrencyDefaults()),
 		"keyed concurrency": limiter.NewConcurrency(limiter.ConcurrencyOptions{Limit: 1, Key: key, MaxKeys: 1}),
+		"tenants":           limiter.NewConcurrency(limiter.ConcurrencyOptions{Limit: 1, MaxQueue: 1, Tenant: key}),
+		"adaptive":          limiter.NewAdaptive(limiter.AdaptiveDefaults()),
 		"rate":              limiter.NewRate(limiter.RateOptions{Limit: 1e9, Period: time.Second}),
 		"keyed rate":        limiter.NewRate(limiter.RateOptions{Limit: 1e9, Period: time.Second, Key: key, MaxKeys: 1}),
 	}
@@ -30,6 +32,18 @@ func TestSuccessAddsNoAllocation(t *testing.T) {
 		ctx, p := t.Context(), limitedBy(l)
 		require.NoError(t, tryCall(ctx, p))
 		assert.LessOrEqual(t, testing.AllocsPerRun(100, func() { _ = tryCall(ctx, p) }), 1.0, name)
+	}
+}
+
+func TestRefusalAddsNoAllocation(t *testing.T) {
+	adaptive := limiter.AdaptiveDefaults()
+	adaptive.MaxLimit, adaptive.MaxQueue = 1, 0
+	for _, l := range []limiter.Limiter{limiter.NewConcurrency(limiter.ConcurrencyOptions{Limit: 1}), limiter.NewAdaptive(adaptive)} {
+		ctx, p := t.Context(), limitedBy(l)
+		_, err := l.Acquire(pipeline.From(ctx))
+		require.NoError(t, err)
+		require.ErrorIs(t, tryCall(ctx, p), limiter.ErrAtCapacity)
+		assert.LessOrEqual(t, testing.AllocsPerRun(100, func() { _ = tryCall(ctx, p) }), 1.0, l)
 	}
 }
 

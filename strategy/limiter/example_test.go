@@ -8,6 +8,7 @@ import (
 
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
+	"github.com/holdfast/holdfast/priority"
 	"github.com/holdfast/holdfast/strategy/limiter"
 	"github.com/holdfast/holdfast/strategy/timeout"
 )
@@ -84,6 +85,22 @@ func Example_perKey() {
 	// red <nil>
 	// red rate limit reached
 	// blue <nil>
+}
+
+func Example_tenants() {
+	tenant := pipeline.NewKey[string]("tenant")
+	opts := limiter.AdaptiveDefaults()
+	opts.Tenant = func(ctx context.Context) string {
+		name, _ := tenant.Get(ctx)
+		return name
+	}
+	p := pipeline.Must(pipeline.New(pipeline.Options{},
+		limiter.New(limiter.Options[any]{Limiter: limiter.NewAdaptive(opts)})))
+
+	// In an overload this call goes after those of a higher priority, and takes turns with other tenants.
+	ctx := priority.With(tenant.With(context.Background(), "red"), priority.Low)
+	fmt.Println(pipeline.Run(ctx, p, func(context.Context) error { return nil }))
+	// Output: <nil>
 }
 
 // slots is a limiter on a channel.

@@ -96,15 +96,20 @@ func (c *control) raise(now time.Duration) {
 
 // followed reports whether strain moved with the concurrency, from the reading low to high.
 func (c *control) followed(low, high reading) bool {
-	moved := high.strain() - low.strain()
-	return moved > max(0.4*min(math.Log(high.concurrency/low.concurrency), 0.7), 0.1) &&
-		(c.episode.proven || moved > 2*math.Hypot(low.strainError(), high.strainError()))
+	return seemsToFollow(low, high) && (c.episode.proven || high.strain()-low.strain() > 2*math.Hypot(low.strainError(), high.strainError()))
+}
+
+// seemsToFollow is followed, but for the chance that the readings are too short to tell.
+func seemsToFollow(low, high reading) bool {
+	return high.strain()-low.strain() > max(0.4*min(math.Log(high.concurrency/low.concurrency), 0.7), 0.1)
 }
 
 // believe takes r for the dependency with no queue.
 func (c *control) believe(r reading) {
 	if e := &c.episode; r.crowding(c.idle) > roomy && e.trusted.answers == 0 {
 		e.trusted = c.idle
+	} else if r.typical < e.trusted.typical {
+		e.trusted = reading{}
 	}
 	r.goodput, r.met, r.arrivals = max(r.goodput, c.before.goodput), max(r.met, c.before.met), max(r.arrivals, c.before.arrivals)
 	// A short window tends to lack the slow calls, so the mean keeps most of its old lead.
@@ -117,7 +122,9 @@ func (c *control) afterLowering(now time.Duration, r reading) {
 	e, fell := &c.episode, c.followed(r, c.before)
 	change := math.Exp(r.strain() - c.idle.strain())
 	// Unless latency has come down to just what it was with no queue, there may still be one.
-	if fell && c.limit > 1 && (change > 1.4 || change < 0.85) || r.late > 0.5 && r.late > 2*c.idle.late && c.limit > max(c.idle.concurrency, 1) {
+	// Below the knee goodput falls too, so the same goes if that has not.
+	busy := r.goodput > 0.92*c.before.goodput
+	if fell && c.limit > 1 && (change > 1.4 || change < 0.85 || busy) || r.late > 0.5 && r.late > 2*c.idle.late && c.limit > max(c.idle.concurrency, 1) {
 		if e.proven = true; change < 1 {
 			c.idle = r
 		}
@@ -159,12 +166,18 @@ func (c *control) afterRaising(now time.Duration, r reading) {
 			e.raises = 2
 		}
 		c.raise(now)
+	case c.phase == raising && !c.followed(c.before, r) && seemsToFollow(c.before, r) && e.raises < 4:
+		c.raise(now) // Chance could explain it, but not after another step.
 	case c.phase == raising && !c.followed(c.before, r) && r.concurrency < 1.4*c.before.concurrency && crowding > crowded && c.before.crowding(c.idle) > roomy:
 		c.raise(now) // The step was too small to tell.
 	case c.phase == raising && !c.followed(c.before, r) && r.concurrency >= 1.4*c.before.concurrency:
 		c.believe(r) // A large step changed nothing, so the dependency is just slower.
 		c.before = r
 		c.raise(now)
+	case c.phase == raising && e.trusted.answers > 0 && r.goodput < 1.25*c.idle.goodput:
+		// The dependency was already busy in the reading that passed for idle.
+		e.proven, c.idle, e.trusted = true, e.trusted, reading{}
+		c.lower(now, r, 0.4)
 	default:
 		e.proven, e.dipAfter = true, max(e.dipAfter, firstDipAfter)
 		if crowding > crowded {

@@ -96,6 +96,14 @@ func readings(g telemetry.Gauger) map[string]int64 {
 	return values
 }
 
+func attrsOf(e telemetry.Event) map[string]string {
+	values := make(map[string]string)
+	for _, a := range e.Attrs {
+		values[a.Key] = a.Value.String()
+	}
+	return values
+}
+
 func requireRateLimited(t *testing.T, err error, hint time.Duration) {
 	t.Helper()
 	require.ErrorIs(t, err, limiter.ErrRateLimited)

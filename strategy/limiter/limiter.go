@@ -23,20 +23,6 @@ type Limiter interface {
 	Acquire(ctx pipeline.Context) (Permit, error)
 }
 
-// The refusals of limiters. Both match [outcome.ErrRejected].
-var (
-	// ErrAtCapacity is matched when too many calls are in flight or queued.
-	ErrAtCapacity error = refusal("too many calls in flight")
-	// ErrRateLimited is matched when calls come too fast. The error also has a
-	// hint for [outcome.RetryAfter].
-	ErrRateLimited error = refusal("rate limit reached")
-)
-
-type refusal string
-
-func (r refusal) Error() string      { return string(r) }
-func (refusal) Is(target error) bool { return target == outcome.ErrRejected }
-
 // Result is how a call that held a permit ended.
 type Result int
 
@@ -66,6 +52,8 @@ type Permit struct {
 	// An issuer and a token, rather than a closure, cost no allocation.
 	issuer issuer
 	token  admission
+	// refusal is set only beside an error.
+	refusal refusal
 }
 
 type issuer interface {

@@ -31,9 +31,13 @@ type waiter struct {
 	giveUp time.Duration
 	// deadline is the context's, if that is what set giveUp.
 	deadline time.Time
-	// An [Adaptive] keeps here what it knows of the call, and the time that it had on arrival.
+
+	// The other fields belong to a [fairQueue].
+	lane      *lane
+	lanePlace *list.Element
 	admission admission
-	timeLeft  time.Duration
+	refusal   refusal
+	timeLeft  time.Duration // on arrival
 }
 
 // policy is what differs between limiters that have a queue. Its methods run under
@@ -80,13 +84,13 @@ func (q *queue) push() *waiter {
 // front returns the oldest waiter, or nil.
 func (q *queue) front() *waiter { return waiterAt(q.waiters.Front()) }
 
-// back returns the newest waiter, or nil.
-func (q *queue) back() *waiter { return waiterAt(q.waiters.Back()) }
-
 // dismiss ends the wait of w, which is queued, with err. Nil admits it.
 func (q *queue) dismiss(w *waiter, err error) {
 	first := w == q.front()
 	q.waiters.Remove(w.place)
+	if w.lane != nil {
+		w.lane.remove(w)
+	}
 	w.place, w.err = nil, err
 	w.wake()
 	if first && q.frontKeepsTime {

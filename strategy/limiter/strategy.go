@@ -12,9 +12,6 @@ import (
 	"github.com/holdfast/holdfast/telemetry"
 )
 
-// OnRateLimiterRejected is the event of a call that any limiter refused. It is Error.
-const OnRateLimiterRejected = "OnRateLimiterRejected"
-
 // Options configure a limiter strategy. The type parameter only lets [New]
 // infer its own.
 type Options[T any] struct {
@@ -77,7 +74,7 @@ func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outco
 	permit, err := s.Limiter.Acquire(ctx)
 	if err != nil {
 		if errors.Is(err, outcome.ErrRejected) {
-			s.rejected(ctx, err)
+			s.rejected(ctx, err, permit.refusal)
 		} else if ctx.IsCancellation(err) {
 			err = outcome.Mark(err, outcome.KindRejected) // The context ended in the limiter's queue.
 		}
@@ -102,9 +99,11 @@ func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outco
 	return held.Outcome
 }
 
-func (s *strategy[T]) rejected(ctx pipeline.Context, err error) {
+func (s *strategy[T]) rejected(ctx pipeline.Context, err error, why refusal) {
 	delay, _ := outcome.RetryAfter(err)
-	ctx.Report(telemetry.Event{Name: OnRateLimiterRejected, Severity: telemetry.Error, Attempt: ctx.Attempt(), Delay: delay, Err: err})
+	if ctx.Listening() {
+		why.report(ctx, err, delay)
+	}
 	if s.OnRejected != nil {
 		s.OnRejected(Rejected{Context: ctx, Err: err, Delay: delay})
 	}

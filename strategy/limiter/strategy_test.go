@@ -118,8 +118,9 @@ func TestRefusalIsReportedAndTheHookMayCallBack(t *testing.T) {
 	for attempt, e := range reported {
 		assert.Equal(t, telemetry.Event{
 			Name: limiter.OnRateLimiterRejected, Severity: telemetry.Error, Source: telemetry.Source{Strategy: "quota"},
-			StrategyKind: "limiter", Attempt: attempt, Delay: time.Second, Err: seen[attempt].Err,
+			StrategyKind: "limiter", Attempt: attempt, Delay: time.Second, Err: seen[attempt].Err, Attrs: e.Attrs,
 		}, e)
+		assert.Equal(t, map[string]string{telemetry.AttrPriority: "normal", telemetry.AttrReason: "rate_limited"}, attrsOf(e))
 		assert.Equal(t, time.Second, seen[attempt].Delay)
 		assert.Equal(t, "a", tenantOf(seen[attempt].Context))
 	}

@@ -1,0 +1,36 @@
+package limiter
+
+import (
+	"log/slog"
+	"sync/atomic"
+
+	"github.com/holdfast/holdfast/pipeline"
+	"github.com/holdfast/holdfast/telemetry"
+)
+
+// The events of an [Adaptive]. The next call to arrive after the change reports them.
+const (
+	// OnLimitImposed says that it has begun to limit the calls. It is Warning.
+	OnLimitImposed = "OnLimitImposed"
+	// OnLimitLifted says that it no longer does. It is Information.
+	OnLimitLifted = "OnLimitLifted"
+)
+
+// notice tells listeners when a limit begins and ends. A call reports before it asks for
+// a permit, so a listener runs outside the lock and cannot leak a permit by a panic.
+type notice struct {
+	limit     atomic.Int64 // 0 while there is none
+	announced atomic.Bool
+}
+
+func (n *notice) report(ctx pipeline.Context) {
+	limit := n.limit.Load()
+	if limited := limit > 0; limited == n.announced.Load() || !ctx.Listening() || !n.announced.CompareAndSwap(!limited, limited) {
+		return
+	}
+	e := telemetry.Event{Name: OnLimitLifted, Severity: telemetry.Information}
+	if limit > 0 {
+		e = telemetry.Event{Name: OnLimitImposed, Severity: telemetry.Warning, Attrs: []slog.Attr{slog.Int64(telemetry.AttrLimit, limit)}}
+	}
+	ctx.Report(e)
+}

@@ -1,0 +1,66 @@
+package limiter
+
+import (
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/holdfast/holdfast/outcome"
+	"github.com/holdfast/holdfast/pipeline"
+	"github.com/holdfast/holdfast/priority"
+	"github.com/holdfast/holdfast/telemetry"
+)
+
+// OnRateLimiterRejected is the event of a call that any limiter refused. It is Error. Its
+// Duration is the time that the call spent in the queue of an [Adaptive] or a [Concurrency].
+const OnRateLimiterRejected = "OnRateLimiterRejected"
+
+// The refusals of limiters. Both match [outcome.ErrRejected].
+var (
+	// ErrAtCapacity is matched when too many calls are in flight or queued.
+	ErrAtCapacity error = refusalError("too many calls in flight")
+	// ErrRateLimited is matched when calls come too fast. The error also has a
+	// hint for [outcome.RetryAfter].
+	ErrRateLimited error = refusalError("rate limit reached")
+)
+
+type refusalError string
+
+func (r refusalError) Error() string      { return string(r) }
+func (refusalError) Is(target error) bool { return target == outcome.ErrRejected }
+
+// These are the values of the attribute limiter.reason. Dashboards depend on them.
+const (
+	reasonQueueFull   = "queue_full"
+	reasonDisplaced   = "displaced"
+	reasonWaitExpired = "wait_expired"
+	reasonDeadline    = "deadline"
+	reasonRateLimited = "rate_limited"
+	reasonOther       = "other"
+)
+
+// refusal is why a built-in limiter returned [ErrAtCapacity]. It travels in the Permit
+// beside that error, which callers may compare with ==.
+type refusal struct {
+	reason string
+	limit  int
+	waited time.Duration
+}
+
+// report tells the listeners of a call that was refused with err.
+func (r refusal) report(ctx pipeline.Context, err error, delay time.Duration) {
+	attrs := make([]slog.Attr, 2, 3)
+	switch {
+	case r.reason != "":
+		attrs = append(attrs, slog.Int(telemetry.AttrLimit, r.limit))
+	case errors.Is(err, ErrRateLimited):
+		r.reason = reasonRateLimited
+	default:
+		r.reason = reasonOther
+	}
+	attrs[0] = slog.String(telemetry.AttrPriority, priority.Of(ctx.AsContext()).String())
+	attrs[1] = slog.String(telemetry.AttrReason, r.reason)
+	ctx.Report(telemetry.Event{
+		Name: OnRateLimiterRejected, Severity: telemetry.Error, Attempt: ctx.Attempt(), Duration: r.waited, Delay: delay, Err: err, Attrs: attrs,
+	})
+}
