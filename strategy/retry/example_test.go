@@ -112,3 +112,12 @@ func ExampleOptions_Delays() {
 	// 1.5s
 	// 2.25s
 }
+
+func ExampleTrack() {
+	ctx, gaveUp := retry.Track(context.Background())
+	p := pipeline.Must(pipeline.New(pipeline.Options{}, retry.New(retry.Options[any]{MaxRetryAttempts: 2})))
+
+	err := pipeline.Run(ctx, p, func(context.Context) error { return errors.New("unavailable") })
+	fmt.Println(err, gaveUp())
+	// Output: unavailable true
+}

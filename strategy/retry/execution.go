@@ -135,6 +135,9 @@ func (x *execution[T]) finish(ctx pipeline.Context) outcome.Outcome[T] {
 	if x.Timed { // Without listeners it is not, and there is nothing to report.
 		x.Report(ctx, true)
 	}
+	if x.Handled || x.Number > 0 {
+		x.tellTrackers(ctx)
+	}
 	if x.Err != nil && (x.Number > 0 || x.Earlier != nil) {
 		x.addEarlierFailure(ctx)
 	}
@@ -164,6 +167,7 @@ func (x *execution[T]) giveUp(ctx pipeline.Context, refusal error) outcome.Outco
 
 // takeWithReason returns the latest outcome, and adds to its error why it is not retried.
 func (x *execution[T]) takeWithReason(ctx pipeline.Context, refusal error) outcome.Outcome[T] {
+	x.tellTrackers(ctx)
 	if x.Err != nil {
 		x.Outcome.Err = cause.WithLast(refusal, x.Failure())
 	}
