@@ -19,11 +19,12 @@ var errBaseNoResponse = errors.New("resilienthttp: the base transport returned n
 // context of the execution, which saves an allocation.
 type call struct {
 	context.Context
-	transport *Transport
-	req       *http.Request
-	host      string
-	guard     *guard      // nil if the request may be sent any number of times
-	bodyTaken atomic.Bool // an attempt has req.Body, and so the duty to close it
+	transport  *Transport
+	req        *http.Request
+	host       string
+	propagates bool
+	guard      *guard      // nil if the request may be sent any number of times
+	bodyTaken  atomic.Bool // an attempt has req.Body, and so the duty to close it
 }
 
 type callKey struct{}
@@ -101,7 +102,7 @@ func (c *call) attemptOnce(ctx context.Context) (*http.Response, error) {
 func (c *call) final(ctx context.Context, resp *http.Response, err error) bool {
 	if err == nil {
 		wait, ok := retryAfter(ctx, resp.Header)
-		return ok && wait > c.transport.maxRetryAfter
+		return ok && wait > c.transport.maxRetryAfter || forbidsRetry(resp.Header)
 	}
 	return c.canceledByChannel() || permanent(err)
 }
@@ -128,11 +129,10 @@ func (c *call) showClientTimeout(ctx context.Context, err error) error {
 
 // send makes one round trip, watched by w unless that is nil.
 func (c *call) send(ctx context.Context, w *connTrace) (*http.Response, error) {
+	header := c.header(ctx)
 	return pipeline.Outlive(ctx, func(ctx context.Context, release context.CancelFunc) (*http.Response, error) {
 		req := c.req.WithContext(w.watch(ctx))
-		if c.guard != nil {
-			req.Header = hideBlankKeys(req.Header)
-		}
+		req.Header = header
 		var err error
 		if req.Body, err = c.nextBody(); err != nil {
 			return nil, err
@@ -147,6 +147,19 @@ func (c *call) send(ctx context.Context, w *connTrace) (*http.Response, error) {
 		resp.Body = wrap(resp.Body, body{ctx: ctx, release: release, guard: c.guard, uploading: hasBody(req)})
 		return resp, nil
 	})
+}
+
+// header returns what an attempt sends, which leaves the caller's own header as it is.
+func (c *call) header(ctx context.Context) http.Header {
+	h := c.req.Header
+	if c.guard != nil {
+		h = hideBlankKeys(h)
+	}
+	if c.propagates {
+		return withPrivate(ctx, h)
+	}
+	h, _ = withoutPrivate(h)
+	return h
 }
 
 // nextBody returns the request's own body first, and then new ones.

@@ -133,9 +133,13 @@ func newTransport(t testing.TB, opts options) *resilienthttp.Transport {
 func over(t testing.TB, base http.RoundTripper, strategies ...strategy) *resilienthttp.Transport {
 	opts := options{Base: base}
 	if len(strategies) > 0 {
-		opts.Pipeline = pipeline.Must(pipeline.New(pipeline.Options{}, strategies...)) //nolint:bodyclose // only a type argument
+		opts.Pipeline = pipelineOf(strategies...)
 	}
 	return newTransport(t, opts)
+}
+
+func pipelineOf(strategies ...strategy) *pipeline.Pipeline[*http.Response] {
+	return pipeline.Must(pipeline.New(pipeline.Options{}, strategies...)) //nolint:bodyclose // only a type argument
 }
 
 // eagerRetry retries every error and every status from 400, twice and at once.

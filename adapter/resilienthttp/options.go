@@ -43,6 +43,10 @@ type Options struct {
 	// which lets its connection be used again. 0 means 64 KiB and 100 milliseconds.
 	MaxDrainBytes int64
 	DrainTimeout  time.Duration
+	// Propagate picks the requests that go to your own services. Each of their attempts
+	// carries its priority and remaining time in headers, for [ServerOptions.Trusted].
+	// No other request has those headers. Nil picks none.
+	Propagate func(*http.Request) bool
 }
 
 // Validate reports every invalid field. [NewTransport] calls it.

@@ -37,13 +37,17 @@ func kindOf(o outcome.Outcome[*http.Response]) (outcome.Kind, bool) {
 	if o.Value == nil {
 		return outcome.KindAnswered, false
 	}
-	switch o.Value.StatusCode {
+	return kindOfStatus(o.Value.StatusCode), true
+}
+
+func kindOfStatus(status int) outcome.Kind {
+	switch status {
 	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
-		return outcome.KindOverloaded, true
+		return outcome.KindOverloaded
 	case http.StatusRequestTimeout, http.StatusInternalServerError, http.StatusBadGateway, http.StatusGatewayTimeout:
-		return outcome.KindFailed, true
+		return outcome.KindFailed
 	}
-	return outcome.KindAnswered, true
+	return outcome.KindAnswered
 }
 
 // permanent reports whether another attempt would end in the same error.

@@ -1,0 +1,81 @@
+package resilienthttp
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/check"
+	"github.com/holdfast/holdfast/pipeline"
+	"github.com/holdfast/holdfast/priority"
+)
+
+// These request headers pass only between services that trust each other.
+const (
+	priorityHeader = "Holdfast-Priority"
+	timeoutHeader  = "Holdfast-Timeout-Ms"
+)
+
+// These response headers forbid a retry.
+const (
+	shouldRetryHeader = "X-Should-Retry"
+	envoyHeader       = "X-Envoy-Ratelimited"
+)
+
+// withoutPrivate returns h, or a copy that lacks the headers for trusted services. A proxy
+// would otherwise pass a stranger's on to a service that trusts it, or ours to a stranger.
+func withoutPrivate(h http.Header) (_ http.Header, changed bool) {
+	if h[priorityHeader] == nil && h[timeoutHeader] == nil {
+		return h, false
+	}
+	h = maps.Clone(h)
+	delete(h, priorityHeader)
+	delete(h, timeoutHeader)
+	return h, true
+}
+
+// withPrivate returns a copy of h with the priority and the remaining time of an attempt.
+func withPrivate(ctx context.Context, h http.Header) http.Header {
+	if h == nil {
+		return nil // The base transport says what is wrong with such a request.
+	}
+	h = maps.Clone(h)
+	h[priorityHeader] = []string{strconv.Itoa(int(priority.Of(ctx)))}
+	delete(h, timeoutHeader)
+	if deadline, ok := ctx.Deadline(); ok {
+		left := max(deadline.Sub(pipeline.From(ctx).Clock().Now()), 0)
+		h[timeoutHeader] = []string{strconv.FormatInt(left.Milliseconds(), 10)}
+	}
+	return h
+}
+
+// soleValue returns the value of a header, or "" if it is missing or repeated.
+func soleValue(h http.Header, name string) string {
+	if values := h[name]; len(values) == 1 {
+		return strings.TrimSpace(values[0])
+	}
+	return ""
+}
+
+// timeLeft reads the time that the caller will wait.
+func timeLeft(h http.Header) (time.Duration, bool) {
+	text := soleValue(h, timeoutHeader)
+	if text == "" || strings.Trim(text[1:], "0123456789") != "" {
+		return 0, false
+	}
+	ms, err := strconv.ParseInt(text, 10, 64)
+	if err != nil && !errors.Is(err, strconv.ErrRange) {
+		return 0, false
+	}
+	return time.Duration(min(max(ms, 0), check.MaxDuration.Milliseconds())) * time.Millisecond, true
+}
+
+// forbidsRetry reports whether a server has said not to repeat a request. Envoy's header
+// means that whatever its value.
+func forbidsRetry(h http.Header) bool {
+	return h[envoyHeader] != nil || strings.EqualFold(soleValue(h, shouldRetryHeader), "false")
+}

@@ -1,0 +1,73 @@
+package resilienthttp
+
+import (
+	"context"
+	"errors"
+	"net/http"
+
+	"github.com/holdfast/holdfast/internal/check"
+	"github.com/holdfast/holdfast/priority"
+	"github.com/holdfast/holdfast/strategy/limiter"
+	"github.com/holdfast/holdfast/telemetry"
+)
+
+// ServerOptions configure [NewMiddleware]. Start from [ServerDefaults]. The zero value is
+// valid too, and has a fixed limit.
+type ServerOptions struct {
+	// Name identifies the middleware in events and metrics.
+	Name string
+	// Listeners receive the events, and the limiter's gauges.
+	Listeners []telemetry.Listener
+	// Limiter decides which requests are served. Nil is a new limiter with
+	// [limiter.ConcurrencyDefaults]. Make its Key and Tenant, if any, with [ServerKey].
+	Limiter limiter.Limiter
+	// Exempt picks the requests that pass the limiter by, such as health checks and
+	// streams. They get their priority, but no deadline from a header.
+	Exempt func(*http.Request) bool
+	// Priority gives the level of a request that brings none from a trusted caller.
+	// Nil leaves the level that its context has.
+	Priority func(*http.Request) priority.Level
+	// Trusted picks the requests that come from your own services. Their headers set the
+	// priority and shorten the deadline; see [Options.Propagate]. Any other request loses
+	// those headers. Nil trusts none.
+	Trusted func(*http.Request) bool
+	// SendNoRetry adds "X-Should-Retry: false" to a status that invites a retry, if a
+	// retry that ran with the request's context has given up.
+	SendNoRetry bool
+}
+
+// ServerDefaults returns options that protect a server with no tuning: a new limiter with
+// [limiter.AdaptiveDefaults].
+func ServerDefaults() ServerOptions {
+	return ServerOptions{Limiter: limiter.NewAdaptive(limiter.AdaptiveDefaults())}
+}
+
+// Validate reports every invalid field. [NewMiddleware] calls it.
+func (o ServerOptions) Validate() error {
+	var p check.Problems
+	check.NoneNil(&p, "Listeners", o.Listeners)
+	return errors.Join(p.Err(), o.limit().Validate())
+}
+
+func (o ServerOptions) limit() limiter.Options[any] {
+	if o.Limiter == nil {
+		return limiter.Defaults[any]()
+	}
+	return limiter.Options[any]{Limiter: o.Limiter}
+}
+
+// ServerKey returns a Key or a Tenant for a limiter's options that applies key to the
+// request that the middleware is about to serve. Outside the middleware it gives "".
+func ServerKey(key func(*http.Request) string) func(context.Context) string {
+	if key == nil {
+		return nil
+	}
+	return func(ctx context.Context) string {
+		if r, ok := ctx.Value(incomingKey{}).(*http.Request); ok {
+			return key(r)
+		}
+		return ""
+	}
+}
+
+type incomingKey struct{}
