@@ -17,6 +17,7 @@ type ClientInterceptors struct {
 	pipeline      *pipeline.Pipeline[any]
 	maxRetryAfter time.Duration
 	idempotent    func(string) bool
+	propagate     func(context.Context, string) bool
 }
 
 // NewClientInterceptors returns the interceptors, or what is wrong with opts.
@@ -25,7 +26,7 @@ func NewClientInterceptors(opts Options) (*ClientInterceptors, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &ClientInterceptors{p, opts.maxRetryAfter(), opts.Idempotent}, nil
+	return &ClientInterceptors{p, opts.maxRetryAfter(), opts.Idempotent, opts.Propagate}, nil
 }
 
 // DialOptions returns the options that install both interceptors, followed by
@@ -89,5 +90,6 @@ func (i *ClientInterceptors) newCall(ctx context.Context, cc *grpc.ClientConn, m
 	if cc != nil {
 		ctx = context.WithValue(ctx, targetKey{}, cc.Target())
 	}
+	ctx = sendPriority(ctx, i.propagate != nil && i.propagate(ctx, method))
 	return withMethod(ctx, method), c
 }

@@ -38,6 +38,10 @@ type Options struct {
 	// may run twice. Only such a method is hedged, or repeated after a timeout.
 	// Nil means none. [WithIdempotent] says the same of single calls.
 	Idempotent func(fullMethod string) bool
+	// Propagate picks the calls that go to your own services; [TargetKey] works on its
+	// context. They carry their priority in metadata, for [ServerOptions.Trusted]. No other
+	// call has that metadata. Nil picks none.
+	Propagate func(ctx context.Context, fullMethod string) bool
 }
 
 // Validate reports every invalid field. [NewClientInterceptors] calls it.

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
@@ -13,40 +15,20 @@ import (
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/strategy/limiter"
-	"github.com/holdfast/holdfast/telemetry"
+	"github.com/holdfast/holdfast/strategy/retry"
 )
 
 // defaultPushback is the wait to ask for when a limiter gives no hint.
 const defaultPushback = time.Second
 
-// ServerOptions configure [ServerInterceptors]. The zero value is ready to use.
-type ServerOptions struct {
-	// Name identifies the pipeline in events and metrics.
-	Name string
-	// Listeners receive every event.
-	Listeners []telemetry.Listener
-	// Limiter decides which calls may start. Nil is a new limiter with
-	// [limiter.ConcurrencyDefaults]. Its Key, if any, gets the call's context, in
-	// which [grpc.Method] and the incoming metadata can be read.
-	Limiter limiter.Limiter
-}
-
-// Validate reports every invalid field. [NewServerInterceptors] calls it.
-func (o ServerOptions) Validate() error {
-	return errors.Join(nilListeners(o.Listeners), o.limit().Validate())
-}
-
-func (o ServerOptions) limit() limiter.Options[any] {
-	if o.Limiter == nil {
-		return limiter.Defaults[any]()
-	}
-	return limiter.Options[any]{Limiter: o.Limiter}
-}
-
 // ServerInterceptors shed load. A call that the limiter refuses gets
 // ResourceExhausted, with pushback in its trailer. Make them with
 // [NewServerInterceptors].
-type ServerInterceptors struct{ pipeline *pipeline.Pipeline[any] }
+type ServerInterceptors struct {
+	opts     ServerOptions
+	pipeline *pipeline.Pipeline[any]
+	adaptive bool
+}
 
 // NewServerInterceptors returns the interceptors, or what is wrong with opts.
 func NewServerInterceptors(opts ServerOptions) (*ServerInterceptors, error) {
@@ -57,7 +39,8 @@ func NewServerInterceptors(opts ServerOptions) (*ServerInterceptors, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &ServerInterceptors{p}, nil
+	_, adaptive := opts.Limiter.(*limiter.Adaptive)
+	return &ServerInterceptors{opts: opts, pipeline: p, adaptive: adaptive}, nil
 }
 
 // ServerOptions returns the options that install both interceptors, followed by more.
@@ -67,7 +50,7 @@ func (i *ServerInterceptors) ServerOptions(more ...grpc.ServerOption) []grpc.Ser
 
 // Unary is a [grpc.UnaryServerInterceptor].
 func (i *ServerInterceptors) Unary(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (reply any, err error) {
-	pushback, err := i.admit(ctx, info.FullMethod, func() (err error) {
+	pushback, err := i.serve(ctx, info.FullMethod, nil, func(ctx context.Context) (err error) {
 		reply, err = handler(ctx, req)
 		return err
 	})
@@ -80,21 +63,70 @@ func (i *ServerInterceptors) Unary(ctx context.Context, req any, info *grpc.Unar
 // Stream is a [grpc.StreamServerInterceptor]. A stream holds its permit until
 // its handler returns.
 func (i *ServerInterceptors) Stream(srv any, ss grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
-	pushback, err := i.admit(ss.Context(), info.FullMethod, func() error { return handler(srv, ss) })
+	stream := &serverStream{ServerStream: ss}
+	pushback, err := i.serve(ss.Context(), info.FullMethod, stream, func(ctx context.Context) error {
+		stream.ctx = ctx
+		return handler(srv, stream)
+	})
 	if pushback != nil {
 		ss.SetTrailer(pushback)
 	}
 	return err
 }
 
-// admit runs handle if the limiter allows. The handler keeps gRPC's own context,
+// serverStream gives a stream's handler the context that has its priority.
+type serverStream struct {
+	grpc.ServerStream
+	ctx  context.Context
+	sent atomic.Bool
+}
+
+func (s *serverStream) Context() context.Context { return s.ctx }
+
+func (s *serverStream) SendMsg(m any) error {
+	s.sent.Store(true)
+	return s.ServerStream.SendMsg(m)
+}
+
+// serve runs handle unless the call is refused, and returns the trailer to add, if any.
+// A unary call has a nil stream.
+func (i *ServerInterceptors) serve(ctx context.Context, method string, stream *serverStream, handle func(context.Context) error) (pushback metadata.MD, err error) {
+	ctx = i.opts.withPriority(ctx, method)
+	gaveUp := func() bool { return false }
+	if i.opts.SendNoRetry {
+		ctx, gaveUp = retry.Track(ctx)
+	}
+	if i.opts.Exempt != nil && i.opts.Exempt(ctx, method) {
+		err = handle(ctx)
+	} else {
+		pushback, err = i.admit(ctx, method, stream, handle)
+	}
+	if err != nil && gaveUp() {
+		pushback = metadata.Pairs(pushbackKey, "-1")
+	}
+	return pushback, err
+}
+
+// admit runs handle if the limiter allows. The handler's context is outside the pipeline,
 // so that the calls it makes are not labelled with this method, and its error
 // is returned untouched: only a call that never ran is invited back.
-func (i *ServerInterceptors) admit(ctx context.Context, method string, handle func() error) (pushback metadata.MD, err error) {
+func (i *ServerInterceptors) admit(ctx context.Context, method string, stream *serverStream, handle func(context.Context) error) (pushback metadata.MD, err error) {
 	ran := false
 	refusal := pipeline.Run(withMethod(&clientDeadline{Context: ctx}, method), i.pipeline, func(context.Context) error {
+		if i.adaptive {
+			// When the processors are busy, calls queue in the scheduler, where no interceptor sees
+			// them. Going to the back of that queue with a permit lets the limiter count and time it.
+			runtime.Gosched()
+		}
+		if ctx.Err() != nil {
+			return outcome.Canceled(ctx, nil)
+		}
 		ran = true
-		if err = handle(); err != nil {
+		if err = handle(ctx); i.adaptive && stream != nil && stream.sent.Load() && ctx.Err() != nil {
+			// Many streams have no other way to end, so the limiter must not take this for a caller who tired of waiting.
+			return outcome.Mark(outcome.Canceled(ctx, err), outcome.KindRejected)
+		}
+		if err != nil {
 			return &attemptError{err: err, attempt: new(attempt), ctxErr: contextError(ctx, err)}
 		}
 		return nil
