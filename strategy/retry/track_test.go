@@ -2,6 +2,7 @@ package retry_test
 
 import (
 	"context"
+	"errors"
 	"io"
 	"testing"
 
@@ -15,6 +16,7 @@ import (
 )
 
 func TestTrackSaysWhetherARetryGaveUp(t *testing.T) {
+	handled := func(a arguments) bool { return errors.Is(a.Outcome.Err, io.EOF) }
 	for name, c := range map[string]struct {
 		op   script
 		want bool
@@ -29,7 +31,7 @@ func TestTrackSaysWhetherARetryGaveUp(t *testing.T) {
 		for _, r := range []*rig{instant(), unheard()} {
 			outer, outerGaveUp := retry.Track(t.Context())
 			ctx, gaveUp := retry.Track(outer)
-			_, _ = r.run(ctx, c.op, retries(2, 0))
+			_, _ = r.run(ctx, c.op, retry.New(retry.Options[int]{MaxRetryAttempts: 2, ShouldHandle: handled}))
 			assert.Equal(t, c.want, gaveUp(), name)
 			assert.Equal(t, c.want, outerGaveUp(), name)
 		}
