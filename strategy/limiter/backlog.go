@@ -23,10 +23,10 @@ type backlog struct {
 	outlasted bool
 }
 
-// shrink takes a call that did not have to wait.
-func (b *backlog) shrink() {
-	if b.unhindered++; b.unhindered < 10 {
-		return // A short queue runs empty now and then, even in an overload.
+// shrink takes a call that did not have to wait under the limit.
+func (b *backlog) shrink(limit float64) {
+	if b.unhindered++; float64(b.unhindered) < max(10, limit/2) {
+		return // Even in an overload, a short queue runs empty by chance or when the limit is raised.
 	}
 	if b.lost *= 0.9; b.lost < 0.1 {
 		b.lost, b.outlasted = 0, false
@@ -64,6 +64,9 @@ const (
 // have failed with no limit too, and otherwise forever. The call has the given time left.
 func (s *adaptiveState) briefWait(left time.Duration, opts *AdaptiveOptions) time.Duration {
 	c := &s.control
+	if c.phase == guessing && !c.episode.proven && c.episode.stalls == 0 {
+		return forever // Nothing has yet shown what the dependency can do.
+	}
 	if c.phase == stalled || s.bareDelay()/2 <= min(left, opts.maxWait(), s.backlog.patience()) {
 		return forever
 	}
@@ -113,9 +116,12 @@ func (s *adaptiveState) newestFirst(now time.Duration, l *lane, opts *AdaptiveOp
 		return true // The oldest would probably leave before its answer.
 	case s.outranks(l) && float64(l.waiters.Len()) < max(2*callsInHand, c.limit):
 		return false // All of these are going to be served.
-	case delay < mayWait && waited > mayWait/4*3:
+	case delay < mayWait && waited > mayWait-max(delay, mayWait/4):
 		return false // A bare call would have been served, so this one must be.
+	case c.growth() > -0.1 && delay > min(mayWait, cmp.Or(leftAfter, forever)):
+		return true // Not all can be served, and the newest have the most time left.
 	default:
-		return c.growth() > -0.1 && delay > min(mayWait, cmp.Or(leftAfter, forever)) || c.growth() > 0 && delay > seconds(10*c.idle.mean)
+		// The oldest can be put off only if a deadline says by when to come back to it.
+		return oldest.timeLeft != forever && c.growth() > 0 && delay > seconds(10*c.idle.mean)
 	}
 }

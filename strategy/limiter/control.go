@@ -32,6 +32,9 @@ type control struct {
 	// that began at settledFrom or later are under the present one.
 	settling    bool
 	settledFrom time.Duration
+	// abandoned says that callers have left meanwhile, whose calls may still be in the
+	// dependency's queue. Cleared says that a later call has come through that queue.
+	abandoned, cleared bool
 
 	// idle is the dependency with no queue. Its concurrency is known to be safe.
 	idle reading
@@ -69,6 +72,9 @@ func (c *control) arrive(now time.Duration, repeat bool, inFlight int) {
 	w.met += float64(inFlight + 1)
 	if !repeat {
 		w.first++
+	}
+	if float64(inFlight) < c.idle.concurrency { // Whatever queue there was has run empty, as it does between bursts.
+		c.onset.rises, c.onset.rising = 0, false
 	}
 	// A dependency that thrashes stops answering before a second rise can be seen.
 	if n := float64(inFlight); c.phase == watching && (c.onset.surges(now, n, &c.idle) || c.onset.rising && n > 4*c.idle.concurrency && c.silent(now)) {
@@ -114,13 +120,16 @@ func (c *control) record(e *ending, now time.Duration, inFlight int) {
 		}
 	}
 	if e.counted {
-		c.window.add(e, took.Seconds(), votes)
+		c.window.add(e, took.Seconds(), c.usualLatency(), votes)
 	}
 	if votes && c.phase != stalled && (e.answered() || e.late()) {
 		l.count(e.late())
 	}
 
-	switch usual := c.usualLatency(); {
+	usual := c.usualLatency()
+	c.abandoned = c.abandoned || c.phase == lowering && e.late() && took.Seconds() > 4*usual
+
+	switch {
 	case c.phase == stalled:
 		if e.answered() {
 			c.resume(now, took.Seconds())
@@ -164,7 +173,11 @@ func (c *control) drainsSurge() bool {
 
 // endSettling starts the first window under a limit.
 func (c *control) endSettling(now time.Duration) {
-	if c.drainsSurge() {
+	if c.abandoned && !c.cleared { // The calls now in flight have waited behind the abandoned ones.
+		c.cleared, c.settledFrom = true, now
+		return
+	}
+	if c.drainsSurge() || c.phase == lowering && c.window.answered >= minAnswers {
 		c.episode.unlimited = c.window.read(now)
 	}
 	c.settling, c.window = false, window{began: now}
@@ -182,8 +195,8 @@ func (c *control) windowIsOver(now time.Duration) bool {
 		return length >= max(usual, minWindow) && (n >= 30 || n >= minAnswers && (length >= 8*usual || w.arrived > 3*w.ended))
 	}
 	latency := w.sum / float64(n)
-	if n < 4 || length < max(latency, minWindow) {
-		return false
+	if n < 4 || length < max(latency, c.idle.typical, minWindow) {
+		return false // The quickest calls end first, so a short window has only those.
 	}
 	switch r := w.read(now); {
 	case n >= 20 && r.strainError() < 0.08, n >= minAnswers && length >= 12*latency:
@@ -215,12 +228,15 @@ func (c *control) endWindow(now time.Duration, inFlight int) {
 
 // watch takes a window while there is no limit, and sets one at the onset of an overload.
 func (c *control) watch(now time.Duration, r reading, inFlight float64, growing bool) {
-	switch {
+	switch c.onset.cold = c.idle.answers == 0 || c.onset.cold && !growing; {
 	case c.idle.answers == 0:
 		if c.idle = r; r.moreOften(r.overloaded, 0) { // Refusals are not taken for usual untested.
 			c.idle.overloaded, c.idle.met = 0, 0
 		}
 		c.onset.setMark(now, r)
+	case c.onset.cold && r.answeredShare() == 1: // After a first burst the quickest calls end first, which looks like a rise.
+		c.idle.blend(r, r.answers/(r.answers+c.idle.answers))
+		c.onset.setMark(now, c.idle)
 	case c.onset.refuses(r, &c.idle):
 		r.concurrency = r.met // Refused calls are in flight for no time.
 		c.lower(now, r, dip)

@@ -26,8 +26,10 @@ type episode struct {
 	// These count windows: under the present limit, crowded ones in a row, ones in a row in
 	// which no call had to wait, and those from one dip to the next.
 	held, crowded, unused, dipAfter int
-	// unlimited is the calls that were in flight when the present limit was guessed.
+	// unlimited is the calls that were in flight when the present limit was guessed or lowered.
 	unlimited reading
+	// believedGoodput is that of the latest window that was taken for idle.
+	believedGoodput float64
 	stallHistory
 }
 
@@ -59,6 +61,7 @@ func (c *control) review(now time.Duration, r reading, heldBack bool) {
 // set starts a phase under a new limit.
 func (c *control) set(now time.Duration, p phase, limit float64) {
 	c.phase, c.limit, c.settling, c.settledFrom, c.window = p, max(limit, 1), true, now, window{began: now}
+	c.abandoned, c.cleared = false, false
 	c.episode.held, c.episode.crowded, c.episode.unlimited = 0, 0, reading{}
 	if c.episode.proven {
 		c.settledFrom += seconds(c.idle.mean) // The first calls under a higher limit find the queue as it was.
@@ -111,6 +114,7 @@ func (c *control) believe(r reading) {
 	} else if r.typical < e.trusted.typical {
 		e.trusted = reading{}
 	}
+	c.episode.believedGoodput = r.goodput
 	r.goodput, r.met, r.arrivals = max(r.goodput, c.before.goodput), max(r.met, c.before.met), max(r.arrivals, c.before.arrivals)
 	// A short window tends to lack the slow calls, so the mean keeps most of its old lead.
 	r.mean = max(r.mean, r.typical*math.Pow(c.idle.mean/c.idle.typical, 0.8))
@@ -130,6 +134,12 @@ func (c *control) afterLowering(now time.Duration, r reading) {
 		}
 		r.goodput = max(r.goodput, c.before.goodput)
 		c.lower(now, r, min(max(dip/r.crowding(c.idle), 0.4, c.idle.concurrency/r.concurrency), 0.7))
+		return
+	}
+	if !fell && !e.proven && e.unlimited.typical > 2*r.typical {
+		// The calls that were left in flight took far longer. That may be a queue or a slow few, and a raise will tell.
+		c.before, e.raises = r, 2
+		c.raise(now)
 		return
 	}
 	switch c.believe(r); {
@@ -174,12 +184,14 @@ func (c *control) afterRaising(now time.Duration, r reading) {
 		c.believe(r) // A large step changed nothing, so the dependency is just slower.
 		c.before = r
 		c.raise(now)
-	case c.phase == raising && e.trusted.answers > 0 && r.goodput < 1.25*c.idle.goodput:
+	case c.phase == raising && e.trusted.answers > 0 && r.goodput < 1.25*e.believedGoodput:
 		// The dependency was already busy in the reading that passed for idle.
 		e.proven, c.idle, e.trusted = true, e.trusted, reading{}
 		c.lower(now, r, 0.4)
 	default:
-		e.proven, e.dipAfter = true, max(e.dipAfter, firstDipAfter)
+		if e.proven = true; e.dipAfter == 0 && c.idle.answers >= 30 {
+			e.dipAfter = firstDipAfter // A shorter idle reading may be from a cold start in a queue, so it is checked at once.
+		}
 		if crowding > crowded {
 			c.set(now, holding, c.limit*max(target/crowding, 0.5))
 		} else {

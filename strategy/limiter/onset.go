@@ -17,6 +17,8 @@ type onset struct {
 	rises, steady int
 	// rising says that latency and the calls in flight were both rising when last seen.
 	rising bool
+	// cold says that the calls in flight have not grown since the first window.
+	cold bool
 	// refusing counts the windows in a row in which the dependency turned calls away.
 	refusing int
 	// crowdArrivals counts the calls that have arrived since crowdSince, from when on

@@ -23,11 +23,12 @@ type window struct {
 }
 
 // add counts a call that has ended. One that was not answered is in the shares only if it votes.
-func (w *window) add(e *ending, took float64, votes bool) {
+func (w *window) add(e *ending, took, usual float64, votes bool) {
 	w.ended, w.busy = w.ended+1, w.busy+took
 	switch {
 	case e.answered():
-		x := math.Log(took)
+		// One answer that takes next to no time, such as a cache hit, would outweigh all the others.
+		x := math.Log(max(took, usual/32))
 		w.answered, w.sum, w.sumLog, w.sumLog2 = w.answered+1, w.sum+took, w.sumLog+x, w.sumLog2+x*x
 	case !votes:
 	case e.late():
