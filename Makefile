@@ -29,7 +29,7 @@ BIN := $(CURDIR)/bin
 each = failed=; for m in $(MODULES); do echo "== $@ $$m"; (cd "$$m" && $(1)) || failed="$$failed $$m"; done; \
 	[ -z "$$failed" ] || { echo "$@ failed in:$$failed" >&2; exit 1; }
 
-.PHONY: help test soak stress waiters demo service bench scenarios worlds realtime vet lint tidy tidy-check install-check pin apidiff
+.PHONY: help test soak stress waiters demo service bench scenarios worlds servers realtime overload vet lint tidy tidy-check install-check pin apidiff
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -82,6 +82,12 @@ scenarios: ## Run the failure scenarios beside other libraries, and redraw docs/
 
 worlds: ## Put the standard stack through 1,000 generated worlds from SEED, and fail if it harms any
 	@cd bench && $(GO) test -count=1 -v -timeout 0 -run '^TestFreshWorlds$$' ./scenarios -worlds $(WORLDS) -seed $(SEED)
+
+servers: ## Do the same with the server middleware, in worlds generated for servers
+	@cd bench && $(GO) test -count=1 -v -timeout 0 -run '^TestFreshServers$$' ./scenarios -worlds $(WORLDS) -seed $(SEED)
+
+overload: ## Overload a real CPU-bound HTTP server from a second process, with and without limiters
+	@cd bench && $(GO) run ./overload
 
 realtime: ## Confirm three scenarios in real time, over loopback HTTP
 	@cd bench && $(GO) test -count=1 -v ./realtime -realtime

@@ -1,3 +1,3 @@
-// Package scenarios holds Holdfast's standard stack to its targets in the worlds of
-// package simulate, and measures its peers in the same worlds.
+// Package scenarios holds Holdfast's standard stack and its server middleware to their
+// targets in the worlds of package simulate, and measures its peers in the same worlds.
 package scenarios

@@ -62,7 +62,7 @@ func TestReport(t *testing.T) {
 
 	page := string(old)
 	for name, table := range map[string]func(*testing.T) string{
-		"harm": harmTable, "help": helpTable, "scenarios": failureTable, "hedging": hedgingTable, "beyond": beyondTable,
+		"harm": harmTable, "help": helpTable, "servers": serverTable, "scenarios": failureTable, "hedging": hedgingTable, "beyond": beyondTable,
 	} {
 		text := table(t)
 		fmt.Print("\n", text)

@@ -1,0 +1,177 @@
+package scenarios
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/holdfast/holdfast/bench/scenarios/internal/report"
+	"github.com/holdfast/holdfast/simulate"
+	"github.com/holdfast/holdfast/strategy/limiter"
+)
+
+// A serverCase is a scenario of a server, and the share of each named group of callers that
+// must be served. A case that names none is held to the target for an overload.
+type serverCase struct {
+	name   string
+	shares []groupShare
+}
+
+type groupShare struct {
+	callers string
+	least   float64
+}
+
+// In an overload, this share of the capacity must be kept, with a p99 of at most this many idle ones.
+const leastGoodput, mostP99 = 0.9, 2.5
+
+func serverCases() []serverCase {
+	return []serverCase{
+		{name: "server-surge"},
+		{name: "server-flood"},
+		{name: "server-cold"},
+		{name: "server-thrash"},
+		{name: "server-long"},
+		{name: "server-shrink"},
+		{name: "server-grow"},
+		{"server-priority", []groupShare{{"critical", 0.999}, {"normal", 0.98}}},
+		{"server-tenants", []groupShare{{"quiet", 0.99}}},
+		{"server-uneven", []groupShare{{"", 0.999}}},
+		{"server-slower", []groupShare{{"", 0.99}}},
+		{"server-streams", []groupShare{{"", 0.999}}},
+		{"server-step", []groupShare{{"", 0.999}}},
+		{"server-bursts", []groupShare{{"", 0.999}}},
+	}
+}
+
+// overloadFigures returns the goodput as a share of the final capacity, and the p99 as a
+// multiple of that of a call that does not wait.
+func overloadFigures(r simulate.Result) (goodput, p99 float64) {
+	server := r.World.Server
+	for _, f := range r.World.Faults {
+		if f.Kind == simulate.Resize {
+			server.Workers = max(int(math.Round(f.Factor*float64(server.Workers))), 1)
+		}
+	}
+	const z99 = 2.326 // This is the 99th percentile of the normal distribution.
+	sigma := server.Latency.Spread
+	return r.Goodput / server.Capacity(), r.P99.Seconds() / (server.Latency.Mean.Seconds() * math.Exp(z99*sigma-sigma*sigma/2))
+}
+
+// judge returns the figures of r as text, and whether they meet the target.
+func (c serverCase) judge(r simulate.Result) (figures string, met bool) {
+	if c.shares == nil {
+		goodput, p99 := overloadFigures(r)
+		if r.Served == 0 {
+			return formatShare(goodput), false
+		}
+		return fmt.Sprintf("%.0f%%, %.1f×", 100*goodput, p99), goodput >= leastGoodput && p99 <= mostP99
+	}
+	met = true
+	var texts []string
+	for _, g := range c.shares {
+		served := r.Select(simulate.Filter{From: r.World.MeasureFrom, Callers: g.callers}).ServedShare()
+		texts, met = append(texts, formatShare(served)), met && served >= g.least
+	}
+	return strings.Join(texts, ", "), met
+}
+
+func (c serverCase) target() string {
+	if c.shares == nil {
+		return fmt.Sprintf("%s, %.1f×", formatShare(leastGoodput), mostP99)
+	}
+	var texts []string
+	for _, g := range c.shares {
+		texts = append(texts, strings.TrimSuffix(formatShare(g.least)+" of "+g.callers, " of "))
+	}
+	return strings.Join(texts, ", ") + " served"
+}
+
+func serverTable(t *testing.T) string {
+	header := []string{"Scenario", "Target"}
+	for _, l := range serverLimiters() {
+		header = append(header, l.name)
+	}
+	var rows [][]string
+	for _, c := range serverCases() {
+		row := []string{"`" + c.name + "`", c.target()}
+		for _, l := range serverLimiters() {
+			figures, _ := c.judge(measure(t, l.client, scenario(t, c.name)))
+			row = append(row, figures)
+		}
+		rows = append(rows, row)
+	}
+	return report.Table(header, rows...)
+}
+
+func TestServersMeetTheirTargetsWithNoSettings(t *testing.T) {
+	t.Parallel()
+	for _, c := range serverCases() {
+		t.Run(c.name, func(t *testing.T) {
+			atEveryScale(t, c.name, func(t *testing.T, w simulate.World, s scale) {
+				if testing.Short() && c.name == "server-long" && s.time != 1 {
+					t.Skip("slow: run make soak")
+				}
+				r := measure(t, holdfastMiddleware, w)
+				figures, met := c.judge(r)
+				switch goodput, _ := overloadFigures(r); {
+				case met || s.size >= 1 || len(w.Callers) > 1:
+					assert.True(t, met, "%s, and the target is %s", figures, c.target())
+				// With two workers some targets are missed, as docs/scenarios.md says. This is what holds there.
+				case c.shares == nil:
+					assert.GreaterOrEqual(t, goodput, leastGoodput)
+				default:
+					assert.False(t, simulate.Report{Result: r, Bare: measure(t, simulate.Bare, w)}.Harmed(), figures)
+				}
+			})
+		})
+	}
+}
+
+func TestServersWhoseHandlersReturnWhenTheCallerLeaves(t *testing.T) {
+	t.Parallel()
+	for _, c := range serverCases() {
+		if c.name == "server-long" {
+			continue
+		}
+		t.Run(c.name, func(t *testing.T) {
+			t.Parallel()
+			w := scenario(t, c.name, func(w *simulate.World) { w.Server.IgnoresContext = false })
+			figures, met := c.judge(measure(t, holdfastLimiter, w))
+			assert.True(t, met, "%s, and the target is %s", figures, c.target())
+		})
+	}
+}
+
+// Each request that is in flight or queued holds a goroutine, so their number bounds the memory.
+func TestAHundredTimesCapacityLeavesFewRequestsInside(t *testing.T) {
+	t.Parallel()
+	w := scenario(t, "server-flood", workers(8), rate(100), func(w *simulate.World) {
+		w.Duration, w.MeasureFrom, w.Faults[0].At, w.Faults[0].Factor = 25*second, 20*second, 5*second, 200
+	})
+	var inside, most, mostLater atomic.Int64
+	r := measure(t, func(s simulate.Setup) (simulate.ExecuteFunc, error) {
+		execute, err := holdfastLimiter(s)
+		began := time.Now()
+		return func(ctx context.Context, op func(context.Context) error) error {
+			n, peak := inside.Add(1), &most
+			defer inside.Add(-1)
+			if time.Since(began) >= w.MeasureFrom {
+				peak = &mostLater
+			}
+			peak.Store(max(peak.Load(), n))
+			return execute(ctx, op)
+		}, err
+	}, w)
+	t.Logf("of %d requests a second, at most %d were inside, and %d after 15 seconds; %s of capacity",
+		int(100*w.Server.Capacity()), most.Load(), mostLater.Load(), formatShare(shareOfCapacity(r)))
+	assert.Less(t, most.Load(), int64(2*limiter.AdaptiveDefaults().MaxQueue))
+	assert.Less(t, mostLater.Load(), int64(limiter.AdaptiveDefaults().MaxQueue))
+	assert.GreaterOrEqual(t, shareOfCapacity(r), leastGoodput)
+}
