@@ -55,19 +55,22 @@ func compare(b *testing.B, w work, libs ...library) {
 		b.Run("mode=serial/lib="+l.name, func(b *testing.B) { l.serial(b, w) })
 	}
 	for _, l := range libs {
-		b.Run("mode=parallel/lib="+l.name, func(b *testing.B) {
-			b.ReportAllocs()
-			b.RunParallel(func(pb *testing.PB) {
-				ctx, cancel := context.WithCancel(context.Background())
-				defer cancel()
-				for op := w(); pb.Next(); {
-					if got, err := l.run(ctx, op); got != answer || err != nil {
-						b.Errorf("got %d, %v; want %d, nil", got, err, answer)
-					}
-				}
-			})
-		})
+		b.Run("mode=parallel/lib="+l.name, func(b *testing.B) { l.parallel(b, w) })
 	}
+}
+
+func (l library) parallel(b *testing.B, w work) {
+	b.Helper()
+	b.ReportAllocs()
+	b.RunParallel(func(pb *testing.PB) {
+		ctx, cancel := context.WithCancel(context.Background())
+		defer cancel()
+		for op := w(); pb.Next(); {
+			if got, err := l.run(ctx, op); got != answer || err != nil {
+				b.Errorf("got %d, %v; want %d, nil", got, err, answer)
+			}
+		}
+	})
 }
 
 func (l library) serial(b *testing.B, w work) {

@@ -124,6 +124,9 @@ func (s *adaptiveState) holdBack(ctx pipeline.Context, call admission, opts *Ada
 	if wait <= 0 {
 		return nil, reasonDeadline
 	}
+	if s.hasEnoughWaiting(own, brief, opts) {
+		return nil, reasonQueueFull
+	}
 	if s.len() >= opts.MaxQueue {
 		switch below := s.laneBelow(own); {
 		case below != nil && s.newestFirst(now, below, opts):

@@ -73,6 +73,12 @@ func (s *adaptiveState) briefWait(left time.Duration, opts *AdaptiveOptions) tim
 	return seconds(max(2*c.usualLatency(), callsInHand/c.latest.throughput))
 }
 
+// hasEnoughWaiting reports whether l already holds all the calls that can be served in a
+// brief wait. It is then cheaper to refuse a call at once than after that wait.
+func (s *adaptiveState) hasEnoughWaiting(l *lane, brief time.Duration, opts *AdaptiveOptions) bool {
+	return brief != forever && opts.OverloadWait == 0 && float64(l.waiters.Len()) > callsInHand+brief.Seconds()*s.control.latest.throughput && !s.outranks(l)
+}
+
 // dropStale refuses the calls that began to wait before the overload became deep, and that
 // newer ones would pass over until their callers left.
 func (s *adaptiveState) dropStale(now, brief time.Duration, opts *AdaptiveOptions) {
