@@ -28,6 +28,7 @@
 //
 //	predicate                      which outcomes a strategy handles
 //	outcome                        how a call ended, and the common errors
+//	priority                       which calls to serve first
 //	telemetry                      events, listeners and log/slog
 //	telemetry/otelpipeline         OpenTelemetry metrics, logs and spans
 //	clock, randomizer              time and chance

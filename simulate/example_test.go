@@ -8,6 +8,7 @@ import (
 
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/simulate"
+	"github.com/holdfast/holdfast/strategy/limiter"
 	"github.com/holdfast/holdfast/strategy/standard"
 )
 
@@ -79,4 +80,22 @@ func TestCheckoutOutlastsASale(t *testing.T) {
 
 func TestUsersPipelineDoesNoHarm(t *testing.T) {
 	simulate.CheckNoHarm(t, simulate.FromPipeline(newUsersPipeline), 1, 3) // three worlds, from seed 1
+}
+
+func newServerLimit(simulate.Setup) (*pipeline.Pipeline[any], error) {
+	opts := limiter.AdaptiveDefaults()
+	opts.Tenant = simulate.Tenant
+	return pipeline.New(pipeline.Options{}, limiter.New(limiter.Options[any]{Limiter: limiter.NewAdaptive(opts)}))
+}
+
+func TestQuietTenantsAreServedBesideANoisyOne(t *testing.T) {
+	world, err := simulate.Scenario("server-tenants")
+	if err != nil {
+		t.Fatal(err)
+	}
+	world = world.Scaled(100, 40*time.Millisecond)
+	report := simulate.Run(t, world, simulate.FromPipeline(newServerLimit))
+	if quiet := report.Select(simulate.Filter{From: world.MeasureFrom, Callers: "quiet"}); quiet.ServedShare() < 0.99 {
+		t.Errorf("served %d of %d\n%v", quiet.Served, quiet.Requests, report)
+	}
 }

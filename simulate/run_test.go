@@ -14,6 +14,7 @@ import (
 
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
+	"github.com/holdfast/holdfast/priority"
 	"github.com/holdfast/holdfast/strategy/limiter"
 	"github.com/holdfast/holdfast/strategy/retry"
 )
@@ -67,6 +68,20 @@ func TestSurgeMultipliesTheRate(t *testing.T) {
 	r := bare(t, steady(Fault{Kind: Surge, At: 2 * second, For: 2 * second, Factor: 5}))
 	assert.Equal(t, 1000, r.Select(Filter{From: 2 * second, To: 4 * second}).Requests)
 	assert.Equal(t, 1800, r.Requests)
+}
+
+func TestGroupsHaveTheirOwnPriorityTenantAndSurge(t *testing.T) {
+	w := steady(Fault{Kind: Surge, Factor: 3, Callers: "red"})
+	w.Callers = []Callers{{Name: "red", Rate: 10, Even: true, Priority: priority.Low, Tenant: "r"}, {Name: "plain", Rate: 10, Even: true}}
+	r := Measure(t, w, "", stateless(func(ctx context.Context, op func(context.Context) error) error {
+		if priority.Of(ctx) != priority.Low || Tenant(ctx) != "r" {
+			return ErrFailed
+		}
+		return op(ctx)
+	}))
+	red, plain := r.Select(Filter{Callers: "red"}), r.Select(Filter{Callers: "plain"})
+	assert.InDelta(t, 3*plain.Requests, red.Served, 1)
+	assert.Zero(t, plain.Served)
 }
 
 func TestCallersLeaveByDeadlineOrCancellation(t *testing.T) {

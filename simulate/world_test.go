@@ -49,7 +49,7 @@ func TestInvalidWorldIsRefusedByField(t *testing.T) {
 }
 
 func TestScaledScenariosKeepTheirLoad(t *testing.T) {
-	for _, w := range Scenarios() {
+	for _, w := range append(Scenarios(), ServerScenarios()...) {
 		before := w.String()
 		scaled := w.Scaled(4*w.Rate(), w.Server.Latency.Mean/2)
 		require.NoError(t, scaled.Validate(), w.Name)

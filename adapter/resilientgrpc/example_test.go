@@ -14,7 +14,6 @@ import (
 
 	"github.com/holdfast/holdfast/adapter/resilientgrpc"
 	"github.com/holdfast/holdfast/pipeline"
-	"github.com/holdfast/holdfast/strategy/limiter"
 	"github.com/holdfast/holdfast/strategy/retry"
 )
 
@@ -26,9 +25,7 @@ func Example() {
 	target := listener.Addr().String()
 	credentials := grpc.WithTransportCredentials(insecure.NewCredentials())
 
-	shed, err := resilientgrpc.NewServerInterceptors(resilientgrpc.ServerOptions{
-		Limiter: limiter.NewAdaptive(limiter.AdaptiveDefaults()),
-	})
+	shed, err := resilientgrpc.NewServerInterceptors(resilientgrpc.ServerDefaults())
 	if err != nil {
 		log.Fatal(err)
 	}

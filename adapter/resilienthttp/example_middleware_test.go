@@ -9,8 +9,79 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/adapter/resilienthttp"
+	"github.com/holdfast/holdfast/priority"
 	"github.com/holdfast/holdfast/strategy/limiter"
 )
+
+func ExampleServerDefaults() {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusNoContent) })
+
+	shed, err := resilienthttp.NewMiddleware(resilienthttp.ServerDefaults())
+	if err != nil {
+		log.Fatal(err)
+	}
+	handler := shed(mux)
+
+	w := httptest.NewRecorder()
+	handler.ServeHTTP(w, httptest.NewRequestWithContext(context.Background(), http.MethodGet, "/", nil))
+	fmt.Println(w.Code)
+	// Output: 204
+}
+
+func ExampleServerOptions_priorities() {
+	account := func(r *http.Request) string { return r.Header.Get("Account") } // Your authentication sets this.
+
+	limit := limiter.AdaptiveDefaults()
+	limit.Tenant = resilienthttp.ServerKey(account)
+	opts := resilienthttp.ServerOptions{
+		Limiter: limiter.NewAdaptive(limit),
+		Exempt:  func(r *http.Request) bool { return r.URL.Path == "/healthz" },
+		Priority: func(r *http.Request) priority.Level {
+			if r.URL.Path == "/checkout" {
+				return priority.Critical
+			}
+			return priority.Normal
+		},
+	}
+
+	shed, err := resilienthttp.NewMiddleware(opts)
+	if err != nil {
+		log.Fatal(err)
+	}
+	handler := shed(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { fmt.Println(priority.Of(r.Context())) }))
+	handler.ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(context.Background(), http.MethodPost, "/checkout", nil))
+	// Output: critical
+}
+
+func ExampleOptions_propagate() {
+	// Only your own services can reach this server.
+	opts := resilienthttp.ServerDefaults()
+	opts.Trusted = func(*http.Request) bool { return true }
+	opts.SendNoRetry = true
+	shed, err := resilienthttp.NewMiddleware(opts)
+	if err != nil {
+		log.Fatal(err)
+	}
+	server := httptest.NewServer(shed(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		_, hasDeadline := r.Context().Deadline()
+		fmt.Println(priority.Of(r.Context()), hasDeadline)
+	})))
+	usersHost := server.Listener.Addr().String()
+
+	transport, err := resilienthttp.NewTransport(resilienthttp.Options{
+		Propagate: func(r *http.Request) bool { return r.URL.Host == usersHost },
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	req, _ := http.NewRequestWithContext(priority.With(context.Background(), priority.Low), http.MethodGet, server.URL, nil)
+	if resp, err := transport.RoundTrip(req); err == nil {
+		_ = resp.Body.Close()
+	}
+	server.Close()
+	// Output: low true
+}
 
 func ExampleNewMiddleware() {
 	mux := http.NewServeMux()

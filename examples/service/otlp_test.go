@@ -76,6 +76,7 @@ func TestOTLPMetricsHaveNamesUnitsAndCounts(t *testing.T) {
 		"resilience.limiter.limit {call}":       limiters,
 		"resilience.limiter.in_flight {call}":   limiters,
 		"resilience.limiter.queued {call}":      limiters,
+		"resilience.limiter.queue_delay ms":     limiters,
 	}, got)
 	assert.InDelta(t, (0.002+0.004)+(0.002+0.004+0.008), slept, 1e-9)
 }

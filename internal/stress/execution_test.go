@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/jonboulle/clockwork"
+
+	"github.com/holdfast/holdfast/priority"
 )
 
 var errStop = errors.New("the caller stopped")
@@ -97,6 +99,7 @@ func (x *execution) run() {
 // makeContext picks one of the contexts that callers bring.
 func (x *execution) makeContext() (release func()) {
 	x.ctx = context.WithValue(context.Background(), executionKey{}, x)
+	x.ctx = priority.With(x.ctx, priority.Level(x.between(int(priority.Sheddable), int(priority.Critical))))
 	switch x.between(1, 10) {
 	case 1:
 		return func() {}

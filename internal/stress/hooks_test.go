@@ -59,6 +59,14 @@ func (w *world) key(ctx context.Context) string {
 	return fmt.Sprint("key", w.callback(ctx, "hook", nil).id%4)
 }
 
+// queue draws the length of a limiter's queue, and its Tenant if it has one.
+func (w *world) queue(d *dice) (length int, tenant func(context.Context) string) {
+	if length = d.between(0, 5); length == 0 || d.percent(50) {
+		return length, nil
+	}
+	return length, func(ctx context.Context) string { return fmt.Sprint("tenant", w.callback(ctx, "hook", nil).id%3) }
+}
+
 // handles matches failures and unwanted results.
 func handles[T any](w *world) predicate.Predicate[T] {
 	failed := predicate.Failures[T]()

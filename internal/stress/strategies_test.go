@@ -255,14 +255,18 @@ func newLimiter[T any](n *node) pipeline.Strategy[T] {
 	switch n.kind {
 	case "concurrency":
 		o.Limiter = reconfigured(n, most, limiter.NewConcurrency, func(d *dice, limit int) limiter.ConcurrencyOptions {
-			return limiter.ConcurrencyOptions{Limit: limit, MaxQueue: d.between(0, 5), MaxWait: maybe(d, d.ticks(1, 6)), Key: key, MaxKeys: maxKeys}
+			queue, tenant := w.queue(d)
+			return limiter.ConcurrencyOptions{
+				Limit: limit, MaxQueue: queue, MaxWait: maybe(d, d.ticks(1, 6)), Key: key, MaxKeys: maxKeys, Tenant: tenant, MaxTenants: d.between(0, 2),
+			}
 		})
 	case "adaptive":
 		o.Limiter = reconfigured(n, most, limiter.NewAdaptive, func(d *dice, limit int) limiter.AdaptiveOptions {
 			wait := d.ticks(1, 6)
+			queue, tenant := w.queue(d)
 			return limiter.AdaptiveOptions{
 				MinLimit: 1, MaxLimit: limit, MaxLatency: maybe(d, 3*tick), Key: key, MaxKeys: maxKeys,
-				MaxQueue: d.between(0, 5), MaxWait: maybe(d, wait), OverloadWait: maybe(d, wait),
+				MaxQueue: queue, MaxWait: maybe(d, wait), OverloadWait: maybe(d, wait), Tenant: tenant, MaxTenants: d.between(0, 2),
 			}
 		})
 	case "rate":

@@ -122,7 +122,7 @@ func (s *adaptiveState) holdBack(ctx pipeline.Context, call admission, opts *Ada
 	s.dropStale(now, brief, opts)
 	wait := s.longestWait(left, brief, own, opts)
 	if wait <= 0 {
-		return nil, reasonDeadline
+		return nil, reasonWaitExpired
 	}
 	if s.hasEnoughWaiting(own, brief, opts) {
 		return nil, reasonQueueFull

@@ -34,7 +34,6 @@ const (
 	reasonQueueFull   = "queue_full"
 	reasonDisplaced   = "displaced"
 	reasonWaitExpired = "wait_expired"
-	reasonDeadline    = "deadline"
 	reasonRateLimited = "rate_limited"
 	reasonOther       = "other"
 )
