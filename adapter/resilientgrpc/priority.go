@@ -28,14 +28,14 @@ func sendPriority(ctx context.Context, send bool) context.Context {
 
 // withPriority returns the context for a handler, which has the call's priority and no
 // metadata that the caller may not send.
-func (o *ServerOptions) withPriority(ctx context.Context, method string) context.Context {
+func (o *ServerOptions) withPriority(ctx context.Context, method string) (_ context.Context, changed bool) {
 	level, known := priority.Normal, false
 	switch values := metadata.ValueFromIncomingContext(ctx, priorityKey); {
 	case len(values) == 0:
 	case o.Trusted == nil || !o.Trusted(ctx, method):
 		md, _ := metadata.FromIncomingContext(ctx) // This is a copy.
 		delete(md, priorityKey)
-		ctx = metadata.NewIncomingContext(ctx, md)
+		ctx, changed = metadata.NewIncomingContext(ctx, md), true
 	case len(values) == 1:
 		level, known = priority.Parse(values[0])
 	}
@@ -43,7 +43,7 @@ func (o *ServerOptions) withPriority(ctx context.Context, method string) context
 		level, known = o.Priority(ctx, method), true
 	}
 	if !known || level == priority.Of(ctx) {
-		return ctx
+		return ctx, changed
 	}
-	return priority.With(ctx, level)
+	return priority.With(ctx, level), true
 }

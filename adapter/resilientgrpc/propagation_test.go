@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -20,6 +21,7 @@ import (
 	"github.com/holdfast/holdfast/adapter/resilientgrpc"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/priority"
+	"github.com/holdfast/holdfast/strategy/limiter"
 	"github.com/holdfast/holdfast/strategy/retry"
 )
 
@@ -131,6 +133,52 @@ func TestRetriesDoNotMultiplyBehindSendNoRetry(t *testing.T) {
 			assert.Equal(t, 2*want, last.count())
 		})
 	}
+}
+
+func TestClientObeysEnvoysRateLimit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := answering(func(ctx context.Context) (string, error) {
+			assert.NoError(t, grpc.SetTrailer(ctx, metadata.Pairs("x-envoy-ratelimited", "true")))
+			return "", errDown
+		})
+		_, err := connect(t, s, resilientgrpc.Options{}).UnaryCall(t.Context(), &request{})
+		require.ErrorIs(t, err, errDown)
+		assert.Equal(t, 1, s.count())
+	})
+}
+
+// ownStream is the stream of an outer interceptor.
+type ownStream struct {
+	grpc.ServerStream
+	ctx context.Context
+}
+
+func (s *ownStream) Context() context.Context { return s.ctx }
+
+func TestClientsThatEndTheirStreamsAreNoSignOfOverload(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		opts := resilientgrpc.ServerDefaults()
+		shed, err := resilientgrpc.NewServerInterceptors(opts)
+		require.NoError(t, err)
+		for range 100 {
+			_, err = shed.Unary(t.Context(), nil, &grpc.UnaryServerInfo{}, func(context.Context, any) (any, error) {
+				time.Sleep(10 * time.Millisecond)
+				return &response{}, nil
+			})
+			require.NoError(t, err)
+		}
+		for range 20 {
+			ctx, leave := context.WithCancel(t.Context())
+			time.AfterFunc(time.Second, leave)
+			own := &ownStream{ctx: ctx}
+			require.Error(t, shed.Stream(nil, own, &grpc.StreamServerInfo{}, func(_ any, ss grpc.ServerStream) error {
+				assert.Same(t, own, ss, "a stream is wrapped only to change its context")
+				<-ctx.Done()
+				return status.FromContextError(ctx.Err()).Err()
+			}))
+		}
+		assert.EqualValues(t, limiter.AdaptiveDefaults().MaxLimit, opts.Limiter.(*limiter.Adaptive).Gauges()[0].Value)
+	})
 }
 
 func TestHealthChecksPassAFullServerByDefault(t *testing.T) {

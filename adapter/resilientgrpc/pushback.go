@@ -13,6 +13,9 @@ import (
 // pushbackKey is the trailer of gRPC's proposal A6.
 const pushbackKey = "grpc-retry-pushback-ms"
 
+// envoyKey marks a call that Envoy's rate limit refused.
+const envoyKey = "x-envoy-ratelimited"
+
 // RetryAfter returns the wait that a server's pushback asks for, in a pipeline
 // that [ClientInterceptors] run. Use it as a retry's DelayGenerator.
 func RetryAfter(args predicate.Arguments[any]) (time.Duration, bool) {
@@ -37,8 +40,11 @@ func atLeastRetryAfter(own delayGenerator) delayGenerator {
 
 // readPushback returns the wait in a trailer, and whether there is pushback at
 // all. The wait is negative if the server forbids a retry, as it does with a
-// negative, malformed or repeated value.
+// negative, malformed or repeated value, and as Envoy's rate limit does.
 func readPushback(trailer metadata.MD) (wait time.Duration, present bool) {
+	if trailer[envoyKey] != nil {
+		return -1, true
+	}
 	values := trailer.Get(pushbackKey)
 	if len(values) == 0 {
 		return 0, false

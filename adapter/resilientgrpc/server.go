@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"runtime"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
@@ -50,7 +49,7 @@ func (i *ServerInterceptors) ServerOptions(more ...grpc.ServerOption) []grpc.Ser
 
 // Unary is a [grpc.UnaryServerInterceptor].
 func (i *ServerInterceptors) Unary(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (reply any, err error) {
-	pushback, err := i.serve(ctx, info.FullMethod, nil, func(ctx context.Context) (err error) {
+	pushback, err := i.serve(ctx, info.FullMethod, false, func(ctx context.Context, _ bool) (err error) {
 		reply, err = handler(ctx, req)
 		return err
 	})
@@ -63,10 +62,11 @@ func (i *ServerInterceptors) Unary(ctx context.Context, req any, info *grpc.Unar
 // Stream is a [grpc.StreamServerInterceptor]. A stream holds its permit until
 // its handler returns.
 func (i *ServerInterceptors) Stream(srv any, ss grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
-	stream := &serverStream{ServerStream: ss}
-	pushback, err := i.serve(ss.Context(), info.FullMethod, stream, func(ctx context.Context) error {
-		stream.ctx = ctx
-		return handler(srv, stream)
+	pushback, err := i.serve(ss.Context(), info.FullMethod, true, func(ctx context.Context, changed bool) error {
+		if changed {
+			return handler(srv, serverStream{ss, ctx})
+		}
+		return handler(srv, ss)
 	})
 	if pushback != nil {
 		ss.SetTrailer(pushback)
@@ -77,29 +77,24 @@ func (i *ServerInterceptors) Stream(srv any, ss grpc.ServerStream, info *grpc.St
 // serverStream gives a stream's handler the context that has its priority.
 type serverStream struct {
 	grpc.ServerStream
-	ctx  context.Context
-	sent atomic.Bool
+	ctx context.Context
 }
 
-func (s *serverStream) Context() context.Context { return s.ctx }
-
-func (s *serverStream) SendMsg(m any) error {
-	s.sent.Store(true)
-	return s.ServerStream.SendMsg(m)
-}
+func (s serverStream) Context() context.Context { return s.ctx }
 
 // serve runs handle unless the call is refused, and returns the trailer to add, if any.
-// A unary call has a nil stream.
-func (i *ServerInterceptors) serve(ctx context.Context, method string, stream *serverStream, handle func(context.Context) error) (pushback metadata.MD, err error) {
-	ctx = i.opts.withPriority(ctx, method)
+// It tells handle whether its context differs from gRPC's own.
+func (i *ServerInterceptors) serve(ctx context.Context, method string, stream bool, handle func(_ context.Context, changed bool) error) (pushback metadata.MD, err error) {
+	ctx, changed := i.opts.withPriority(ctx, method)
 	gaveUp := func() bool { return false }
 	if i.opts.SendNoRetry {
 		ctx, gaveUp = retry.Track(ctx)
 	}
+	run := func() error { return handle(ctx, changed || i.opts.SendNoRetry) }
 	if i.opts.Exempt != nil && i.opts.Exempt(ctx, method) {
-		err = handle(ctx)
+		err = run()
 	} else {
-		pushback, err = i.admit(ctx, method, stream, handle)
+		pushback, err = i.admit(ctx, method, stream, run)
 	}
 	if err != nil && gaveUp() {
 		pushback = metadata.Pairs(pushbackKey, "-1")
@@ -110,7 +105,7 @@ func (i *ServerInterceptors) serve(ctx context.Context, method string, stream *s
 // admit runs handle if the limiter allows. The handler's context is outside the pipeline,
 // so that the calls it makes are not labelled with this method, and its error
 // is returned untouched: only a call that never ran is invited back.
-func (i *ServerInterceptors) admit(ctx context.Context, method string, stream *serverStream, handle func(context.Context) error) (pushback metadata.MD, err error) {
+func (i *ServerInterceptors) admit(ctx context.Context, method string, stream bool, handle func() error) (pushback metadata.MD, err error) {
 	ran := false
 	refusal := pipeline.Run(withMethod(&clientDeadline{Context: ctx}, method), i.pipeline, func(context.Context) error {
 		if i.adaptive {
@@ -122,7 +117,7 @@ func (i *ServerInterceptors) admit(ctx context.Context, method string, stream *s
 			return outcome.Canceled(ctx, nil)
 		}
 		ran = true
-		if err = handle(ctx); i.adaptive && stream != nil && stream.sent.Load() && ctx.Err() != nil {
+		if err = handle(); i.adaptive && stream && errors.Is(ctx.Err(), context.Canceled) && !nearDeadline(ctx) {
 			// Many streams have no other way to end, so the limiter must not take this for a caller who tired of waiting.
 			return outcome.Mark(outcome.Canceled(ctx, err), outcome.KindRejected)
 		}
@@ -147,6 +142,11 @@ func (i *ServerInterceptors) admit(ctx context.Context, method string, stream *s
 // deadlineSlack is how long before its deadline a cancellation counts as expiry.
 const deadlineSlack = 10 * time.Millisecond
 
+func nearDeadline(ctx context.Context) bool {
+	deadline, ok := ctx.Deadline()
+	return ok && time.Until(deadline) < deadlineSlack
+}
+
 // clientDeadline reports a cancellation at the deadline as DeadlineExceeded. A
 // client that times out resets the stream, which races with the server's timer,
 // and a limiter ignores cancelled calls.
@@ -166,7 +166,7 @@ func (c *clientDeadline) Err() error {
 	}
 	c.once.Do(func() {
 		c.err = err
-		if deadline, ok := c.Deadline(); ok && time.Until(deadline) < deadlineSlack {
+		if nearDeadline(c.Context) {
 			c.err = context.DeadlineExceeded
 		}
 	})

@@ -47,7 +47,8 @@ func withPrivate(ctx context.Context, h http.Header) http.Header {
 	h[priorityHeader] = []string{strconv.Itoa(int(priority.Of(ctx)))}
 	delete(h, timeoutHeader)
 	if deadline, ok := ctx.Deadline(); ok {
-		left := max(deadline.Sub(pipeline.From(ctx).Clock().Now()), 0)
+		// It is rounded up, so that the server does not give up before its client.
+		left := min(max(deadline.Sub(pipeline.From(ctx).Clock().Now()), 0), check.MaxDuration) + time.Millisecond - 1
 		h[timeoutHeader] = []string{strconv.FormatInt(left.Milliseconds(), 10)}
 	}
 	return h

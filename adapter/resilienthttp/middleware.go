@@ -29,44 +29,69 @@ func NewMiddleware(opts ServerOptions) (func(http.Handler) http.Handler, error) 
 		return nil, fmt.Errorf("invalid middleware:\n%w", err)
 	}
 	limit := opts.limit()
-	_, adaptive := limit.Limiter.(*limiter.Adaptive)
+	var answers *slowestAnswer
+	if _, adaptive := limit.Limiter.(*limiter.Adaptive); adaptive {
+		answers = new(slowestAnswer)
+	}
 	limit.Limiter = serverLimiter{limit.Limiter}
 	p, err := pipeline.New(pipeline.Options{Name: opts.Name, Listeners: opts.Listeners}, limiter.New(limit))
 	if err != nil {
 		return nil, err
 	}
 	return func(next http.Handler) http.Handler {
-		return &shedder{opts: &opts, pipeline: p, adaptive: adaptive, next: next}
+		return &shedder{opts: &opts, pipeline: p, answers: answers, next: next}
 	}, nil
 }
 
 type shedder struct {
 	opts     *ServerOptions
 	pipeline *pipeline.Pipeline[any]
-	adaptive bool
+	answers  *slowestAnswer // nil unless the limit is adaptive
 	next     http.Handler
 }
 
-func (s *shedder) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	trusted := s.opts.Trusted != nil && s.opts.Trusted(r)
-	if r = s.withPriority(r, trusted); s.opts.Exempt != nil && s.opts.Exempt(r) {
-		s.handle(w, r)
-		return
-	}
-	if left, ok := timeLeft(r.Header); ok { // Only a trusted request still has this header.
+func (s *shedder) ServeHTTP(w http.ResponseWriter, original *http.Request) {
+	trusted := s.opts.Trusted != nil && s.opts.Trusted(original)
+	r := s.withPriority(original, trusted)
+	exempt := s.opts.Exempt != nil && s.opts.Exempt(r)
+	left, timed := timeLeft(original.Header)
+	if timed = timed && trusted && !exempt; timed {
 		ctx, cancel := context.WithTimeout(r.Context(), left)
 		defer cancel()
 		r = r.WithContext(ctx)
 	}
-	s.admit(w, r)
+	var watched *watchedWriter
+	if timed || s.opts.SendNoRetry {
+		watched = &watchedWriter{ResponseWriter: w}
+		w = watched
+	}
+	if s.opts.SendNoRetry {
+		ctx, gaveUp := retry.Track(r.Context())
+		r, watched.gaveUp = r.WithContext(ctx), gaveUp
+	}
+	if r != original {
+		// The server removes the files of the original's form, and outer middleware reads its pattern.
+		defer func() { original.MultipartForm, original.Pattern = r.MultipartForm, r.Pattern }()
+	}
+
+	if exempt {
+		s.next.ServeHTTP(w, r)
+		return
+	}
+	// A done context gets an answer too: its client may still be there, and would take silence for a 200.
+	if served, err := s.admit(w, r); !served || timed && !watched.began && r.Context().Err() != nil {
+		shed(w, err)
+	}
 }
 
-// withPriority returns r, or a copy with its priority in the context and no headers that it may not have.
+// withPriority returns r, or a copy with its priority in the context and without the headers
+// for trusted services, which a proxy would pass on.
 func (s *shedder) withPriority(r *http.Request, trusted bool) *http.Request {
 	level, known := priority.Normal, false
 	if trusted {
 		level, known = priority.Parse(soleValue(r.Header, priorityHeader))
-	} else if h, changed := withoutPrivate(r.Header); changed {
+	}
+	if h, changed := withoutPrivate(r.Header); changed {
 		r = r.WithContext(r.Context())
 		r.Header = h
 	}
@@ -80,48 +105,43 @@ func (s *shedder) withPriority(r *http.Request, trusted bool) *http.Request {
 }
 
 // admit serves r if the limiter allows.
-func (s *shedder) admit(w http.ResponseWriter, r *http.Request) {
+func (s *shedder) admit(w http.ResponseWriter, r *http.Request) (served bool, err error) {
 	// Only the wait for a permit is cancellable. What a client's leaving means after that is for verdict to say.
 	ctx := context.WithValue(context.WithoutCancel(r.Context()), incomingKey{}, r)
-	served := false
-	_, err := s.pipeline.Execute(ctx, func(context.Context) (any, error) {
-		if s.adaptive {
+	_, err = s.pipeline.Execute(ctx, func(context.Context) (any, error) {
+		var began time.Time
+		if s.answers != nil {
 			// When the processors are busy, requests queue in the scheduler, where no middleware sees
 			// them. Going to the back of that queue with a permit lets the limiter count and time it.
+			began = time.Now()
 			runtime.Gosched()
 		}
 		if r.Context().Err() != nil {
 			return nil, outcome.Canceled(r.Context(), nil)
 		}
 		served = true
-		s.handle(w, r)
-		return nil, s.verdict(w, r)
+		s.next.ServeHTTP(w, r)
+		return nil, s.verdict(w, r, began)
 	})
-	// A done context gets an answer too: its client may still be there, and
-	// would take silence for a 200.
-	if !served {
-		shed(w, err)
-	}
-}
-
-func (s *shedder) handle(w http.ResponseWriter, r *http.Request) {
-	if s.opts.SendNoRetry {
-		ctx, gaveUp := retry.Track(r.Context())
-		w, r = &noRetryWriter{w, gaveUp}, r.WithContext(ctx)
-	}
-	s.next.ServeHTTP(w, r)
+	return served, err
 }
 
 // verdict returns the error that the limiter should see for a request that was handled.
 //
 // Overload makes clients leave. The adaptive limit reads that as a sign, but other limiters
-// would ignore such a request. An event stream has no other way to end.
-func (s *shedder) verdict(w http.ResponseWriter, r *http.Request) error {
+// would ignore such a request. A stream has no other way to end.
+func (s *shedder) verdict(w http.ResponseWriter, r *http.Request, began time.Time) error {
 	err := r.Context().Err()
-	if errors.Is(err, context.Canceled) && (!s.adaptive || strings.HasPrefix(w.Header().Get("Content-Type"), "text/event-stream")) {
-		return nil
+	switch {
+	case errors.Is(err, context.DeadlineExceeded):
+		return err
+	case s.answers == nil:
+	case err == nil:
+		s.answers.add(began, time.Since(began))
+	case s.answers.explains(time.Since(began)) && !strings.HasPrefix(w.Header().Get("Content-Type"), "text/event-stream"):
+		return err
 	}
-	return err
+	return nil
 }
 
 func shed(w http.ResponseWriter, err error) {
@@ -143,9 +163,13 @@ func (l serverLimiter) Acquire(ctx pipeline.Context) (limiter.Permit, error) {
 		ctx = ctx.WithContext(context.WithValue(r.Context(), incomingKey{}, r))
 	}
 	if ctx.Err() != nil {
-		return limiter.Permit{}, outcome.Canceled(ctx, nil)
+		return limiter.Permit{}, outcome.Mark(outcome.Canceled(ctx, nil), outcome.KindRejected)
 	}
-	return l.Limiter.Acquire(ctx)
+	permit, err := l.Limiter.Acquire(ctx)
+	if err != nil && ctx.IsCancellation(err) {
+		err = outcome.Mark(err, outcome.KindRejected) // The request never started, so its records are bounded as a refusal's are.
+	}
+	return permit, err
 }
 
 func (l serverLimiter) Gauges() []telemetry.Gauge {

@@ -4,9 +4,11 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -17,6 +19,7 @@ import (
 	"github.com/holdfast/holdfast/adapter/resilienthttp"
 	"github.com/holdfast/holdfast/priority"
 	"github.com/holdfast/holdfast/strategy/limiter"
+	"github.com/holdfast/holdfast/telemetry"
 )
 
 const priorityHeader, timeoutHeader = "Holdfast-Priority", "Holdfast-Timeout-Ms"
@@ -164,18 +167,81 @@ func TestARequestWhoseTimeIsGoneNeverStarts(t *testing.T) {
 	})
 }
 
+func TestAHandlerThatGivesUpAtItsDeadlineDoesNotAnswer200(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		opts := resilienthttp.ServerOptions{Trusted: everyRequest}
+		assert.Equal(t, http.StatusServiceUnavailable, withHeader(t.Context(), behind(t, opts, mwHold), timeoutHeader, "20").Code)
+
+		w := withHeader(t.Context(), behind(t, opts, func(w http.ResponseWriter, r *http.Request) {
+			mwHold(w, r)
+			_, _ = io.WriteString(w, "the best so far")
+		}), timeoutHeader, "20")
+		assert.Equal(t, http.StatusOK, w.Code)
+		assert.Equal(t, "the best so far", w.Body.String())
+	})
+}
+
+func TestRequestsWhoseTimeIsGoneAreLoggedAtABoundedRate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var out strings.Builder
+		logs := telemetry.NewSlogListener(slog.New(slog.NewTextHandler(&out, nil)))
+		h := behind(t, resilienthttp.ServerOptions{Trusted: everyRequest, Listeners: []telemetry.Listener{logs}}, describe)
+		for range 1000 {
+			withHeader(t.Context(), h, timeoutHeader, "0")
+		}
+		assert.Equal(t, 10, strings.Count(out.String(), "\n"))
+	})
+}
+
+func TestATrustedServicesHeadersDoNotReachTheHandler(t *testing.T) {
+	h := behind(t, resilienthttp.ServerOptions{Trusted: everyRequest}, func(w http.ResponseWriter, r *http.Request) {
+		assert.Empty(t, r.Header, "a reverse proxy would pass them on")
+		describe(w, r)
+	})
+	assert.Equal(t, "critical, no deadline", withHeader(t.Context(), h, priorityHeader, "1").Body.String())
+}
+
+func TestTheServerStillSeesTheFormAndThePatternOfACopiedRequest(t *testing.T) {
+	mux := http.NewServeMux()
+	mux.HandleFunc("POST /upload", func(_ http.ResponseWriter, r *http.Request) { assert.NoError(t, r.ParseMultipartForm(1<<10)) })
+	r := httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/upload", strings.NewReader("--b--\r\n"))
+	r.Header.Set("Content-Type", "multipart/form-data; boundary=b")
+	r.Header.Set(priorityHeader, "1")
+	behind(t, resilienthttp.ServerOptions{}, mux.ServeHTTP).ServeHTTP(httptest.NewRecorder(), r)
+	assert.NotNil(t, r.MultipartForm, "the server removes its files")
+	assert.Equal(t, "POST /upload", r.Pattern)
+}
+
+func TestClientsThatEndTheirStreamsAreNoSignOfOverload(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		opts := resilienthttp.ServerDefaults()
+		shed, err := resilienthttp.NewMiddleware(opts)
+		require.NoError(t, err)
+		for range 200 {
+			mwGet(t.Context(), shed(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { time.Sleep(10 * time.Millisecond) })))
+		}
+		var streams sync.WaitGroup
+		for i := range 300 {
+			ctx, leave := context.WithCancel(t.Context())
+			time.AfterFunc(time.Duration(2000+i*7919%3000)*time.Millisecond, leave)
+			streams.Go(func() { assert.Equal(t, http.StatusOK, mwGet(ctx, shed(http.HandlerFunc(mwHold))).Code) })
+			time.Sleep(100 * time.Millisecond)
+		}
+		streams.Wait()
+	})
+}
+
 func TestExemptRequestsPassAFullServer(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		opts := resilienthttp.ServerOptions{
 			Limiter: limiter.NewConcurrency(limiter.ConcurrencyOptions{Limit: 1}), Trusted: everyRequest,
-			Exempt:   func(r *http.Request) bool { return r.Header.Get(timeoutHeader) != "" },
 			Priority: func(*http.Request) priority.Level { return priority.Low },
 		}
 		go mwGet(t.Context(), behind(t, opts, mwHold))
 		synctest.Wait()
-		h := behind(t, opts, describe)
-		assert.Equal(t, http.StatusServiceUnavailable, mwGet(t.Context(), h).Code)
-		assert.Equal(t, "low, no deadline", withHeader(t.Context(), h, timeoutHeader, "5").Body.String())
+		assert.Equal(t, http.StatusServiceUnavailable, mwGet(t.Context(), behind(t, opts, describe)).Code)
+		opts.Exempt = everyRequest
+		assert.Equal(t, "low, no deadline", withHeader(t.Context(), behind(t, opts, describe), timeoutHeader, "5").Body.String())
 	})
 }
 

@@ -28,7 +28,7 @@ type ServerOptions struct {
 	// Nil leaves the level that its context has.
 	Priority func(*http.Request) priority.Level
 	// Trusted picks the requests that come from your own services. Their headers set the
-	// priority and shorten the deadline; see [Options.Propagate]. Any other request loses
+	// priority and shorten the deadline; see [Options.Propagate]. No handler sees
 	// those headers. Nil trusts none.
 	Trusted func(*http.Request) bool
 	// SendNoRetry adds "X-Should-Retry: false" to a status that invites a retry, if a

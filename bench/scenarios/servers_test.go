@@ -143,8 +143,10 @@ func TestServersWhoseHandlersReturnWhenTheCallerLeaves(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
 			w := scenario(t, c.name, func(w *simulate.World) { w.Server.IgnoresContext = false })
-			figures, met := c.judge(measure(t, holdfastLimiter, w))
-			assert.True(t, met, "%s, and the target is %s", figures, c.target())
+			for name, client := range map[string]simulate.Client{"limiter": holdfastLimiter, "middleware": holdfastMiddleware} {
+				figures, met := c.judge(measure(t, client, w))
+				assert.True(t, met, "%s: %s, and the target is %s", name, figures, c.target())
+			}
 		})
 	}
 }

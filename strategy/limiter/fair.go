@@ -51,7 +51,7 @@ type lane struct {
 // level holds the lanes of one priority that have waiters.
 type level struct {
 	lanes laneHeap
-	// longest may lag behind when lanes shrink. The next waiter of a longer lane corrects it.
+	// longest may lag behind when lanes shrink. The next call to arrive at a longer lane corrects it.
 	longest *lane
 }
 
@@ -95,6 +95,7 @@ func (t *tenant) reorder() {
 func (q *fairQueue) laneOf(t *tenantEntry, p priority.Level) *lane {
 	l := &t.State.lanes[p-priority.Sheddable]
 	l.tenant, l.level = &t.State, &q.levels[p-priority.Sheddable]
+	l.claimLongest()
 	return l
 }
 
@@ -104,10 +105,14 @@ func (q *fairQueue) enqueue(l *lane) *waiter {
 	if w.lane, w.lanePlace = l, l.waiters.PushBack(w); l.waiters.Len() == 1 {
 		heap.Push(&l.level.lanes, l)
 	}
-	if longest := l.level.longest; longest == nil || l.waiters.Len() > longest.waiters.Len() {
+	l.claimLongest()
+	return w
+}
+
+func (l *lane) claimLongest() {
+	if longest := l.level.longest; l.waiters.Len() > 0 && (longest == nil || l.waiters.Len() > longest.waiters.Len()) {
 		l.level.longest = l
 	}
-	return w
 }
 
 // refuse ends the wait of w with [ErrAtCapacity].

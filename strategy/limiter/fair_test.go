@@ -251,3 +251,18 @@ func TestFairQueueKeepsItsBoundsAndItsOrder(t *testing.T) {
 		})
 	})
 }
+
+func TestAQuietTenantGetsAPlaceAfterTheLongestLaneHasShrunk(t *testing.T) {
+	eachFair(t, 1, 20, 0, func(t *testing.T, _ fairLimiter, p *pipeline.Pipeline[int]) {
+		hold(t.Context(), p)
+		early, noisy := holdMany(caller(t.Context(), "early", priority.Normal), p, 10), caller(t.Context(), "noisy", priority.Normal)
+		holdMany(noisy, p, 10)
+		for i, c := range early[1:] {
+			c.cancel()
+			synctest.Wait()
+			hold(caller(t.Context(), strconv.Itoa(i), priority.Normal), p)
+		}
+		require.True(t, hold(noisy, p).refused())
+		assert.True(t, hold(caller(t.Context(), "quiet", priority.Normal), p).queued())
+	})
+}
