@@ -37,7 +37,7 @@ func TestInnerLevelWinsAndIsClamped(t *testing.T) {
 
 func TestParseReadsNamesAndNumbers(t *testing.T) {
 	want := map[string]priority.Level{
-		" CRITICAL\t": priority.Critical, "+7": priority.Critical, "99999999999999999999": priority.Critical, "-99999999999999999999": priority.Sheddable,
+		"  CRITICAL \t": priority.Critical, "+7": priority.Critical, "99999999999999999999": priority.Critical, "-99999999999999999999": priority.Sheddable,
 	}
 	for level := priority.Sheddable; level <= priority.Critical; level++ {
 		want[level.String()], want[strconv.Itoa(int(level))] = level, level

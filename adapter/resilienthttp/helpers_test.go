@@ -133,7 +133,7 @@ func newTransport(t testing.TB, opts options) *resilienthttp.Transport {
 func over(t testing.TB, base http.RoundTripper, strategies ...strategy) *resilienthttp.Transport {
 	opts := options{Base: base}
 	if len(strategies) > 0 {
-		opts.Pipeline = pipelineOf(strategies...)
+		opts.Pipeline = pipelineOf(strategies...) //nolint:bodyclose // only a type argument
 	}
 	return newTransport(t, opts)
 }

@@ -95,7 +95,7 @@ func TestEachAttemptSendsItsOwnRemainingTime(t *testing.T) {
 		})
 		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
 		defer cancel()
-		opts := options{Base: s.base, Propagate: everyRequest, Pipeline: pipelineOf(eagerRetry())}
+		opts := options{Base: s.base, Propagate: everyRequest, Pipeline: pipelineOf(eagerRetry())} //nolint:bodyclose // only a type argument
 		mustFetch(t, newTransport(t, opts), get(t, s.url).WithContext(ctx))
 		assert.Equal(t, []string{"5000", "4000", "3000"}, sent)
 	})
@@ -138,7 +138,7 @@ func TestTimeoutHeaderIsClampedOrIgnored(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		h := behind(t, resilienthttp.ServerOptions{Trusted: everyRequest}, describe)
 		for values, want := range map[string]string{
-			"250": "250ms", " 250 ": "250ms", "99999999999999999999": "24h0m0s",
+			"250": "250ms", "  250  ": "250ms", "99999999999999999999": "24h0m0s",
 			"": "no deadline", "soon": "no deadline", "1.5": "no deadline", "5s": "no deadline", "-": "no deadline", "1|2": "no deadline",
 			"99999999999999999999x": "no deadline",
 		} {
@@ -159,7 +159,8 @@ func TestARequestWhoseTimeIsGoneNeverStarts(t *testing.T) {
 			assert.Equal(t, http.StatusServiceUnavailable, withHeader(t.Context(), h, timeoutHeader, left).Code)
 		}
 
-		go mwGet(t.Context(), behind(t, opts, mwHold))
+		holding := behind(t, opts, mwHold)
+		go mwGet(t.Context(), holding)
 		synctest.Wait()
 		began := time.Now()
 		assert.Equal(t, http.StatusServiceUnavailable, withHeader(t.Context(), h, timeoutHeader, "300").Code)
@@ -237,7 +238,8 @@ func TestExemptRequestsPassAFullServer(t *testing.T) {
 			Limiter: limiter.NewConcurrency(limiter.ConcurrencyOptions{Limit: 1}), Trusted: everyRequest,
 			Priority: func(*http.Request) priority.Level { return priority.Low },
 		}
-		go mwGet(t.Context(), behind(t, opts, mwHold))
+		holding := behind(t, opts, mwHold)
+		go mwGet(t.Context(), holding)
 		synctest.Wait()
 		assert.Equal(t, http.StatusServiceUnavailable, mwGet(t.Context(), behind(t, opts, describe)).Code)
 		opts.Exempt = everyRequest
