@@ -60,6 +60,11 @@ const (
 	favour = 8
 )
 
+// depth returns bareDelay as a multiple of what a call can wait that has the given time left.
+func (s *adaptiveState) depth(left time.Duration, opts *AdaptiveOptions) float64 {
+	return float64(s.bareDelay()) / float64(max(min(left, opts.maxWait(), s.backlog.patience()), 1))
+}
+
 // briefWait returns how long a call should wait if the overload is so deep that it would
 // have failed with no limit too, and otherwise forever. The call has the given time left.
 func (s *adaptiveState) briefWait(left time.Duration, opts *AdaptiveOptions) time.Duration {
@@ -67,7 +72,7 @@ func (s *adaptiveState) briefWait(left time.Duration, opts *AdaptiveOptions) tim
 	if c.phase == guessing && !c.episode.proven && c.episode.stalls == 0 {
 		return forever // Nothing has yet shown what the dependency can do.
 	}
-	if c.phase == stalled || s.bareDelay()/2 <= min(left, opts.maxWait(), s.backlog.patience()) {
+	if c.phase == stalled || s.depth(left, opts) <= 2 {
 		return forever
 	}
 	return seconds(max(2*c.usualLatency(), callsInHand/c.latest.throughput))
@@ -80,10 +85,11 @@ func (s *adaptiveState) hasEnoughWaiting(l *lane, brief time.Duration, opts *Ada
 }
 
 // dropStale refuses the calls that began to wait before the overload became deep, and that
-// newer ones would pass over until their callers left.
+// newer ones would pass over until their callers left. If the overload ended now they could
+// still be served, so this waits until it is twice as deep again.
 func (s *adaptiveState) dropStale(now, brief time.Duration, opts *AdaptiveOptions) {
 	for w := s.front(); w != nil && brief != forever; w = s.front() {
-		if waited := now - w.admission.began; waited/2 <= brief || waited/favour <= brief && s.outranks(w.lane) || waited <= opts.OverloadWait || s.briefWait(w.timeLeft, opts) == forever {
+		if waited := now - w.admission.began; waited/2 <= brief || waited/favour <= brief && s.outranks(w.lane) || waited <= opts.OverloadWait || s.depth(w.timeLeft, opts) <= 4 {
 			return
 		}
 		s.turnAway(w, reasonWaitExpired, now, opts)
