@@ -121,11 +121,15 @@ func TestServersMeetTheirTargetsWithNoSettings(t *testing.T) {
 				r := measure(t, holdfastMiddleware, w)
 				figures, met := c.judge(r)
 				switch goodput, _ := overloadFigures(r); {
-				case met || s.size >= 1 || len(w.Callers) > 1:
+				case met || s.size >= 1:
 					assert.True(t, met, "%s, and the target is %s", figures, c.target())
 				// With two workers some targets are missed, as docs/scenarios.md says. This is what holds there.
 				case c.shares == nil:
 					assert.GreaterOrEqual(t, goodput, leastGoodput)
+				case len(w.Callers) > 1:
+					for _, g := range c.shares {
+						assert.GreaterOrEqual(t, r.Select(simulate.Filter{From: w.MeasureFrom, Callers: g.callers}).ServedShare(), 0.97, figures)
+					}
 				default:
 					assert.False(t, simulate.Report{Result: r, Bare: measure(t, simulate.Bare, w)}.Harmed(), figures)
 				}

@@ -98,7 +98,7 @@ func (s *adaptiveState) enter(ctx pipeline.Context, owner *Adaptive, opts *Adapt
 	s.admitQueued(now, opts)
 	call := admission{tenant: s.join(tenant, opts.MaxTenants), began: now, repeat: repeat}
 	if s.len() == 0 && s.hasRoom(now, opts) {
-		s.backlog.shrink(s.control.limit)
+		s.backlog.shrink(&s.control)
 		return Permit{issuer: s, token: s.admit(now, call)}, nil, nil
 	}
 	s.control.window.heldBack, s.backlog.unhindered = true, 0

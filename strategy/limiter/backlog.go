@@ -23,10 +23,11 @@ type backlog struct {
 	outlasted bool
 }
 
-// shrink takes a call that did not have to wait under the limit.
-func (b *backlog) shrink(limit float64) {
-	if b.unhindered++; float64(b.unhindered) < max(10, limit/2) {
-		return // Even in an overload, a short queue runs empty by chance or when the limit is raised.
+// shrink takes a call that did not have to wait.
+func (b *backlog) shrink(c *control) {
+	// Even in an overload a short queue runs empty, by chance or for a window after a raise.
+	if b.unhindered++; float64(b.unhindered) < max(10, c.limit/2) || c.phase == raising && c.episode.unused == 0 {
+		return
 	}
 	if b.lost *= 0.9; b.lost < 0.1 {
 		b.lost, b.outlasted = 0, false
