@@ -49,10 +49,13 @@ test: ## Test every module, with the race detector if there is a C compiler
 		&& { list="$(call packages)"; [ -z "$$list" ] || $(GO) test -short $$list; } \
 		$(if $(RACE),&& { list="$(allocating)"; [ -z "$$list" ] || $(GO) test -run '^Test.*Alloc' $$list; }))
 
+# These repeat, at other sizes and seeds, what the other tests of servers do under the race detector.
+REPEATS := TestServersMeetTheirTargets|TestNoneOfAHundredServers
+
 soak: ## Run the long checks: the HTTP soak, and the simulations at full size and under the race detector
 	@cd bench && $(GO) test $(RACE) ./soak
 	@cd bench && $(GO) test -timeout 30m ./scenarios/...
-	@$(if $(RACE),cd bench && $(GO) test -timeout 30m -short $(RACE) ./scenarios/...)
+	@$(if $(RACE),cd bench && $(GO) test -timeout 30m -short $(RACE) -skip '$(REPEATS)' ./scenarios/...)
 
 stress: ## Run a million executions of random stacks under the race detector, from SEED
 	$(GO) test -race -count=1 -v -timeout 0 ./internal/stress -executions $(EXECUTIONS) -seed $(SEED)

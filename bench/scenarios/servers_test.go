@@ -118,6 +118,9 @@ func TestServersMeetTheirTargetsWithNoSettings(t *testing.T) {
 				if testing.Short() && c.name == "server-long" && s.time != 1 {
 					t.Skip("slow: run make soak")
 				}
+				if c.name == "server-long" && s.size > 1 {
+					w = scale{0.8, 1}.apply(w) // This is as many requests as a world may have.
+				}
 				r := measure(t, holdfastMiddleware, w)
 				figures, met := c.judge(r)
 				switch goodput, _ := overloadFigures(r); {

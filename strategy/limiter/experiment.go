@@ -202,7 +202,8 @@ func (c *control) afterRaising(now time.Duration, r reading) {
 
 // raiseFromSafe raises the limit after a window with no sign of a queue.
 func (c *control) raiseFromSafe(now time.Duration, r reading) {
-	if c.before = r; c.idle.slowerThan(r) > 0 {
+	// If the calls that ended account for few of the permits, the slow ones are missing from r.
+	if c.before = r; c.idle.slowerThan(r) > 0 && r.concurrency > 0.6*c.limit {
 		c.believe(r)
 		c.episode.trusted = reading{}
 	}
