@@ -24,7 +24,7 @@ const defaultPushback = time.Second
 // ResourceExhausted, with pushback in its trailer. Make them with
 // [NewServerInterceptors].
 type ServerInterceptors struct {
-	opts     ServerOptions
+	opts     *ServerOptions
 	pipeline *pipeline.Pipeline[any]
 	adaptive bool
 }
@@ -39,7 +39,7 @@ func NewServerInterceptors(opts ServerOptions) (*ServerInterceptors, error) {
 		return nil, err
 	}
 	_, adaptive := opts.Limiter.(*limiter.Adaptive)
-	return &ServerInterceptors{opts: opts, pipeline: p, adaptive: adaptive}, nil
+	return &ServerInterceptors{opts: &opts, pipeline: p, adaptive: adaptive}, nil
 }
 
 // ServerOptions returns the options that install both interceptors, followed by more.

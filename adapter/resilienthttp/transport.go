@@ -24,7 +24,7 @@ type Transport struct {
 	pipeline      *pipeline.Pipeline[*http.Response]
 	maxRetryAfter time.Duration
 	drainer       drainer
-	propagate     func(*http.Request) bool
+	propagate     *func(*http.Request) bool // A pointer keeps the type comparable, as it was released.
 }
 
 // NewTransport returns a transport, or an error that names every invalid option.
@@ -39,7 +39,7 @@ func NewTransport(opts Options) (*Transport, error) {
 	t := &Transport{
 		base:          opts.Base,
 		maxRetryAfter: opts.maxRetryAfter(),
-		propagate:     opts.Propagate,
+		propagate:     &opts.Propagate,
 		drainer: drainer{
 			maxBytes: cmp.Or(opts.MaxDrainBytes, defaultMaxDrainBytes),
 			timeout:  cmp.Or(opts.DrainTimeout, defaultDrainTimeout),
@@ -71,7 +71,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	c := newCall(t, req)
 	defer c.finish()
-	c.propagates = t.propagate != nil && t.propagate(req)
+	c.propagates = *t.propagate != nil && (*t.propagate)(req)
 	resp, err := t.pipeline.Execute(c, c.attempt)
 	if err != nil {
 		if resp != nil {
