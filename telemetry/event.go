@@ -30,12 +30,12 @@ const (
 
 // Names of the attributes that limiters put in the Attrs of their events.
 const (
-	// AttrPriority is the name of a refused call's priority.
-	AttrPriority = "limiter.priority"
-	// AttrReason is why the call was refused, such as "queue_full".
-	AttrReason = "limiter.reason"
-	// AttrLimit is the number of calls that may be in flight.
-	AttrLimit = "limiter.limit"
+	// AttrLimiterPriority is the name of a refused call's priority.
+	AttrLimiterPriority = "limiter.priority"
+	// AttrLimiterReason is why the call was refused, such as "queue_full".
+	AttrLimiterReason = "limiter.reason"
+	// AttrLimiterLimit is the number of calls that may be in flight.
+	AttrLimiterLimit = "limiter.limit"
 )
 
 // Source says where an event comes from.

@@ -30,7 +30,7 @@ func (n *notice) report(ctx pipeline.Context) {
 	}
 	e := telemetry.Event{Name: OnLimitLifted, Severity: telemetry.Information}
 	if limit > 0 {
-		e = telemetry.Event{Name: OnLimitImposed, Severity: telemetry.Warning, Attrs: []slog.Attr{slog.Int64(telemetry.AttrLimit, limit)}}
+		e = telemetry.Event{Name: OnLimitImposed, Severity: telemetry.Warning, Attrs: []slog.Attr{slog.Int64(telemetry.AttrLimiterLimit, limit)}}
 	}
 	ctx.Report(e)
 }

@@ -51,14 +51,14 @@ func (r refusal) report(ctx pipeline.Context, err error, delay time.Duration) {
 	attrs := make([]slog.Attr, 2, 3)
 	switch {
 	case r.reason != "":
-		attrs = append(attrs, slog.Int(telemetry.AttrLimit, r.limit))
+		attrs = append(attrs, slog.Int(telemetry.AttrLimiterLimit, r.limit))
 	case errors.Is(err, ErrRateLimited):
 		r.reason = reasonRateLimited
 	default:
 		r.reason = reasonOther
 	}
-	attrs[0] = slog.String(telemetry.AttrPriority, priority.Of(ctx.AsContext()).String())
-	attrs[1] = slog.String(telemetry.AttrReason, r.reason)
+	attrs[0] = slog.String(telemetry.AttrLimiterPriority, priority.Of(ctx.AsContext()).String())
+	attrs[1] = slog.String(telemetry.AttrLimiterReason, r.reason)
 	ctx.Report(telemetry.Event{
 		Name: OnRateLimiterRejected, Severity: telemetry.Error, Attempt: ctx.Attempt(), Duration: r.waited, Delay: delay, Err: err, Attrs: attrs,
 	})

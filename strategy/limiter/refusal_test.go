@@ -36,7 +36,7 @@ func TestRefusalsGiveTheirPriorityReasonAndWait(t *testing.T) {
 			level, reason string
 			waited        time.Duration
 		}{{"sheddable", "queue_full", 0}, {"low", "displaced", time.Second}, {"critical", "wait_expired", time.Minute}} {
-			assert.Equal(t, map[string]string{telemetry.AttrPriority: want.level, telemetry.AttrReason: want.reason, telemetry.AttrLimit: "1"}, attrsOf(refusals[i]))
+			assert.Equal(t, map[string]string{telemetry.AttrLimiterPriority: want.level, telemetry.AttrLimiterReason: want.reason, telemetry.AttrLimiterLimit: "1"}, attrsOf(refusals[i]))
 			assert.Equal(t, want.waited, refusals[i].Duration)
 		}
 	})
@@ -45,7 +45,7 @@ func TestRefusalsGiveTheirPriorityReasonAndWait(t *testing.T) {
 func TestACustomLimitersRefusalHasTheReasonOther(t *testing.T) {
 	p, events := recorded(make(slots))
 	require.ErrorIs(t, tryCall(t.Context(), p), limiter.ErrAtCapacity)
-	assert.Equal(t, "other", attrsOf(events.Named(limiter.OnRateLimiterRejected)[0])[telemetry.AttrReason])
+	assert.Equal(t, "other", attrsOf(events.Named(limiter.OnRateLimiterRejected)[0])[telemetry.AttrLimiterReason])
 }
 
 func TestAdaptiveReportsOnceWhenALimitBeginsAndWhenItEnds(t *testing.T) {
@@ -60,7 +60,7 @@ func TestAdaptiveReportsOnceWhenALimitBeginsAndWhenItEnds(t *testing.T) {
 		imposed := events.Named(limiter.OnLimitImposed)
 		require.Len(t, imposed, 1)
 		assert.Equal(t, telemetry.Warning, imposed[0].Severity)
-		assert.Contains(t, attrsOf(imposed[0]), telemetry.AttrLimit)
+		assert.Contains(t, attrsOf(imposed[0]), telemetry.AttrLimiterLimit)
 		assert.Len(t, events.Named(limiter.OnLimitLifted), 1)
 		assert.EqualValues(t, limiter.AdaptiveDefaults().MaxLimit, readings(a)[telemetry.GaugeLimit])
 	})

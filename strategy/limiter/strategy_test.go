@@ -120,7 +120,7 @@ func TestRefusalIsReportedAndTheHookMayCallBack(t *testing.T) {
 			Name: limiter.OnRateLimiterRejected, Severity: telemetry.Error, Source: telemetry.Source{Strategy: "quota"},
 			StrategyKind: "limiter", Attempt: attempt, Delay: time.Second, Err: seen[attempt].Err, Attrs: e.Attrs,
 		}, e)
-		assert.Equal(t, map[string]string{telemetry.AttrPriority: "normal", telemetry.AttrReason: "rate_limited"}, attrsOf(e))
+		assert.Equal(t, map[string]string{telemetry.AttrLimiterPriority: "normal", telemetry.AttrLimiterReason: "rate_limited"}, attrsOf(e))
 		assert.Equal(t, time.Second, seen[attempt].Delay)
 		assert.Equal(t, "a", tenantOf(seen[attempt].Context))
 	}

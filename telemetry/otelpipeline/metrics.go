@@ -78,7 +78,7 @@ func (m *metrics) record(ctx context.Context, e *telemetry.Event) {
 // appendRefusal appends the priority and the reason of a refused call.
 func appendRefusal(attrs []attribute.KeyValue, e *telemetry.Event) []attribute.KeyValue {
 	for _, a := range e.Attrs {
-		if a.Key == telemetry.AttrPriority || a.Key == telemetry.AttrReason {
+		if a.Key == telemetry.AttrLimiterPriority || a.Key == telemetry.AttrLimiterReason {
 			attrs = append(attrs, attribute.String(a.Key, a.Value.String()))
 		}
 	}
