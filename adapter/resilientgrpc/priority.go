@@ -20,10 +20,10 @@ func sendPriority(ctx context.Context, send bool) context.Context {
 		return ctx
 	}
 	delete(md, priorityKey)
-	if send {
-		md = metadata.Join(md, metadata.Pairs(priorityKey, strconv.Itoa(int(priority.Of(ctx)))))
+	if ctx = metadata.NewOutgoingContext(ctx, md); send {
+		return metadata.AppendToOutgoingContext(ctx, priorityKey, strconv.Itoa(int(priority.Of(ctx))))
 	}
-	return metadata.NewOutgoingContext(ctx, md)
+	return ctx
 }
 
 // withPriority returns the context for a handler, which has the call's priority and no

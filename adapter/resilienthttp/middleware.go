@@ -54,8 +54,11 @@ func (s *shedder) ServeHTTP(w http.ResponseWriter, original *http.Request) {
 	trusted := s.opts.Trusted != nil && s.opts.Trusted(original)
 	r := s.withPriority(original, trusted)
 	exempt := s.opts.Exempt != nil && s.opts.Exempt(r)
-	left, timed := timeLeft(original.Header)
-	if timed = timed && trusted && !exempt; timed {
+	left, timed := time.Duration(0), false
+	if trusted && !exempt {
+		left, timed = timeLeft(original.Header)
+	}
+	if timed {
 		ctx, cancel := context.WithTimeout(r.Context(), left)
 		defer cancel()
 		r = r.WithContext(ctx)

@@ -13,40 +13,40 @@ var (
 	worlds    = flag.Int("worlds", 0, "run those tests on this many worlds")
 )
 
-func TestNoneOfAHundredWorldsIsHarmed(t *testing.T) {
-	t.Parallel()
+// A worldCheck is simulate.CheckNoHarm or simulate.CheckServer.
+type worldCheck func(t *testing.T, client simulate.Client, first uint64, n int) simulate.Report
+
+func checkHundred(t *testing.T, check worldCheck, client simulate.Client) {
 	const batch = 10
 	for first := uint64(0); first < 100; first += batch {
 		t.Run(fmt.Sprint("from ", first), func(t *testing.T) {
 			t.Parallel()
-			simulate.CheckNoHarm(t, holdfast, first, batch)
+			check(t, client, first, batch)
 		})
 	}
 }
 
-func TestFreshWorlds(t *testing.T) {
+// checkFresh runs only when the given make target sets the flags.
+func checkFresh(t *testing.T, check worldCheck, client simulate.Client, target string) {
 	if *worlds == 0 {
-		t.Skip("slow, and differs from run to run: run make worlds")
+		t.Skip("slow, and differs from run to run: run make " + target)
 	}
-	worst := simulate.CheckNoHarm(t, holdfast, *firstSeed, *worlds)
+	worst := check(t, client, *firstSeed, *worlds)
 	t.Logf("the worst of %d worlds from seed %d, at %+.1f points:\n%v\n%v", *worlds, *firstSeed, 100*worst.Gain(), worst.World, worst)
+}
+
+func TestNoneOfAHundredWorldsIsHarmed(t *testing.T) {
+	t.Parallel()
+	checkHundred(t, simulate.CheckNoHarm, holdfast)
 }
 
 func TestNoneOfAHundredServersIsHarmed(t *testing.T) {
 	t.Parallel()
-	const batch = 10
-	for first := uint64(0); first < 100; first += batch {
-		t.Run(fmt.Sprint("from ", first), func(t *testing.T) {
-			t.Parallel()
-			simulate.CheckServer(t, holdfastMiddleware, first, batch)
-		})
-	}
+	checkHundred(t, simulate.CheckServer, holdfastMiddleware)
 }
 
+func TestFreshWorlds(t *testing.T) { checkFresh(t, simulate.CheckNoHarm, holdfast, "worlds") }
+
 func TestFreshServers(t *testing.T) {
-	if *worlds == 0 {
-		t.Skip("slow, and differs from run to run: run make servers")
-	}
-	worst := simulate.CheckServer(t, holdfastMiddleware, *firstSeed, *worlds)
-	t.Logf("the worst of %d worlds from seed %d, at %+.1f points:\n%v\n%v", *worlds, *firstSeed, 100*worst.Gain(), worst.World, worst)
+	checkFresh(t, simulate.CheckServer, holdfastMiddleware, "servers")
 }

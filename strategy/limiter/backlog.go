@@ -70,7 +70,7 @@ func (s *adaptiveState) depth(left time.Duration, opts *AdaptiveOptions) float64
 // have failed with no limit too, and otherwise forever. The call has the given time left.
 func (s *adaptiveState) briefWait(left time.Duration, opts *AdaptiveOptions) time.Duration {
 	c := &s.control
-	if c.phase == guessing && !c.episode.proven && c.episode.stalls == 0 {
+	if c.firstGuess() {
 		return forever // Nothing has yet shown what the dependency can do.
 	}
 	if c.phase == stalled || s.depth(left, opts) <= 2 {

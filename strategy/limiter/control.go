@@ -165,10 +165,15 @@ func (c *control) endSilence(began, now time.Duration) {
 	}
 }
 
+// firstGuess reports whether the limit was set in haste, with no experiment or stall to go by.
+func (c *control) firstGuess() bool {
+	return c.phase == guessing && !c.episode.proven && c.episode.stalls == 0
+}
+
 // drainsSurge reports whether the window has the answers of calls that began with no limit.
 // They show what the dependency can do.
 func (c *control) drainsSurge() bool {
-	return c.phase == guessing && !c.episode.proven && c.episode.stalls == 0 && c.window.answered >= minAnswers
+	return c.firstGuess() && c.window.answered >= minAnswers
 }
 
 // endSettling starts the first window under a limit.

@@ -135,9 +135,7 @@ func (x *execution[T]) finish(ctx pipeline.Context) outcome.Outcome[T] {
 	if x.Timed { // Without listeners it is not, and there is nothing to report.
 		x.Report(ctx, true)
 	}
-	if x.Handled || x.Number > 0 {
-		x.tellTrackers(ctx)
-	}
+	x.tellTrackers(ctx)
 	if x.Err != nil && (x.Number > 0 || x.Earlier != nil) {
 		x.addEarlierFailure(ctx)
 	}
