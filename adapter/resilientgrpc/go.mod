@@ -3,7 +3,7 @@ module github.com/holdfast/holdfast/adapter/resilientgrpc
 go 1.26.0
 
 require (
-	github.com/holdfast/holdfast v0.0.0-20261229033500-ffa093b28be4
+	github.com/holdfast/holdfast v0.0.0-20261229040423-aaaef7c3508d
 	github.com/stretchr/testify v1.12.1
 	google.golang.org/grpc v1.85.0
 	google.golang.org/protobuf v1.36.12
