@@ -87,7 +87,7 @@ func observe[T any](ctx Context, next Next[T]) outcome.Outcome[T] {
 		out = next.Call(ctx)
 	}
 	finished = true
-	ctx.executed(watch, out.Err)
+	ctx.executed(watch, ErrorOf(ctx, out))
 	delivered = true
 	return out
 }

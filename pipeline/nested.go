@@ -8,7 +8,7 @@ import (
 
 // AsStrategy returns p as one layer for another pipeline. It joins the outer
 // execution, sharing its properties, and inherits the discard function, the
-// classifier and the [Options] that it does not set. It reports PipelineExecuting and
+// meaning of results and the [Options] that it does not set. It reports PipelineExecuting and
 // PipelineExecuted only if it has listeners of its own.
 func (p *Pipeline[T]) AsStrategy() Strategy[T] {
 	if !p.built() {

@@ -32,7 +32,8 @@ type Options struct {
 // settings are what a nested pipeline inherits, unless it has its own.
 type settings struct {
 	Options
-	classifier classifier
+	classifier  classifier
+	resultError resultError
 }
 
 // inherit fills in from outer what o does not set.
@@ -53,6 +54,9 @@ func (o *settings) inherit(outer *settings) {
 	}
 	if o.classifier == nil {
 		o.classifier = outer.classifier
+	}
+	if o.resultError == nil {
+		o.resultError = outer.resultError
 	}
 }
 

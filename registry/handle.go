@@ -11,16 +11,9 @@ import (
 	"github.com/holdfast/holdfast/predicate"
 )
 
-// Handling is what the calling code knows about its protocol. It serves each
-// built-in strategy for which the file names no function. The zero value leaves
-// the strategies' defaults.
-type Handling[T any] struct {
-	// ShouldHandle picks the failures of retries, breakers, hedges and fallbacks.
-	// A fallback handles rejections as well, such as that of an open circuit.
-	ShouldHandle predicate.Predicate[T]
-	// DelayGenerator reads the dependency's hint of when to retry.
-	DelayGenerator func(predicate.Arguments[T]) (time.Duration, bool)
-}
+// Handling is what the calling code knows about its protocol. It serves each built-in
+// strategy for which the file names no function. Each adapter's Handling function gives one.
+type Handling[T any] = predicate.Handling[T]
 
 // Get returns the pipeline called name, or an error that lists the known names.
 // Each execution runs on the file that is in force when it starts, so call Get

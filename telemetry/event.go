@@ -60,7 +60,8 @@ type Event struct {
 	// Duration is the time that the attempt or execution took, and Delay the
 	// wait that is about to begin.
 	Duration, Delay time.Duration
-	Err             error
+	// Err is the error of the outcome, or the one that its result stands for, as a 503 does.
+	Err error
 	// Attrs are the strategy's own attributes. They reach logs, but reach
 	// metrics only if the listener is told to add them. A listener must not
 	// change them.

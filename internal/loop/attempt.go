@@ -1,6 +1,7 @@
 package loop
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/holdfast/holdfast/pipeline"
@@ -16,6 +17,8 @@ type Attempt struct {
 	Handled  bool
 	Duration time.Duration
 	Err      error
+	// ResultErr is the error that a result stands for, if it was looked up.
+	ResultErr error
 }
 
 // Report reports ExecutionAttempt: Information if the outcome is unhandled,
@@ -50,6 +53,6 @@ func (a *Attempt) report(ctx pipeline.Context, name string, severity telemetry.S
 	}
 	ctx.Report(telemetry.Event{
 		Name: name, Severity: severity, Source: telemetry.Source{Strategy: a.Strategy}, Attempt: a.Number,
-		Handled: a.Handled, Duration: a.Duration, Delay: delay, Err: a.Err,
+		Handled: a.Handled, Duration: a.Duration, Delay: delay, Err: cmp.Or(a.Err, a.ResultErr),
 	})
 }

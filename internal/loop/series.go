@@ -35,6 +35,9 @@ func (s *Series[T]) Try(ctx pipeline.Context) {
 	}
 	s.Call(ctx.WithAttempt(s.Number), s.Next)
 	s.Duration, s.Err, s.Handled = watch.Elapsed(), s.Outcome.Err, false
+	if s.Timed {
+		s.ResultErr = pipeline.ErrorOf(ctx, s.Outcome)
+	}
 }
 
 // Failure returns the latest attempt's error. To a rejection it adds the latest

@@ -75,7 +75,7 @@ func replace[T any](held *loop.Held[T], next pipeline.Next[T], out outcome.Outco
 func (s *strategy[T]) announce(args predicate.Arguments[T]) {
 	if ctx := args.Context; ctx.Listening() {
 		ctx.Report(telemetry.Event{
-			Name: OnFallback, Severity: telemetry.Warning, Attempt: args.Attempt, Handled: true, Err: args.Outcome.Err,
+			Name: OnFallback, Severity: telemetry.Warning, Attempt: args.Attempt, Handled: true, Err: pipeline.ErrorOf(ctx, args.Outcome),
 		})
 	}
 	if s.OnFallback != nil {
