@@ -2,7 +2,6 @@
 package keyed
 
 import (
-	"container/list"
 	"context"
 	"crypto/sha256"
 	"strings"
@@ -39,62 +38,75 @@ func Of(ctx pipeline.Context, key func(context.Context) string) string {
 	return key(ctx.AsContext())
 }
 
-// Table holds a V for each key. The empty key, and any key for which there is
-// no room, share one V that costs no lookup. The zero Table is empty, and each V
-// starts as its zero value.
+// Table holds a V for each key. The empty key has one that costs no lookup and is
+// never dropped. The zero Table is empty, and each V starts as its zero value.
 type Table[V any] struct {
 	shared     Entry[V]
 	sharedUsed atomic.Bool
 
 	mu      sync.Mutex
 	entries map[string]*Entry[V]
-	order   list.List // of *Entry[V], least recently used first
+	unused  lru[V]
+	// These come from the latest use, so that Done can bring the table back within its limit.
+	limit int
+	drop  func(*V) bool
 }
 
 // Entry is the state of one key.
 type Entry[V any] struct {
 	State V
 
-	table *Table[V] // nil in the shared entry
-	key   string
-	users int
-	place *list.Element
+	table        *Table[V] // nil in the shared entry
+	key          string
+	users        int
+	older, newer *Entry[V] // its neighbours while it has no users
 }
 
-// Use returns key's entry, which stays in the table until Done is called. If
-// the table has limit keys, it drops one that is not in use and whose state
-// idle says can be forgotten. Idle runs under the table's lock; nil means any.
-func (t *Table[V]) Use(key string, limit int, idle func(*V) bool) *Entry[V] {
-	if key != "" {
-		if e := t.use(key, limit, idle); e != nil {
-			return e
-		}
-	}
-	if !t.sharedUsed.Load() {
-		t.sharedUsed.Store(true)
-	}
-	return &t.shared
+// Use returns key's entry, which stays in the table until Done is called. If the
+// table has limit keys, it drops one that is not in use, and whose state drop lets
+// go. If it finds none, key shares the entry of the empty key.
+//
+// Drop runs under the table's lock. If it is nil, any state can go.
+func (t *Table[V]) Use(key string, limit int, drop func(*V) bool) *Entry[V] {
+	return t.use(key, limit, drop, false)
 }
 
-func (t *Table[V]) use(key string, limit int, idle func(*V) bool) *Entry[V] {
+// UseOwn is [Table.Use] for a key that must never share. The table passes its limit
+// for as long as more keys than that are in use, so drop must let every state go.
+func (t *Table[V]) UseOwn(key string, limit int, drop func(*V) bool) *Entry[V] {
+	return t.use(key, limit, drop, true)
+}
+
+func (t *Table[V]) use(key string, limit int, drop func(*V) bool, own bool) *Entry[V] {
+	if key == "" {
+		return t.useShared()
+	}
 	key = bounded(key)
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.limit, t.drop = limit, drop
 	e := t.entries[key]
 	if e == nil {
-		if !t.makeRoom(limit, idle) {
-			return nil
+		if fits := t.shrinkTo(limit - 1); !fits && !own {
+			return t.useShared()
 		}
 		if t.entries == nil {
 			t.entries = make(map[string]*Entry[V])
 		}
 		e = &Entry[V]{table: t, key: strings.Clone(key)} // it may be a slice of a large request
-		e.place = t.order.PushBack(e)
 		t.entries[e.key] = e
+	} else if e.users == 0 {
+		t.unused.remove(e)
 	}
 	e.users++
-	t.order.MoveToBack(e.place)
 	return e
+}
+
+func (t *Table[V]) useShared() *Entry[V] {
+	if !t.sharedUsed.Load() {
+		t.sharedUsed.Store(true)
+	}
+	return &t.shared
 }
 
 // Find returns key's state, or nil if it has none. It is not a use: it adds no
@@ -120,17 +132,18 @@ func bounded(key string) string {
 	return string(sum[:])
 }
 
-func (t *Table[V]) makeRoom(limit int, idle func(*V) bool) bool {
-	for kept := 0; len(t.entries) >= limit; {
-		oldest := t.order.Front()
-		if oldest == nil || kept == maxScan {
+// shrinkTo drops entries, least recently used first, and reports whether at most n are left.
+func (t *Table[V]) shrinkTo(n int) bool {
+	for kept := 0; len(t.entries) > n; {
+		e := t.unused.oldest
+		if e == nil || kept == maxScan {
 			return false
 		}
-		if e := oldest.Value.(*Entry[V]); e.users == 0 && (idle == nil || idle(&e.State)) {
-			t.order.Remove(oldest)
+		t.unused.remove(e)
+		if t.drop == nil || t.drop(&e.State) {
 			delete(t.entries, e.key)
 		} else {
-			t.order.MoveToBack(oldest)
+			t.unused.push(e)
 			kept++
 		}
 	}
@@ -142,10 +155,18 @@ func (e *Entry[V]) Shared() bool { return e.table == nil }
 
 // Done ends one use of e.
 func (e *Entry[V]) Done() {
-	if t := e.table; t != nil {
-		t.mu.Lock()
-		e.users--
-		t.mu.Unlock()
+	t := e.table
+	if t == nil {
+		return
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if e.users == 0 {
+		return // A permit that is released twice must not corrupt the table.
+	}
+	if e.users--; e.users == 0 {
+		t.unused.push(e)
+		t.shrinkTo(t.limit)
 	}
 }
 

@@ -121,7 +121,49 @@ func TestBoundHoldsUnderConcurrentUse(t *testing.T) {
 		})
 	}
 	wg.Wait()
-	assert.Equal(t, len(table.entries), table.order.Len())
+	unused := 0
+	for e := table.unused.oldest; e != nil; e = e.newer {
+		unused++
+	}
+	assert.Len(t, table.entries, unused)
+}
+
+func TestBusyKeysDoNotHideOneThatCanGo(t *testing.T) {
+	const limit = 10 * maxScan
+	var table Table[int]
+	for i := range limit - 1 {
+		table.Use(strconv.Itoa(i), limit, nil)
+	}
+	touch(&table, "unused", limit, nil)
+	assert.True(t, touch(&table, "new", limit, nil))
+	assert.Nil(t, table.Find("unused"))
+}
+
+func TestOwnEntriesPassTheLimitOnlyWhileInUse(t *testing.T) {
+	var table Table[int]
+	var entries []*Entry[int]
+	var dropped []int
+	for i := range 5 {
+		e := table.UseOwn(strconv.Itoa(i), 2, func(n *int) bool { dropped = append(dropped, *n); return true })
+		require.False(t, e.Shared())
+		e.State, entries = i, append(entries, e)
+	}
+	assert.Len(t, table.All(), 5)
+	for _, e := range entries {
+		e.Done()
+	}
+	assert.Len(t, table.All(), 2)
+	assert.Equal(t, []int{0, 1, 2}, dropped)
+}
+
+func TestDoneTwiceLeavesTheTableWhole(t *testing.T) {
+	var table Table[int]
+	e := table.Use("a", 1, nil)
+	e.Done()
+	e.Done()
+	assert.True(t, touch(&table, "a", 1, nil))
+	assert.True(t, touch(&table, "b", 1, nil))
+	assert.Len(t, table.All(), 1)
 }
 
 func TestKnownKeyAllocatesNothing(t *testing.T) {

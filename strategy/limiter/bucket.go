@@ -23,6 +23,7 @@ const forever = time.Duration(1 << 62)
 type bucket struct {
 	queue
 	owner  *Rate // nil until the first call
+	key    keyHash
 	opts   *RateOptions
 	watch  clock.Stopwatch
 	at     time.Duration // the reading up to which tokens have been handed out
@@ -30,13 +31,11 @@ type bucket struct {
 }
 
 // enter takes a token, or else returns a place in the queue or a refusal.
-func (b *bucket) enter(ctx pipeline.Context, owner *Rate) (*waiter, error) {
+func (b *bucket) enter(ctx pipeline.Context, owner *Rate, key string) (*waiter, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.owner == nil {
-		b.owner, b.watch, b.frontKeepsTime = owner, clock.Start(ctx.Clock()), true
-		b.opts, _ = owner.settings.Load()
-		b.tokens = rate.NewLimiter(b.opts.perSecond(), b.opts.burst())
+		b.start(ctx, owner, key)
 	}
 	b.advance()
 	if b.len() == 0 && b.tokens.AllowN(b.time(), 1) {
@@ -60,6 +59,20 @@ func (b *bucket) enter(ctx pipeline.Context, owner *Rate) (*waiter, error) {
 	w := b.push()
 	w.watch, w.giveUp, w.deadline = b.watch, b.at+longest, binding
 	return w, nil
+}
+
+// start gives b its whole burst, or what key had left when it was last dropped.
+func (b *bucket) start(ctx pipeline.Context, owner *Rate, key string) {
+	b.owner, b.key, b.watch, b.frontKeepsTime = owner, hashOf(key), clock.Start(ctx.Clock()), true
+	b.opts, _ = owner.settings.Load()
+	b.tokens = rate.NewLimiter(b.opts.perSecond(), b.opts.burst())
+	if left, ok := owner.dropped.take(b.key); ok {
+		// Package rate cannot set the tokens, so they are earned from empty in the second before.
+		before := b.time().Add(-time.Second)
+		b.tokens.ReserveN(before, b.opts.burst())
+		b.tokens.SetLimitAt(before, rate.Limit(left))
+		b.tokens.SetLimitAt(b.time(), b.opts.perSecond())
+	}
 }
 
 // tooLate refuses a call whose turn is too far off. The deadline is zero unless it is
@@ -134,13 +147,15 @@ func (b *bucket) refresh() {
 	}
 }
 
-// idle reports whether a new bucket would be no fuller than b.
-func (b *bucket) idle() bool {
+// retire hands what b has spent to the owner's ledger, so that the table can always drop b.
+func (b *bucket) retire() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.owner == nil {
 		return true
 	}
-	b.advance()
-	return b.len() == 0 && b.until(b.opts.burst()) == 0
+	if b.advance(); b.until(b.opts.burst()) > 0 {
+		b.owner.dropped.put(b, b.tokens.TokensAt(b.time()))
+	}
+	return true
 }

@@ -23,9 +23,8 @@ type ConcurrencyOptions struct {
 	// MaxWait, unless 0, rejects a call that has been in the queue that long.
 	// Without MaxQueue, no call waits.
 	MaxWait time.Duration
-	// Key, if set, gives each key a limit and a queue of its own, for at most
-	// MaxKeys keys. A new key replaces one with no calls. If none is found, it
-	// shares the limit of the empty key.
+	// Key, if set, gives each key a limit and a queue of its own. A key is kept while
+	// it has calls, and those with none are dropped once there are over MaxKeys in all.
 	Key     func(context.Context) string
 	MaxKeys int
 	// Tenant, if set, names the caller. Tenants that wait at one priority share the limit
@@ -116,12 +115,14 @@ func (c *Concurrency) Acquire(ctx pipeline.Context) (Permit, error) {
 		return Permit{}, err
 	}
 	tenant := keyed.Of(ctx, opts.Tenant)
-	e := c.states.Use(keyed.Of(ctx, opts.Key), opts.MaxKeys, (*concurrencyState).idle)
-	defer e.Done()
+	e := c.states.UseOwn(keyed.Of(ctx, opts.Key), opts.MaxKeys, nil)
 	s := &e.State
-	permit, w, err := s.enter(ctx, c, tenant)
+	permit, w, err := s.enter(ctx, c, e, tenant)
 	if w != nil {
-		return s.await(ctx, w, s)
+		permit, err = s.await(ctx, w, s)
+	}
+	if err != nil {
+		e.Done()
 	}
 	return permit, err
 }
@@ -130,13 +131,16 @@ func (c *Concurrency) Acquire(ctx pipeline.Context) (Permit, error) {
 type concurrencyState struct {
 	fairQueue
 	owner *Concurrency
+	entry *keyed.Entry[concurrencyState] // Each call uses it until it is refused or releases its permit.
 }
 
 // enter takes a permit, or else returns a place in the queue or a refusal.
-func (s *concurrencyState) enter(ctx pipeline.Context, owner *Concurrency, tenant string) (Permit, *waiter, error) {
+func (s *concurrencyState) enter(ctx pipeline.Context, owner *Concurrency, e *keyed.Entry[concurrencyState], tenant string) (Permit, *waiter, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.owner = owner
+	if s.owner == nil {
+		s.owner, s.entry = owner, e
+	}
 	s.admitQueued() // Configure may have raised the limit and not yet come to this key.
 	opts, _ := owner.settings.Load()
 	t := s.join(tenant, opts.MaxTenants)
@@ -180,6 +184,7 @@ func (s *concurrencyState) takeBack(w *waiter) {
 }
 
 func (s *concurrencyState) release(a admission, _ outcome.Kind) {
+	defer s.entry.Done()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.giveBack(a.tenant)
@@ -195,10 +200,4 @@ func (s *concurrencyState) admitQueued() {
 		s.dismiss(w, nil)
 		s.take(w.admission.tenant)
 	}
-}
-
-func (s *concurrencyState) idle() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.inFlight == 0
 }

@@ -3,6 +3,7 @@ package limiter_test
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"strconv"
 	"sync"
 	"testing"
@@ -19,51 +20,95 @@ import (
 	"github.com/holdfast/holdfast/telemetry"
 )
 
-func TestConcurrencyKeepsALimitForEachKeyWithinMaxKeys(t *testing.T) {
+func TestConcurrencyGivesEveryKeyItsOwnLimitPastMaxKeys(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := limiter.NewConcurrency(limiter.ConcurrencyOptions{Limit: 1, Key: tenantOf, MaxKeys: 2})
 		p := limitedBy(l)
-		as := func(tenant string) context.Context { return tenantKey.With(t.Context(), tenant) }
-		a := hold(as("a"), p)
-		require.True(t, hold(as("b"), p).started.Load())
-
-		require.True(t, hold(as("c"), p).started.Load(), "it has the empty key's permit")
-		for _, tenant := range []string{"a", "b", "c", "d", ""} {
-			require.ErrorIs(t, tryCall(as(tenant), p), limiter.ErrAtCapacity, tenant)
+		as := func(i int) context.Context { return tenantKey.With(t.Context(), strconv.Itoa(i)) }
+		var held []*heldCall
+		for i := range 20 {
+			held = append(held, hold(as(i), p))
+			require.True(t, held[i].started.Load(), i)
 		}
-		assert.Equal(t, int64(3), readings(l)[telemetry.GaugeInFlight])
-
-		require.NoError(t, a.finish())
 		for i := range 1000 {
-			require.NoError(t, tryCall(as(strconv.Itoa(i)), p))
+			require.NoError(t, tryCall(as(100+i), p))
 		}
-		require.ErrorIs(t, tryCall(as("b"), p), limiter.ErrAtCapacity, "a busy key is never dropped")
-		assert.Equal(t, int64(3), readings(l)[telemetry.GaugeLimit])
+		assert.Equal(t, int64(20), readings(l)[telemetry.GaugeInFlight])
+		for i, c := range held {
+			require.ErrorIs(t, tryCall(as(i), p), limiter.ErrAtCapacity, "a busy key is never dropped")
+			require.NoError(t, c.finish())
+		}
+		assert.Equal(t, int64(2), readings(l)[telemetry.GaugeLimit], "the table is back within MaxKeys")
 	})
 }
 
-func TestRateDropsAKeyOnlyWhenItHasItsBurstBack(t *testing.T) {
-	c := pipelinetest.NewClock()
-	l := limiter.NewRate(limiter.RateOptions{Limit: 3, Period: 3 * time.Second, Key: tenantOf, MaxKeys: 2})
-	p := limitedOn(pipeline.Options{Clock: c}, l)
-	admitted := func(tenant string) int { return drain(tenantKey.With(t.Context(), tenant), p) }
-	assert.Equal(t, []int{3, 3}, []int{admitted("a"), admitted("b")})
-
-	c.Advance(2 * time.Second)
-	strangers := 0
-	for i := range 1000 {
-		strangers += admitted(strconv.Itoa(i))
-	}
-	assert.Equal(t, 3, strangers, "they share one burst")
-	assert.Equal(t, []int{2, 2}, []int{admitted("a"), admitted("b")})
-
-	c.Advance(3 * time.Second)
-	assert.Equal(t, []int{3, 3, 3, 0}, []int{admitted("c"), admitted("d"), admitted("e"), admitted("f")})
+// keyedRate is a rate limiter by tenant, on a fake clock.
+type keyedRate struct {
+	t       *testing.T
+	advance func(time.Duration)
+	rate    *limiter.Rate
+	p       *pipeline.Pipeline[int]
 }
 
-func TestRateKeepsAQueueForEachKey(t *testing.T) {
+func newKeyedRate(t *testing.T, opts limiter.RateOptions) keyedRate {
+	opts.Key = tenantOf
+	c, l := pipelinetest.NewClock(), limiter.NewRate(opts)
+	return keyedRate{t, c.Advance, l, limitedOn(pipeline.Options{Clock: c}, l)}
+}
+
+func (r keyedRate) call(key string) error { return tryCall(tenantKey.With(r.t.Context(), key), r.p) }
+func (r keyedRate) drain(key string) int  { return drain(tenantKey.With(r.t.Context(), key), r.p) }
+
+func TestAFullRateTableAdmitsNewKeysAndStillRefusesSpentOnes(t *testing.T) {
+	r := newKeyedRate(t, limiter.RateOptions{Limit: 100, Period: time.Hour, MaxKeys: 1024})
+	require.Equal(t, 100, r.drain("spent"))
+	for i := range 2000 {
+		require.NoError(t, r.call(strconv.Itoa(i)), i)
+		r.advance(10 * time.Millisecond)
+	}
+	hint, _ := outcome.RetryAfter(r.call("spent"))
+	assert.InDelta(t, 16*time.Second, hint, float64(time.Microsecond))
+	assert.Equal(t, 99, r.drain("0"))
+}
+
+func TestDroppingAKeyChangesNoVerdict(t *testing.T) {
+	opts := limiter.RateOptions{Limit: 3, Period: 7 * time.Second, Burst: 4}
+	opts.MaxKeys = 1
+	small := newKeyedRate(t, opts)
+	opts.MaxKeys = 100
+	large := newKeyedRate(t, opts)
+	random := rand.New(rand.NewPCG(1, 2))
+	for step := range 5000 {
+		key, pause := strconv.Itoa(random.IntN(5)), time.Duration(random.IntN(8))*100*time.Millisecond
+		require.Equal(t, large.call(key) == nil, small.call(key) == nil, step)
+		small.advance(pause)
+		large.advance(pause)
+	}
+}
+
+func TestADroppedKeyFollowsNewOptions(t *testing.T) {
+	r := newKeyedRate(t, limiter.RateOptions{Limit: 1, Period: time.Second, Burst: 10, MaxKeys: 1})
+	require.Equal(t, []int{10, 10}, []int{r.drain("a"), r.drain("b")})
+	r.advance(2 * time.Second)
+	require.NoError(t, r.rate.Configure(limiter.RateOptions{Limit: 5, Period: time.Second, Burst: 50, Key: tenantOf, MaxKeys: 1}))
+	r.advance(3 * time.Second)
+	assert.Equal(t, []int{17, 17}, []int{r.drain("a"), r.drain("b")})
+}
+
+func TestAFloodOfKeysForgetsThoseThatSpentLeast(t *testing.T) {
+	r := newKeyedRate(t, limiter.RateOptions{Limit: 3, Period: time.Hour, MaxKeys: 1})
+	require.Equal(t, 3, r.drain("spent"))
+	require.NoError(t, r.call("light"))
+	r.advance(time.Second)
+	for i := range 100_010 {
+		require.NoError(t, r.call(strconv.Itoa(i)))
+	}
+	assert.Equal(t, []int{0, 3}, []int{r.drain("spent"), r.drain("light")})
+}
+
+func TestRateKeepsAQueueForEachKeyPastMaxKeys(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		l := limiter.NewRate(limiter.RateOptions{Limit: 1, Period: time.Second, MaxQueue: 1, Key: tenantOf, MaxKeys: 2})
+		l := limiter.NewRate(limiter.RateOptions{Limit: 1, Period: time.Second, MaxQueue: 1, Key: tenantOf, MaxKeys: 1})
 		p := limitedBy(l)
 		var queued []*heldCall
 		for _, tenant := range []string{"a", "b"} {

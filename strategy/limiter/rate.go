@@ -28,9 +28,9 @@ type RateOptions struct {
 	MaxWait time.Duration
 	// MaxQueue is the number of calls that may wait for their turn.
 	MaxQueue int
-	// Key, if set, gives each key a limit and a queue of its own, for at most
-	// MaxKeys keys. A new key replaces one that has its whole burst back. If none
-	// is found, it shares the limit of the empty key.
+	// Key, if set, gives each key a limit and a queue of its own. MaxKeys keys are kept
+	// whole, and so is any with a queued call. Of 100,000 more, only the tokens spent are
+	// kept. Past that, the key that is nearest to its whole burst gets it back early.
 	Key     func(context.Context) string
 	MaxKeys int
 }
@@ -65,6 +65,7 @@ func (o RateOptions) perSecond() rate.Limit {
 type Rate struct {
 	settings check.Settings[RateOptions]
 	buckets  keyed.Table[bucket]
+	dropped  ledger
 }
 
 // NewRate returns a limiter with its whole burst. [pipeline.New] reports invalid
@@ -91,6 +92,7 @@ func (r *Rate) Configure(opts RateOptions) error {
 	for _, b := range r.buckets.All() {
 		b.refresh()
 	}
+	r.dropped.refresh()
 	return nil
 }
 
@@ -120,9 +122,10 @@ func (r *Rate) Acquire(ctx pipeline.Context) (Permit, error) {
 	if err != nil {
 		return Permit{}, err
 	}
-	e := r.buckets.Use(keyed.Of(ctx, opts.Key), opts.MaxKeys, (*bucket).idle)
+	key := keyed.Of(ctx, opts.Key)
+	e := r.buckets.UseOwn(key, opts.MaxKeys, (*bucket).retire)
 	defer e.Done()
-	w, err := e.State.enter(ctx, r)
+	w, err := e.State.enter(ctx, r, key)
 	if w != nil {
 		err = e.State.wait(ctx, w, &e.State)
 	}
