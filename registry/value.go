@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"go.yaml.in/yaml/v3"
+	"go.yaml.in/yaml/v4"
 
 	"github.com/holdfast/holdfast/strategy/chaos"
 	"github.com/holdfast/holdfast/strategy/retry"

@@ -54,6 +54,9 @@ func (c *converter) value(v reflect.Value, depth int) (any, error) {
 	case reflect.Pointer:
 		return c.value(v.Elem(), depth)
 	}
+	if isBlob(v) && v.IsNil() {
+		return nil, nil
+	}
 	if result, ok, err := c.special(v, depth); ok {
 		return result, err
 	}
@@ -101,8 +104,15 @@ func (c *converter) dynamic(v reflect.Value, depth int) (any, error) {
 	return c.value(v.Elem(), depth)
 }
 
+func isBlob(v reflect.Value) bool {
+	return v.Kind() == reflect.Slice && v.Type().Elem() == reflect.TypeFor[byte]()
+}
+
 func (c *converter) list(v reflect.Value, depth int) (any, error) {
-	if v.Kind() == reflect.Slice && v.Type().Elem() == reflect.TypeFor[byte]() {
+	if v.Kind() == reflect.Slice && v.IsNil() {
+		return []any(nil), nil // It stays nil for [absent].
+	}
+	if isBlob(v) {
 		if err := c.spend(v.Len() / bytesPerValue); err != nil {
 			return nil, err
 		}
@@ -122,6 +132,9 @@ func (c *converter) list(v reflect.Value, depth int) (any, error) {
 }
 
 func (c *converter) object(v reflect.Value, depth int) (any, error) {
+	if v.IsNil() {
+		return map[string]any(nil), nil // It stays nil for [absent].
+	}
 	if err := c.spend(v.Len()); err != nil {
 		return nil, err
 	}

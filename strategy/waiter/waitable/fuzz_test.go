@@ -6,7 +6,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/jmespath/go-jmespath"
 	"github.com/stretchr/testify/require"
 
 	"github.com/holdfast/holdfast/outcome"
@@ -32,13 +31,6 @@ func FuzzParse(f *testing.F) {
 	})
 }
 
-// search is go-jmespath alone, with ok false for an error or a panic.
-func search(path string, data any) (result any, ok bool) {
-	defer func() { _ = recover() }()
-	result, err := jmespath.Search(path, data)
-	return result, err == nil
-}
-
 func matches(t *testing.T, path string, out any) bool {
 	t.Helper()
 	match, err := waitable.Path[any](path, waitable.BooleanEquals, "true")
@@ -46,26 +38,25 @@ func matches(t *testing.T, path string, out any) bool {
 	return match(predicate.Arguments[any]{Outcome: outcome.Of(out, nil)})
 }
 
-// FuzzPath checks that a path which go-jmespath runs is refused only for a
-// stated reason, and otherwise means the same.
+// FuzzPath checks that no path panics, and that each gives one verdict on one output.
 func FuzzPath(f *testing.F) {
 	for _, seed := range []string{
 		"sort_by(a, &b)[0].b == `1`", `contains(a[].to_string(b), '1')`, `{x: "c d", y: 'it\'s ('}.x == 'e'`,
-		"!(length(a[?b > `1`]) == `0`) && not_null(z, `true`)", "a\u0080",
+		"!(length(a[?b > `1`]) == `0`) && not_null(z, `true`)", "a\u0080", "keys(@)[0] == 'a'",
 	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, path string) {
-		data := func() any { return object{"a": []any{object{"b": 1.0}, object{"b": 2.0}}, "c d": "e"} }
-		_, err := waitable.Path[any](path, waitable.BooleanEquals, "true")
+		match, err := waitable.Path[any](path, waitable.BooleanEquals, "true")
 		if err != nil {
-			require.NotContains(t, err.Error(), "unbalanced brackets")
+			require.ErrorContains(t, err, "path ")
 			return
 		}
-		got := matches(t, path, data())
-		unordered := strings.Contains(path, "*") || strings.Contains(path, "keys") || strings.Contains(path, "values")
-		if want, ok := search(path, data()); ok && !unordered {
-			require.Equal(t, want == true, got)
+		data := object{"a": []any{object{"b": 1.0}, object{"b": 2.0}}, "c d": "e"}
+		poll := predicate.Arguments[any]{Outcome: outcome.Of[any](data, nil)}
+		first := match(poll)
+		for range 4 {
+			require.Equal(t, first, match(poll))
 		}
 	})
 }

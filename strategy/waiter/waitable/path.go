@@ -4,7 +4,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/jmespath/go-jmespath"
+	"github.com/jmespath-community/go-jmespath/pkg/interpreter"
+	"github.com/jmespath-community/go-jmespath/pkg/parsing"
 )
 
 const maxPathBytes = 4096
@@ -28,11 +29,14 @@ func (e *PathError) Unwrap() error { return e.Err }
 // errArgument replaces the errors of go-jmespath, which quote the data.
 var errArgument = errors.New("a function or slice got an argument that it cannot take, such as null for an absent member")
 
+// node is a part of a parsed expression.
+type node = parsing.ASTNode
+
 // path is a compiled JMESPath expression, safe for concurrent use.
 type path struct {
-	text    string
-	names   map[string]bool // the members that it mentions
-	program *jmespath.JMESPath
+	text  string
+	names map[string]bool // the members that it mentions
+	tree  node
 }
 
 // compile's errors are worded to follow the name of the field.
@@ -52,18 +56,16 @@ func compile(text string) (*path, error) {
 
 func (p *path) compile() (err error) {
 	defer recoverAs(&err, errors.New("invalid syntax"))
-	if p.program, err = jmespath.Compile(p.text); err != nil {
-		return err
-	}
-	s, err := scan(p.text)
+	tree, err := parsing.NewParser().Parse(p.text)
 	if err != nil {
 		return err
 	}
-	p.names = s.names
-	if safe := s.safe.String(); safe != p.text {
-		p.program, err = jmespath.Compile(safe)
+	c := checker{names: map[string]bool{}, growth: 1}
+	if err := c.check(tree); err != nil {
+		return err
 	}
-	return err
+	p.names, p.tree = c.names, rewrite(tree)
+	return nil
 }
 
 // search evaluates the path on output, or on what a non-nil root makes of it.
@@ -84,7 +86,7 @@ func (p *path) search(output any, root func(any) any) (any, error) {
 
 func (p *path) run(data any) (result any, err error) {
 	defer recoverAs(&err, errArgument)
-	return p.program.Search(data)
+	return interpreter.NewInterpreter(data, caller, nil).Execute(p.tree, data)
 }
 
 // recoverAs turns a panic of go-jmespath, which has several, into an error.

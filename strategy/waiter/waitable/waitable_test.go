@@ -59,7 +59,7 @@ func TestConcurrentWaitsKeepTheirOwnMessages(t *testing.T) {
 
 func TestAWaitThatRunsOutNamesThePathItCouldNotEvaluate(t *testing.T) {
 	out := object{"name": "secret", "list": []any{object{"a": "secret"}}}
-	for _, path := range []string{"length(absent) > `0`", "abs(name) > `0`", "contains(list, list[0])"} {
+	for _, path := range []string{"length(absent) > `0`", "abs(name) > `0`", "!sort(list)[]"} {
 		synctest.Test(t, func(t *testing.T) {
 			p := build(t, define(t, on("success", output(path, "booleanEquals", "true"))), nil, anHour)
 			_, err := p.Execute(t.Context(), func(context.Context) (any, error) { return out, nil })
