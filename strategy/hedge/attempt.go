@@ -19,10 +19,11 @@ type attempt[T any] struct {
 	answered bool // its outcome says something of the dependency
 }
 
-// signal says that an attempt has ended, or that it is due to start.
+// signal says that an attempt has ended, or that a timer has made the next one due.
 type signal struct {
 	attempt int
 	due     bool
+	timer   int
 }
 
 func (a *attempt[T]) run(ctx pipeline.Context, next pipeline.Next[T], signals chan<- signal) {

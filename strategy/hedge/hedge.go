@@ -5,7 +5,8 @@
 // and awaited, and their results discarded. A handled outcome starts the next
 // hedge at once. A rejection or a cancellation says nothing of the dependency,
 // so it never beats another attempt. A budget keeps hedges from multiplying the
-// load on a dependency that is slow for everyone.
+// load on a dependency that is slow for everyone, and [Postpone] holds them back for
+// one that has asked for a pause.
 //
 // Each attempt runs on a goroutine of its own, and its context is cancelled when
 // the strategy returns: make a result that needs it longer with
@@ -47,7 +48,7 @@ func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outco
 	shared, cancel := context.WithCancel(cmp.Or(ctx.Context, context.Background()))
 	r := race[T]{
 		opts: &s.Options, ctx: ctx, next: next, shared: shared, cancel: cancel,
-		attempts: make([]attempt[T], 0, most), signals: make(chan signal, 2*most),
+		attempts: make([]attempt[T], 0, most), signals: make(chan signal, 3*most),
 	}
 	defer r.release()
 

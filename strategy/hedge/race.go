@@ -24,9 +24,13 @@ type race[T any] struct {
 	running  int
 	signals  chan signal // has room for every signal, so no sender blocks
 	timer    clock.Timer
+	timers   int           // counts the timers that were stopped, whose signals are stale
 	delay    time.Duration // before the next hedge
 	paid     bool          // the budget has paid for a hedge that has yet to start
 	refused  bool          // the budget refused the latest hedge
+
+	postponed bool  // the next hedge is waiting for the end of a pause
+	cause     error // the handled error that set that hedge off, if any
 
 	aborted    *attempt[T] // panicked or exited
 	answer     *attempt[T] // the earliest to start of those that answered and did not win
@@ -37,7 +41,11 @@ type race[T any] struct {
 // run returns the winner, or nil if an attempt aborted or all ended without one.
 func (r *race[T]) run() *attempt[T] {
 	r.start()
-	for r.running > 0 {
+	for r.running > 0 || r.postponed {
+		if r.running == 0 {
+			r.awaitPause()
+			continue
+		}
 		if r.delay == 0 && !r.refused && r.mayHedge() {
 			r.hedge(0, nil)
 			continue
@@ -51,11 +59,11 @@ func (r *race[T]) run() *attempt[T] {
 			if r.judge(a) {
 				return a
 			}
-		case s.attempt < len(r.attempts): // A handled outcome has started this hedge already.
+		case s.timer != r.timers: // A handled outcome has started or postponed this hedge already.
 		case len(r.signals) > 0:
 			r.signals <- s // An outcome that is waiting may make the hedge needless.
 		case r.mayHedge():
-			r.hedge(r.delay, nil)
+			r.hedge(r.delay, r.cause)
 		}
 	}
 	return nil
@@ -64,18 +72,19 @@ func (r *race[T]) run() *attempt[T] {
 // start runs the next attempt, and sets the timer for the one after it.
 func (r *race[T]) start() {
 	r.stopTimer()
-	n, signals := len(r.attempts), r.signals
+	n := len(r.attempts)
 	if n+1 < cap(r.attempts) {
 		if r.delay = r.opts.delay(r.ctx, n+1); r.delay > 0 {
-			r.timer = r.ctx.Clock().AfterFunc(r.delay, func() { signals <- signal{attempt: n + 1, due: true} })
+			// Only a first attempt starts during a pause, which its operation may wait out.
+			r.setTimer(max(r.delay+r.pause(), r.delay)) // The sum may overflow.
 		}
 	}
 	r.attempts = r.attempts[:n+1]
 	a := &r.attempts[n]
 	a.Number = n
 	r.running++
-	r.paid = false
-	go a.run(r.ctx.WithContext(r.shared).WithAttempt(n), r.next, signals)
+	r.paid, r.postponed, r.cause = false, false, nil
+	go a.run(r.ctx.WithContext(r.shared).WithAttempt(n), r.next, r.signals)
 }
 
 // mayHedge reports whether another attempt is allowed, budget aside.
@@ -98,13 +107,17 @@ func (r *race[T]) hedge(delay time.Duration, err error) {
 	r.announce(delay, err)
 }
 
-// announce reports the budget's decision, and starts the hedge if it was paid for.
+// announce reports the budget's decision, and starts or postpones the hedge if it was paid for.
 func (r *race[T]) announce(delay time.Duration, err error) {
 	n := len(r.attempts)
 	ctx := r.ctx.WithAttempt(n)
 	if r.refused {
 		r.stopTimer()
 		ctx.Report(telemetry.Event{Name: budget.OnBudgetExhausted, Severity: telemetry.Warning, Attempt: n, Err: err})
+		return
+	}
+	if pause := r.pause(); pause > 0 {
+		r.postpone(pause, err)
 		return
 	}
 	ctx.Report(telemetry.Event{Name: OnHedging, Severity: telemetry.Warning, Attempt: n, Delay: delay, Err: err})
@@ -155,9 +168,17 @@ func (r *race[T]) refund(a *attempt[T]) {
 	}
 }
 
+// setTimer makes the next hedge due in d.
+func (r *race[T]) setTimer(d time.Duration) {
+	r.stopTimer()
+	signals, due := r.signals, signal{due: true, timer: r.timers}
+	r.timer = r.ctx.Clock().AfterFunc(d, func() { signals <- due })
+}
+
 func (r *race[T]) stopTimer() {
 	if r.timer != nil {
 		r.timer.Stop()
 		r.timer = nil
+		r.timers++
 	}
 }
