@@ -3,6 +3,7 @@ package pipeline
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/holdfast/holdfast/clock"
@@ -61,6 +62,7 @@ type clockDeadline struct {
 
 	timer    clock.Timer // nil if it ended at once
 	unfollow func() bool
+	canceled atomic.Bool
 }
 
 func newClockDeadline(parent context.Context, clk clock.Clock, d time.Duration, cause error) *clockDeadline {
@@ -79,6 +81,7 @@ func newClockDeadline(parent context.Context, clk clock.Clock, d time.Duration, 
 }
 
 func (c *clockDeadline) cancel() {
+	c.canceled.Store(true)
 	if c.timer != nil {
 		c.timer.Stop()
 		c.unfollow()
@@ -106,8 +109,13 @@ func (c *clockDeadline) Err() error {
 }
 
 func (c *clockDeadline) Value(key any) any {
-	if _, ok := key.(deadlineKey); ok {
+	switch key.(type) {
+	case deadlineKey:
 		return c
+	case runningTimeoutKey:
+		if !c.canceled.Load() {
+			return c
+		}
 	}
 	return c.Context.Value(key)
 }

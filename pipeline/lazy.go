@@ -144,6 +144,14 @@ func (c *lazyDeadline) Deadline() (time.Time, bool) { return earlier(c.parent, c
 // Value goes through the standard context, where [context.Cause] and children
 // look for it. Both call Err or Done first.
 func (c *lazyDeadline) Value(key any) any {
+	if _, ok := key.(runningTimeoutKey); ok {
+		if !c.canceled.Load() {
+			return c
+		}
+		if c.outer != nil {
+			return c.outer.Value(key)
+		}
+	}
 	if c.armed.Load() {
 		return c.std.Value(key)
 	}

@@ -58,6 +58,11 @@ func (s *Series[T]) ForgetReached() { s.reached = nil }
 // Pause discards the latest outcome and sleeps for delay. It reports whether ctx is
 // still live, and then moves on to the next attempt's number.
 func (s *Series[T]) Pause(ctx pipeline.Context, delay time.Duration) bool {
+	if s.Owned() && s.Err == nil {
+		if err := pipeline.ErrorOf(ctx, s.Outcome); err != nil {
+			s.Earlier, s.reached = err, err
+		}
+	}
 	s.Discard(s.Next)
 	// On a done context the attempt may have been cut short, so Interrupted must judge its error.
 	if s.Err != nil && ctx.Err() == nil {

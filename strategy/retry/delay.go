@@ -8,8 +8,6 @@ import (
 
 	"github.com/holdfast/holdfast/internal/backoff"
 	"github.com/holdfast/holdfast/internal/check"
-	"github.com/holdfast/holdfast/outcome"
-	"github.com/holdfast/holdfast/predicate"
 	"github.com/holdfast/holdfast/randomizer"
 )
 
@@ -34,14 +32,6 @@ func (b Backoff) String() string {
 		return "exponential"
 	}
 	return "Backoff(" + strconv.Itoa(int(b)) + ")"
-}
-
-// HintedDelay is a DelayGenerator that waits as long as the error's retry-after
-// hint asks; see [outcome.RetryAfter]. Without a hint the backoff applies.
-//
-// MaxDelay does not cap a hint, so set MaxRetryAfter.
-func HintedDelay[T any](args predicate.Arguments[T]) (time.Duration, bool) {
-	return outcome.RetryAfter(args.Outcome.Err)
 }
 
 // Delays returns the waits before the retries, for a loop of your own: as many as

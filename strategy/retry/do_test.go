@@ -53,7 +53,7 @@ func TestDoFollowsItsOptions(t *testing.T) {
 		err    error
 	}{
 		"a success":           {returns(errA, nil), []retry.Option{steady, {}}, []time.Duration{0, s}, nil},
-		"a hint":              {returns(outcome.WithRetryAfter(errA, time.Minute), nil), nil, []time.Duration{0, time.Minute}, nil},
+		"a hint":              {returns(outcome.WithRetryAfter(errA, time.Minute), nil), []retry.Option{steady}, []time.Duration{0, time.Minute}, nil},
 		"too short a hint":    {returns(outcome.WithRetryAfter(errA, 0), nil), []retry.Option{steady}, []time.Duration{0, s}, nil},
 		"too long a hint":     {returns(outcome.WithRetryAfter(errA, time.Hour)), nil, []time.Duration{0}, errA},
 		"a hint that fits":    {returns(outcome.WithRetryAfter(errA, time.Hour), nil), []retry.Option{retry.WithMaxElapsed(time.Hour)}, []time.Duration{0, time.Hour}, nil},

@@ -23,9 +23,10 @@ var ErrMaxElapsed = errors.New("no time left for retries")
 // execution is the state of one call of Execute. Its methods are the steps of the loop.
 type execution[T any] struct {
 	loop.Series[T]
-	opts    *Options[T]
-	curve   backoff.Decorrelated
-	elapsed clock.Stopwatch // runs only if there is a MaxElapsed
+	opts      *Options[T]
+	curve     backoff.Decorrelated
+	firstStep int             // the attempt after which the backoff is at its first step
+	elapsed   clock.Stopwatch // runs only if there is a MaxElapsed
 	// paid says that the budget has paid for an attempt that has yet to fail. It did
 	// so after attempt number paidAfter, which the budget's Key may have read, and
 	// which ended in paidKind.
@@ -36,7 +37,7 @@ type execution[T any] struct {
 
 // restart makes the latest attempt the first, and starts the delays and MaxElapsed afresh.
 func (x *execution[T]) restart(ctx pipeline.Context) {
-	x.Number, x.curve = 0, backoff.Decorrelated{}
+	x.Number, x.firstStep, x.curve = 0, 0, backoff.Decorrelated{}
 	if x.opts.MaxElapsed > 0 {
 		x.elapsed = clock.Start(ctx.Clock())
 	}
@@ -66,17 +67,12 @@ func (x *execution[T]) spent() bool {
 // plan returns the delay before the next attempt, or why there will be none.
 func (x *execution[T]) plan(ctx pipeline.Context) (delay time.Duration, refusal error) {
 	o := x.opts
-	delay, generated := o.backoff(x.Number, &x.curve, ctx.Randomizer()), false
-	if o.DelayGenerator != nil {
-		if d, ok := o.DelayGenerator(predicate.Arguments[T]{Context: ctx, Outcome: x.Outcome, Attempt: x.Number, Delay: delay}); ok && d >= 0 {
-			delay, generated = d, true
-		}
-	}
+	delay, asked := x.nextDelay(ctx)
 	switch {
 	case ctx.Err() != nil:
 		return delay, nil // The pause finds a done context, so that it always ends the same way.
-	case generated && o.MaxRetryAfter > 0 && delay > o.MaxRetryAfter:
-		return 0, fmt.Errorf("asked to retry in %v, but the limit is %v", delay, o.MaxRetryAfter)
+	case o.MaxRetryAfter > 0 && asked > o.MaxRetryAfter:
+		return 0, fmt.Errorf("asked to retry in %v, but the limit is %v", asked, o.MaxRetryAfter)
 	case x.tooLate(delay):
 		return 0, ErrMaxElapsed
 	}

@@ -23,7 +23,8 @@ const maxMultiplier = 1000
 type Options[T any] struct {
 	// Name identifies the layer in errors and events. Empty means "retry".
 	Name string
-	// ShouldHandle picks the outcomes to retry. Nil means [predicate.Failures].
+	// ShouldHandle picks the outcomes to retry. Nil means [predicate.Failures], less
+	// the errors that the pipeline's classifier blames on the caller.
 	ShouldHandle predicate.Predicate[T]
 	// MaxRetryAttempts is the number of calls after the first: at least 1.
 	MaxRetryAttempts int
@@ -38,7 +39,8 @@ type Options[T any] struct {
 	UseJitter bool
 	// DelayGenerator, if it returns true and zero or more, replaces the delay.
 	// MaxDelay does not cap that. The computed backoff is the Delay of its arguments.
-	// See [HintedDelay].
+	// If it returns the dependency's hint, as [HintedDelay] does, jitter adds up to a fifth,
+	// and the backoff then starts afresh. A hint of 0, or one in a result, never shortens the wait.
 	DelayGenerator func(predicate.Arguments[T]) (time.Duration, bool)
 	// OnRetry runs before each wait.
 	OnRetry func(Retrying[T])

@@ -12,6 +12,7 @@
 package retry
 
 import (
+	"github.com/holdfast/holdfast/internal/loop"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
 )
@@ -20,7 +21,7 @@ const kind = "retry"
 
 // New returns a retry strategy. [pipeline.New] reports invalid options.
 func New[T any](opts Options[T]) pipeline.Strategy[T] {
-	opts.ShouldHandle = opts.ShouldHandle.OrDefault()
+	opts.ShouldHandle = loop.OrFailures(opts.ShouldHandle)
 	return &strategy[T]{opts}
 }
 

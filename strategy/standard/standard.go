@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/loop"
 	"github.com/holdfast/holdfast/internal/stack"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
@@ -62,7 +63,7 @@ func (o *Options[T]) retry() pipeline.Strategy[T] {
 	}
 	r := *o.Retry
 	r.Name = cmp.Or(r.Name, o.partName("retry"))
-	handles := o.failures(r.ShouldHandle).OrDefault()
+	handles := loop.OrFailures(o.failures(r.ShouldHandle))
 	r.ShouldHandle = func(a predicate.Arguments[T]) bool {
 		// Retrying what another layer turned away would undo its protection.
 		err := a.Outcome.Err

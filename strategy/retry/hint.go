@@ -1,0 +1,68 @@
+package retry
+
+import (
+	"time"
+
+	"github.com/holdfast/holdfast/internal/backoff"
+	"github.com/holdfast/holdfast/outcome"
+	"github.com/holdfast/holdfast/pipeline"
+	"github.com/holdfast/holdfast/predicate"
+)
+
+// HintedDelay is a DelayGenerator that waits as long as the outcome's
+// retry-after hint asks; see [outcome.RetryAfter]. Without a hint the backoff applies.
+//
+// MaxDelay does not cap a hint, so set MaxRetryAfter.
+func HintedDelay[T any](args predicate.Arguments[T]) (time.Duration, bool) {
+	return outcome.RetryAfter(pipeline.ErrorOf(args.Context, args.Outcome))
+}
+
+// nextDelay returns the wait before the next attempt, and what the generator asked for, or 0.
+func (x *execution[T]) nextDelay(ctx pipeline.Context) (delay, asked time.Duration) {
+	o := x.opts
+	delay = o.backoff(x.Number-x.firstStep, &x.curve, ctx.Randomizer())
+	if o.DelayGenerator == nil {
+		return delay, 0
+	}
+	asked, ok := o.DelayGenerator(predicate.Arguments[T]{Context: ctx, Outcome: x.Outcome, Attempt: x.Number, Delay: delay})
+	switch {
+	case !ok || asked < 0:
+		return delay, 0
+	case !x.isHint(ctx, asked):
+		return asked, asked
+	}
+	spread := x.spread(ctx, asked)
+	// A hint in a result, as Retry-After is, says only when not to come. One of 0 says nothing.
+	if spread <= delay && x.Err == nil || asked == 0 {
+		return delay, asked
+	}
+	x.firstStep, x.curve = x.Number+1, backoff.Decorrelated{} // The dependency has set a new pace.
+	return spread, asked
+}
+
+// isHint reports whether d is the wait that the dependency asked for. The hint of a local
+// rejection does not count, since it is exact and is this caller's alone.
+func (x *execution[T]) isHint(ctx pipeline.Context, d time.Duration) bool {
+	err := pipeline.ErrorOf(ctx, x.Outcome)
+	hint, ok := outcome.RetryAfter(err)
+	return ok && hint == d && outcome.KindOf(err) != outcome.KindRejected
+}
+
+// spread adds up to a fifth to a hint if jitter is on, so that its clients do not return in
+// step. It takes at most half of the time to spare, so that a retry that would fit still does.
+func (x *execution[T]) spread(ctx pipeline.Context, hint time.Duration) time.Duration {
+	if !x.opts.UseJitter {
+		return hint
+	}
+	left := backoff.Forever
+	if deadline, ok := ctx.Deadline(); ok {
+		left = deadline.Sub(ctx.Clock().Now())
+	}
+	if x.opts.MaxElapsed > 0 {
+		left = min(left, x.opts.MaxElapsed-x.elapsed.Elapsed())
+	}
+	if left <= hint {
+		return hint
+	}
+	return backoff.Between(hint, hint+min(hint/5, (left-hint)/2), ctx.Randomizer())
+}
