@@ -69,6 +69,13 @@ func (d *decoder) takeOver(p plan, old map[string]*loaded) (next map[string]*loa
 	}()
 	d.lines, d.rejected = nil, nil
 	names := slices.Sorted(maps.Keys(p.pipelines))
+	for name := range d.byDependency {
+		for i, s := range p.pipelines[name] {
+			if !s.kind.custom {
+				p.pipelines[name][i].options = withDependencyKey(s.options)
+			}
+		}
+	}
 	made := d.assemble(p, names)
 	for _, custom := range []bool{true, false} {
 		if made == nil {

@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"github.com/holdfast/holdfast/internal/loop"
 	"github.com/holdfast/holdfast/internal/stack"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/predicate"
@@ -49,11 +50,11 @@ type (
 func builtinKinds() map[string]kind {
 	r, b, h := retry.Defaults[any](), breaker.Defaults[any](), hedge.Defaults[any]()
 	f, s, w := fallback.Defaults[any](), standard.Defaults[any](), standard.WorkerDefaults[any]()
-	handled := handledOr(predicate.Failures[any]())
+	handled := handledOr(loop.OrFailures[any](nil))
 	r.ShouldHandle, h.ShouldHandle = handled, handled
 	b.ShouldHandle = handledOr(predicate.Faults[any]())
 	// A protocol's predicate leaves out rejections, which are what a fallback is for.
-	f.ShouldHandle = predicate.AnyOf(handled, predicate.Rejections[any]())
+	f.ShouldHandle = predicate.AnyOf(handledOr(predicate.Failures[any]()), predicate.Rejections[any]())
 	for _, each := range []*retry.Options[any]{&r, s.Retry, w.Retry} {
 		each.DelayGenerator = hintedOr(each.DelayGenerator)
 	}
@@ -151,7 +152,7 @@ func buildStandard(o standard.Options[any], s *state) (pipeline.Strategy[any], e
 	}
 	if o.ShouldHandle == nil && o.Retry != nil && o.Retry.ShouldHandle == nil {
 		o.Retry = new(*o.Retry)
-		o.Retry.ShouldHandle = handledOr(predicate.Failures[any]())
+		o.Retry.ShouldHandle = handledOr(loop.OrFailures[any](nil))
 	}
 	if o.ShouldHandle == nil {
 		o.ShouldHandle = handledOr(predicate.Faults[any]())

@@ -52,6 +52,7 @@ func builtinFuncs() map[string]any {
 		"rejections":   predicate.Rejections[any](),
 		"timeouts":     predicate.Timeouts[any](),
 		"hinted_delay": retry.HintedDelay[any],
+		"dependency":   dependencyKey,
 	}
 }
 

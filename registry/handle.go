@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/gauges"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/predicate"
@@ -19,7 +20,8 @@ type Handling[T any] = predicate.Handling[T]
 // Each execution runs on the file that is in force when it starts, so call Get
 // once and keep the result. From then on, a file without that name is refused.
 //
-// All handles of one name share its state, whatever their type and handling.
+// All handles of one name share its state, whatever their type and handling. The first
+// handling with a Key starts that state afresh, for each key; a handle without one has the key "".
 func Get[T any](r *Registry, name string, handling Handling[T]) (*pipeline.Pipeline[T], error) {
 	if !r.made() {
 		return nil, errNotMade
@@ -37,6 +39,13 @@ func Get[T any](r *Registry, name string, handling Handling[T]) (*pipeline.Pipel
 		return nil, err
 	}
 	h := &handle{registry: r, name: name}
+	if h.Key = handling.Key; h.Key != nil {
+		fresh, err := r.keyByDependency(name)
+		if err != nil {
+			return nil, err
+		}
+		gauges.Show(fresh, r.opts.Listeners)
+	}
 	if handling.ShouldHandle != nil {
 		h.ShouldHandle = liftPredicate(handling.ShouldHandle)
 	}

@@ -31,11 +31,12 @@ type Registry struct {
 	kinds map[string]kind
 	coded map[string]any // each a *pipeline.Pipeline of some type
 
-	loading sync.Mutex // held from reading a file until it is in force
-	mu      sync.Mutex // keeps Get from handing out what a load is dropping
-	inUse   map[string]bool
-	gauges  gauges.Set
-	current atomic.Pointer[map[string]*loaded]
+	loading      sync.Mutex      // held from reading a file until it is in force
+	byDependency map[string]bool // the pipelines that a Handling with a Key has asked for; loading guards it
+	mu           sync.Mutex      // keeps Get from handing out what a load is dropping
+	inUse        map[string]bool
+	gauges       gauges.Set
+	current      atomic.Pointer[map[string]*loaded]
 }
 
 // Entry is something that code puts in a registry under a name. [Func],
@@ -54,6 +55,7 @@ func New(opts pipeline.Options, entries ...Entry) (*Registry, error) {
 	}
 	opts.Listeners = slices.Clone(opts.Listeners)
 	r := &Registry{opts: opts, funcs: builtinFuncs(), kinds: builtinKinds(), coded: map[string]any{}, inUse: map[string]bool{}}
+	r.byDependency = map[string]bool{}
 	r.current.Store(&map[string]*loaded{})
 
 	var errs []error
