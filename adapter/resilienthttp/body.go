@@ -6,25 +6,27 @@ import (
 	"io"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"github.com/holdfast/holdfast/pipeline"
 )
 
 // body is a response body that releases its request's context when it is done.
 type body struct {
 	io.ReadCloser
-	ctx       context.Context
-	release   context.CancelFunc
-	guard     *guard
-	uploading bool // the request's body may flow on after the response has ended
+	ctx        context.Context
+	release    context.CancelFunc
+	call       *call
+	onlyAnswer bool // the request cannot be sent again, so the guard keeps this response if it is discarded
+	uploading  bool // the request's body may flow on after the response has ended
 }
 
 // wrap returns b around rc, which may be nil.
 func wrap(rc io.ReadCloser, b body) io.ReadCloser {
 	if rc == nil || rc == http.NoBody {
 		b.release()
-		if rc = http.NoBody; b.guard == nil {
-			return rc
-		}
+		return http.NoBody
 	}
 	b.ReadCloser = rc
 	if w, ok := rc.(io.Writer); ok {
@@ -32,6 +34,15 @@ func wrap(rc io.ReadCloser, b body) io.ReadCloser {
 		return &upgradedBody{body: b, Writer: w}
 	}
 	return new(b)
+}
+
+// keptIfDiscarded marks rc, which wrap returned, as the body of the only answer that c can get.
+func keptIfDiscarded(rc io.ReadCloser, c *call) io.ReadCloser {
+	if rc == http.NoBody {
+		rc = &body{ReadCloser: rc, ctx: c, release: func() {}, call: c}
+	}
+	ownBody(&http.Response{Body: rc}).onlyAnswer = true
+	return rc
 }
 
 // ownBody returns the body that wrap made for resp, or nil.
@@ -48,9 +59,31 @@ func ownBody(resp *http.Response) *body {
 }
 
 func (b *body) Read(p []byte) (int, error) {
-	n, err := b.ReadCloser.Read(p)
+	var (
+		n   int
+		err error
+	)
+	if b.call.finished.Load() {
+		n, err = b.ReadCloser.Read(p)
+	} else {
+		n, err = b.readInsidePipeline(p)
+	}
 	if err == io.EOF && !b.uploading {
 		b.release() // net/http forgives a missing Close here, too
+	}
+	return n, err
+}
+
+// readInsidePipeline holds a predicate or a hook to the timeouts that are still running.
+func (b *body) readInsidePipeline(p []byte) (int, error) {
+	var expired atomic.Pointer[error]
+	defer pipeline.AfterTimeout(b.ctx, func(cause error) {
+		expired.Store(&cause)
+		b.release()
+	})()
+	n, err := b.ReadCloser.Read(p)
+	if cause := expired.Load(); cause != nil && err != nil && err != io.EOF {
+		err = *cause
 	}
 	return n, err
 }

@@ -3,17 +3,11 @@ package resilienthttp
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io"
 	"net/http"
 	"sync/atomic"
-	"time"
 
-	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
 )
-
-var errBaseNoResponse = errors.New("resilienthttp: the base transport returned neither a response nor an error")
 
 // call is the state of one RoundTrip, shared by its attempts. It is also the
 // context of the execution, which saves an allocation.
@@ -25,6 +19,9 @@ type call struct {
 	propagates bool
 	guard      *guard      // nil if the request may be sent any number of times
 	bodyTaken  atomic.Bool // an attempt has req.Body, and so the duty to close it
+	finished   atomic.Bool // RoundTrip has returned
+	sends      atomic.Int32
+	copies     copies
 }
 
 type callKey struct{}
@@ -52,8 +49,8 @@ func (c *call) finish() {
 	if c.req.Body != nil && !c.bodyTaken.Swap(true) {
 		closeBody(c.req.Body)
 	}
+	c.finished.Store(true)
 	if c.guard != nil {
-		c.guard.finished.Store(true)
 		c.transport.drainer.drain(c.guard.take()) //nolint:bodyclose // drain closes it
 	}
 }
@@ -63,7 +60,11 @@ func (c *call) attempt(ctx context.Context) (*http.Response, error) {
 	if c.guard != nil {
 		return c.attemptOnce(ctx)
 	}
-	resp, err := c.send(ctx, nil)
+	send := c.send
+	if isWrite(c.req) {
+		send = c.sendCopy
+	}
+	resp, err := send(ctx, new(sendTrace))
 	if c.final(ctx, resp, err) {
 		pipeline.StopRetries(ctx)
 	}
@@ -83,16 +84,17 @@ func (c *call) attemptOnce(ctx context.Context) (*http.Response, error) {
 	}
 	defer c.guard.leave()
 	pipeline.SetRepeatable(ctx, false)
-	var w *connTrace
-	if !oneShot(c.req) { // A one-shot body is closed even if it was never sent.
-		w = new(connTrace)
-	}
-	resp, err := c.send(ctx, w)
-	if err != nil && w.neverSent() && !c.final(ctx, nil, err) {
+	trace := new(sendTrace)
+	resp, err := c.send(ctx, trace)
+	// A one-shot body is closed even if it was never sent.
+	unprocessed := err != nil && trace.neverSent() || err == nil && resp.StatusCode == http.StatusTooManyRequests && c.transport.repeatAfter429
+	if unprocessed && !oneShot(c.req) && !c.final(ctx, resp, err) {
 		pipeline.SetRepeatable(ctx, true)
 		c.guard.reopen()
 	} else if err != nil {
 		c.guard.failure.Store(new(err))
+	} else {
+		resp.Body = keptIfDiscarded(resp.Body, c)
 	}
 	return resp, err
 }
@@ -104,7 +106,7 @@ func (c *call) final(ctx context.Context, resp *http.Response, err error) bool {
 		wait, ok := retryAfter(ctx, resp.Header)
 		return ok && wait > c.transport.maxRetryAfter || forbidsRetry(resp.Header)
 	}
-	return c.canceledByChannel() || permanent(err)
+	return c.canceledByChannel() || holds[*getBodyError](err) || errors.Is(err, errBaseNoResponse)
 }
 
 func (c *call) canceledByChannel() bool {
@@ -114,94 +116,4 @@ func (c *call) canceledByChannel() bool {
 	default:
 		return false
 	}
-}
-
-// showClientTimeout returns the context's error in place of err if [http.Client.Timeout] ended
-// the attempt. That closes the request's Cancel channel as its deadline passes, and if the
-// channel wins the race, err says only "request canceled".
-func (c *call) showClientTimeout(ctx context.Context, err error) error {
-	if deadline, ok := c.Deadline(); !ok || !c.canceledByChannel() || time.Now().Before(deadline) {
-		return err
-	}
-	<-ctx.Done()
-	return context.Cause(ctx)
-}
-
-// send makes one round trip, watched by w unless that is nil.
-func (c *call) send(ctx context.Context, w *connTrace) (*http.Response, error) {
-	header := c.header(ctx)
-	return pipeline.Outlive(ctx, func(ctx context.Context, release context.CancelFunc) (*http.Response, error) {
-		req := c.req.WithContext(w.watch(ctx))
-		req.Header = header
-		var err error
-		if req.Body, err = c.nextBody(); err != nil {
-			return nil, err
-		}
-		resp, err := roundTrip(c.transport.base, req)
-		if err != nil {
-			return nil, c.showClientTimeout(ctx, err)
-		}
-		if resp.Request == nil || resp.Request.URL == req.URL {
-			resp.Request = c.req // not a copy, whose context ends with the body
-		}
-		resp.Body = wrap(resp.Body, body{ctx: ctx, release: release, guard: c.guard, uploading: hasBody(req)})
-		return resp, nil
-	})
-}
-
-// header returns what an attempt sends, which leaves the caller's own header as it is.
-func (c *call) header(ctx context.Context) http.Header {
-	h := c.req.Header
-	if c.guard != nil {
-		h = hideBlankKeys(h)
-	}
-	if c.propagates {
-		return withPrivate(ctx, h)
-	}
-	h, _ = withoutPrivate(h)
-	return h
-}
-
-// nextBody returns the request's own body first, and then new ones.
-func (c *call) nextBody() (io.ReadCloser, error) {
-	if !hasBody(c.req) || !c.bodyTaken.Swap(true) {
-		return c.req.Body, nil
-	}
-	b, err := c.req.GetBody()
-	if err == nil && b == nil {
-		err = errors.New("it returned no body")
-	}
-	if err != nil {
-		return nil, &getBodyError{err}
-	}
-	return b, nil
-}
-
-// getBodyError is a rejection: it says nothing of the server, so it must not win
-// a hedge or open a circuit.
-type getBodyError struct{ err error }
-
-func (e *getBodyError) Error() string {
-	return fmt.Sprintf("resilienthttp: GetBody failed: %v", e.err)
-}
-func (e *getBodyError) Unwrap() []error { return []error{e.err, outcome.ErrRejected} }
-
-// roundTrip returns either a response or an error, even if base does not.
-func roundTrip(base http.RoundTripper, req *http.Request) (*http.Response, error) {
-	returned := false
-	defer func() {
-		if !returned {
-			closeBody(req.Body)
-		}
-	}()
-	resp, err := base.RoundTrip(req)
-	returned = true
-	switch {
-	case err == nil && resp == nil:
-		return nil, errBaseNoResponse
-	case err != nil && resp != nil:
-		closeBody(resp.Body)
-		return nil, err
-	}
-	return resp, err
 }

@@ -10,6 +10,6 @@
 //	...
 //	client := &http.Client{Transport: transport}
 //
-// [Transient], [RetryAfter] and [HostKey] are the parts for a pipeline of your own.
+// [StandardDefaults] fits a pipeline of your own to HTTP, and [Handling] one from a file.
 // [NewMiddleware] sheds load in a server.
 package resilienthttp

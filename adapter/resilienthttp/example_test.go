@@ -16,6 +16,7 @@ import (
 	"github.com/holdfast/holdfast/strategy/breaker"
 	"github.com/holdfast/holdfast/strategy/retry"
 	"github.com/holdfast/holdfast/strategy/standard"
+	"github.com/holdfast/holdfast/strategy/timeout"
 )
 
 // failingOnce starts a server that answers its first request with a 503.
@@ -114,5 +115,21 @@ func ExampleNewTransport_ownPipeline() {
 	}
 
 	printAnswer(context.Background(), &http.Client{Transport: transport}, http.MethodPut, server.URL)
+	// Output: 200 request 2 <nil> <nil>
+}
+
+//nolint:bodyclose // it takes a type argument for a response
+func ExampleStandardDefaults() {
+	server := failingOnce()
+	defer server.Close()
+
+	limit := timeout.New(timeout.Options[*http.Response]{Timeout: 5 * time.Second})
+	p := pipeline.Must(pipeline.New(pipeline.Options{Name: "users"}, limit, standard.New(resilienthttp.StandardDefaults())))
+	transport, err := resilienthttp.NewTransport(resilienthttp.Options{Pipeline: p})
+	if err != nil {
+		panic(err)
+	}
+
+	printAnswer(context.Background(), &http.Client{Transport: transport}, http.MethodGet, server.URL)
 	// Output: 200 request 2 <nil> <nil>
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/http/httptrace"
 	"sync/atomic"
 
 	"github.com/holdfast/holdfast/outcome"
@@ -23,8 +22,6 @@ type guard struct {
 	// The outcome of the send, for when the pipeline ends on a refusal.
 	failure   atomic.Pointer[error]
 	discarded atomic.Pointer[http.Response]
-
-	finished atomic.Bool // RoundTrip has returned, so nobody would take a response
 }
 
 func newGuard() *guard { return &guard{turn: make(chan struct{}, 1)} }
@@ -55,14 +52,7 @@ func (g *guard) reopen() { g.spent = false }
 func (g *guard) leave() { <-g.turn }
 
 // keep holds a response that a strategy gave up in the hope of a better one.
-// It refuses one from an earlier RoundTrip, such as a fallback makes. g may be nil.
-func (g *guard) keep(resp *http.Response) bool {
-	if g == nil || g.finished.Load() {
-		return false
-	}
-	g.discarded.Store(resp)
-	return true
-}
+func (g *guard) keep(resp *http.Response) { g.discarded.Store(resp) }
 
 // take returns the response that keep holds, once, or nil.
 func (g *guard) take() *http.Response { return g.discarded.Swap(nil) }
@@ -88,22 +78,3 @@ func (g *guard) realOutcome(ctx context.Context, err error) (*http.Response, err
 	}
 	return g.take(), failure
 }
-
-// connTrace proves that a request was never sent: the base transport asked for a
-// connection and got none. The error is no proof, since a transport may write to
-// one connection and then fail to dial the next. A nil connTrace proves nothing.
-type connTrace struct {
-	trace            httptrace.ClientTrace
-	asked, connected atomic.Bool
-}
-
-func (w *connTrace) watch(ctx context.Context) context.Context {
-	if w == nil {
-		return ctx
-	}
-	w.trace.GetConn = func(string) { w.asked.Store(true) }
-	w.trace.GotConn = func(httptrace.GotConnInfo) { w.connected.Store(true) }
-	return httptrace.WithClientTrace(ctx, &w.trace)
-}
-
-func (w *connTrace) neverSent() bool { return w != nil && w.asked.Load() && !w.connected.Load() }

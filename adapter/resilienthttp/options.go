@@ -34,7 +34,7 @@ type Options struct {
 	Standard *standard.Options[*http.Response]
 	// Pipeline, if set, takes the place of the standard stack, so Name, Listeners
 	// and Standard must be unset. The transport uses a copy with its own discard
-	// function.
+	// function. [Handling] and [StandardDefaults] fit one to HTTP.
 	Pipeline *pipeline.Pipeline[*http.Response]
 	// MaxRetryAfter is the longest Retry-After to wait for. A response that asks
 	// for more is returned. 0 means Standard.Retry.MaxRetryAfter, or else 30 seconds.
@@ -47,6 +47,9 @@ type Options struct {
 	// carries its priority and remaining time in headers, for [ServerOptions.Trusted].
 	// No other request has those headers. Nil picks none.
 	Propagate func(*http.Request) bool
+	// RepeatAfter429 lets a request of any method be sent again after a 429, and after no
+	// other status. Set it if your servers refuse with a 429 before they act on a request.
+	RepeatAfter429 bool
 }
 
 // Validate reports every invalid field. [NewTransport] calls it.

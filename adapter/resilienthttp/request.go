@@ -25,7 +25,19 @@ func idempotent(req *http.Request) bool {
 	case "", http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace, http.MethodPut, http.MethodDelete:
 		return true // RFC 9110, section 9.2.2
 	}
-	return hasKey(req.Header, keyHeader) || hasKey(req.Header, xKeyHeader) || req.Context().Value(idempotentKey{}) != nil
+	return hasIdempotencyKey(req) || req.Context().Value(idempotentKey{}) != nil
+}
+
+func isWrite(req *http.Request) bool {
+	switch req.Method {
+	case "", http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace:
+		return false
+	}
+	return true
+}
+
+func hasIdempotencyKey(req *http.Request) bool {
+	return hasKey(req.Header, keyHeader) || hasKey(req.Header, xKeyHeader)
 }
 
 // hasKey accepts an entry with no values, net/http's way to mark a request without
@@ -63,6 +75,15 @@ func HostKey(ctx context.Context) string {
 		return c.host
 	}
 	return ""
+}
+
+// RequestOf returns the request that a [Transport] is sending, for a hook, a predicate or a key
+// function. Do not change it or read its body. Outside a Transport it returns nil.
+func RequestOf(ctx context.Context) *http.Request {
+	if c, ok := ctx.Value(callKey{}).(*call); ok {
+		return c.req
+	}
+	return nil
 }
 
 func hostKey(u *url.URL) string {

@@ -13,9 +13,10 @@ import (
 	"github.com/holdfast/holdfast/predicate"
 )
 
-// RetryAfter is a DelayGenerator, for a retry or a waiter, that waits as long as the
-// response's Retry-After header asks, in seconds or until a date on the pipeline's clock. For
-// an error it reads the hint, as [outcome.RetryAfter] does.
+// RetryAfter is a DelayGenerator, for a retry or a waiter, that waits as long as the response
+// asks: in milliseconds by Retry-After-Ms or X-Ms-Retry-After-Ms, or else by Retry-After, in
+// seconds or until a date. A date is measured from the response's Date, or else on the
+// pipeline's clock. For an error it reads the hint, as [outcome.RetryAfter] does.
 //
 // It returns false, so that the backoff applies, if the header is missing or
 // malformed or its date has passed. It sets no limit: a [Transport] does.
@@ -26,25 +27,61 @@ func RetryAfter(a predicate.Arguments[*http.Response]) (time.Duration, bool) {
 	return retryAfter(a.Context, a.Outcome.Value.Header)
 }
 
-// retryAfter follows RFC 9110, section 10.2.3.
+// retryAfter reads what RFC 9110 defines in section 10.2.3, and what servers send in its place.
 func retryAfter(ctx context.Context, h http.Header) (time.Duration, bool) {
-	values := h["Retry-After"]
-	if len(values) == 0 {
-		return 0, false
-	}
-	text := strings.TrimSpace(values[0])
-	if text != "" && strings.Trim(text, "0123456789") == "" {
-		seconds, err := strconv.ParseInt(text, 10, 64)
-		if err != nil || seconds > int64(math.MaxInt64/time.Second) {
-			return math.MaxInt64, true
+	for _, name := range [...]string{"Retry-After-Ms", "X-Ms-Retry-After-Ms"} {
+		if wait, ok := decimal(firstValue(h, name), time.Millisecond); ok {
+			return wait, true
 		}
-		return time.Duration(seconds) * time.Second, true
 	}
-	date, err := http.ParseTime(text)
-	if err != nil {
+	text := firstValue(h, "Retry-After")
+	if wait, ok := decimal(text, time.Second); ok || text == "" {
+		return wait, ok
+	}
+	date, ok := parseDate(text)
+	if !ok {
 		return 0, false
 	}
-	// A date in the past more likely means a wrong clock than "at once".
-	wait := date.Sub(pipeline.From(ctx).Clock().Now())
+	wait := date.Sub(serverTime(ctx, h))
 	return max(wait, 0), wait > 0
+}
+
+func firstValue(h http.Header, name string) string {
+	if values := h[name]; len(values) > 0 {
+		return strings.TrimSpace(values[0])
+	}
+	return ""
+}
+
+// decimal reads a number of units that has digits and at most a point. A huge one saturates.
+func decimal(text string, unit time.Duration) (time.Duration, bool) {
+	if text == "" || strings.Trim(text, "0123456789.") != "" {
+		return 0, false
+	}
+	n, err := strconv.ParseFloat(text, 64)
+	if n *= float64(unit); n >= math.MaxInt64 {
+		return math.MaxInt64, true
+	}
+	return time.Duration(math.Round(n)), err == nil
+}
+
+// parseDate reads the three forms of an HTTP date, and the forms that are sent by mistake.
+func parseDate(text string) (time.Time, bool) {
+	for _, layout := range [...]string{
+		http.TimeFormat, time.RFC850, time.ANSIC, "Mon, 02 Jan 2006 15:04:05 UTC", time.RFC1123Z, time.RFC3339,
+	} {
+		if date, err := time.Parse(layout, text); err == nil {
+			return date, true
+		}
+	}
+	return time.Time{}, false
+}
+
+// serverTime returns when a response was made, by the clock that set its other dates. Like
+// those it is in whole seconds, so that one response gives one wait however often it is read.
+func serverTime(ctx context.Context, h http.Header) time.Time {
+	if date, ok := parseDate(firstValue(h, "Date")); ok {
+		return date
+	}
+	return pipeline.From(ctx).Clock().Now().Truncate(time.Second)
 }

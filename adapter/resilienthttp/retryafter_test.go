@@ -41,24 +41,28 @@ func TestRetryAfterIsHonouredUpToTheLimit(t *testing.T) {
 	stack := standard.Defaults[*http.Response]() //nolint:bodyclose // only a type argument
 	stack.Retry.UseJitter, stack.TotalTimeout = false, 0
 	for header, want := range map[string]time.Duration{ // a bubble starts at midnight, 1 January 2000
-		"2": 2 * time.Second, "0": 0, "30": 30 * time.Second,
+		"2": 2 * time.Second, "0": backoff, "0.01": backoff, "2.5": 2500 * time.Millisecond, "30": 30 * time.Second,
 		"Sat, 01 Jan 2000 00:00:05 GMT":    5 * time.Second,
 		"Saturday, 01-Jan-00 00:00:05 GMT": 5 * time.Second,
 		"Sat Jan  1 00:00:05 2000":         5 * time.Second,
+		"Sat, 01 Jan 2000 00:00:05 UTC":    5 * time.Second,
+		"Sat, 01 Jan 2000 01:00:05 +0100":  5 * time.Second,
+		"2000-01-01T00:00:05Z":             5 * time.Second,
 		"Fri, 31 Dec 1999 23:00:00 GMT":    backoff,
 		"Fri, 31 Dec 9999 23:00:00 GMT":    noRetry,
-		"-5":                               backoff, "+5": backoff, "1.5": backoff, "soon": backoff, "": backoff,
+		"-5":                               backoff, "+5": backoff, "1.5.1": backoff, ".": backoff, "1e3": backoff, "NaN": backoff, "soon": backoff, "": backoff,
 		"31": noRetry, "3600": noRetry, "10000000000": noRetry, "99999999999999999999999": noRetry,
 	} {
 		assert.Equal(t, want, waitAfter(t, header, options{Standard: &stack}), header)
 	}
-	assert.Equal(t, 2*time.Second, waitAfter(t, "2", options{}))
+	assert.InDelta(t, 2.2, waitAfter(t, "2", options{}).Seconds(), 0.2)
 	assert.Equal(t, time.Minute, waitAfter(t, "60", options{Standard: &stack, MaxRetryAfter: time.Minute}))
 	assert.Equal(t, 30*time.Second, stack.Retry.MaxRetryAfter, "the user's options are unchanged")
 }
 
 func TestOwnGeneratorOnlyLengthensTheServersWait(t *testing.T) {
 	stack := standard.Defaults[*http.Response]() //nolint:bodyclose // only a type argument
+	stack.Retry.UseJitter = false
 	stack.Retry.DelayGenerator = func(arguments) (time.Duration, bool) { return 3 * time.Second, true }
 	assert.Equal(t, 3*time.Second, waitAfter(t, "2", options{Standard: &stack}))
 	assert.Equal(t, 4*time.Second, waitAfter(t, "4", options{Standard: &stack}))
@@ -79,4 +83,41 @@ func TestRetryAfterReadsThePipelinesClock(t *testing.T) {
 	})
 	require.NoError(t, err)
 	assert.Equal(t, time.Minute, wait)
+}
+
+func TestHintsAreReadAsServersSendThem(t *testing.T) {
+	for want, header := range map[time.Duration]http.Header{
+		1500 * time.Millisecond:   {"Retry-After-Ms": {"1500"}, "Retry-After": {"2"}},
+		250500 * time.Microsecond: {"X-Ms-Retry-After-Ms": {"250.5"}},
+		2 * time.Second:           {"Retry-After-Ms": {"soon"}, "Retry-After": {" 2 "}},
+		3 * time.Second:           {"Date": {"Fri, 31 Dec 1999 23:59:00 GMT"}, "Retry-After": {"Fri, 31 Dec 1999 23:59:03 GMT"}},
+		4 * time.Second:           {"Date": {"Tue, 01 Jan 2999 00:01:00 GMT"}, "Retry-After": {"Tue, 01 Jan 2999 00:01:04 GMT"}},
+	} {
+		wait, ok := resilienthttp.RetryAfter(arguments{Outcome: outcome.Of(&http.Response{Header: header}, nil)}) //nolint:bodyclose // only a type argument
+		assert.True(t, ok, header)
+		assert.Equal(t, want, wait, header)
+	}
+}
+
+func TestAHintOfZeroDoesNotUseUpTheRetries(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start := time.Now()
+		s := inMemory(t, func(n int, w http.ResponseWriter, r *http.Request) {
+			if time.Since(start) < 200*time.Millisecond {
+				w.Header().Set("Retry-After", "0")
+				w.WriteHeader(http.StatusTooManyRequests)
+				return
+			}
+			failing(0)(n, w, r)
+		})
+		assert.Equal(t, "ok", mustFetch(t, over(t, s.base), get(t, s.url)))
+	})
+}
+
+func TestHintedClientsDoNotReturnInStep(t *testing.T) {
+	tenths := map[time.Duration]bool{}
+	for range 100 {
+		tenths[waitAfter(t, "2", options{}).Truncate(100*time.Millisecond)/time.Millisecond] = true
+	}
+	assert.Equal(t, map[time.Duration]bool{2000: true, 2100: true, 2200: true, 2300: true}, tenths)
 }

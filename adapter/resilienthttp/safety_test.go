@@ -272,7 +272,7 @@ func TestOneShotBodyIsSentOnceUnbuffered(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, stream := inMemory(t, failing(1)), tracked("stream")
 		base := baseFunc(func(r *http.Request) (*http.Response, error) {
-			assert.Same(t, stream, r.Body)
+			assert.Equal(t, len("stream"), stream.Reader.(*strings.Reader).Len(), "nothing has been read")
 			return s.base.RoundTrip(r)
 		})
 		assert.Equal(t, "busy", mustFetch(t, over(t, base), request(t, http.MethodPut, s.url, stream)))

@@ -18,6 +18,7 @@ import (
 
 	"github.com/holdfast/holdfast/adapter/resilienthttp"
 	"github.com/holdfast/holdfast/outcome"
+	"github.com/holdfast/holdfast/strategy/retry"
 )
 
 func transient(resp *http.Response, err error) bool {
@@ -48,7 +49,7 @@ func assertPermanent(t *testing.T, base http.RoundTripper, req *http.Request, wa
 			sends.Add(1)
 		}
 		return resp, err
-	}), eagerRetry()), req)
+	}), retry.New(retry.Options[*http.Response]{MaxRetryAttempts: 2})), req) //nolint:bodyclose // only a type argument
 	require.Error(t, err)
 	assert.Equal(t, want, !transient(nil, err), err)
 	assert.Equal(t, want, sends.Load() == 1, err)

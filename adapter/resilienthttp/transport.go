@@ -20,11 +20,13 @@ var (
 // Transport is an [http.RoundTripper] that sends each request through a pipeline.
 // It is safe for concurrent use. Make one with [NewTransport].
 type Transport struct {
-	base          http.RoundTripper
-	pipeline      *pipeline.Pipeline[*http.Response]
-	maxRetryAfter time.Duration
-	drainer       drainer
-	propagate     *func(*http.Request) bool // A pointer keeps the type comparable, as it was released.
+	base           http.RoundTripper
+	pipeline       *pipeline.Pipeline[*http.Response]
+	maxRetryAfter  time.Duration
+	drainer        drainer
+	propagate      *func(*http.Request) bool // A pointer keeps the type comparable, as it was released.
+	repeatAfter429 bool
+	conns          *connWatch
 }
 
 // NewTransport returns a transport, or an error that names every invalid option.
@@ -37,9 +39,11 @@ func NewTransport(opts Options) (*Transport, error) {
 		return nil, err
 	}
 	t := &Transport{
-		base:          opts.Base,
-		maxRetryAfter: opts.maxRetryAfter(),
-		propagate:     &opts.Propagate,
+		base:           opts.Base,
+		maxRetryAfter:  opts.maxRetryAfter(),
+		propagate:      &opts.Propagate,
+		repeatAfter429: opts.RepeatAfter429,
+		conns:          new(connWatch),
 		drainer: drainer{
 			maxBytes: cmp.Or(opts.MaxDrainBytes, defaultMaxDrainBytes),
 			timeout:  cmp.Or(opts.DrainTimeout, defaultDrainTimeout),
@@ -48,14 +52,14 @@ func NewTransport(opts Options) (*Transport, error) {
 	if t.base == nil {
 		t.base = http.DefaultTransport
 	}
-	t.pipeline = p.WithDiscard(t.discard).WithClassifier(kindOf) //nolint:bodyclose // only a type argument
+	t.pipeline = p.WithDiscard(t.discard).WithClassifier(kindOf).WithResultError(resultError) //nolint:bodyclose // only a type argument
 	return t, nil
 }
 
 // RoundTrip sends req, more than once if the pipeline asks and that is safe. When
 // the retries end on a response, it returns that response and a nil error.
 //
-// The pipeline's timeouts end when the headers arrive. From then on only the
+// The pipeline's timeouts end when RoundTrip returns. From then on only the
 // request's context limits the reading of the body.
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if req == nil {
@@ -78,6 +82,9 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 			t.discard(resp)
 		}
 		if resp, err = c.guard.realOutcome(req.Context(), err); err != nil {
+			if own, ok := err.(*permanentError); ok { //nolint:errorlint // Only the outermost wrapper can come off.
+				err = own.error
+			}
 			return nil, cause.ShowTimeout(err)
 		}
 	}
@@ -92,7 +99,10 @@ func (t *Transport) CloseIdleConnections() {
 }
 
 func (t *Transport) discard(resp *http.Response) {
-	if b := ownBody(resp); b == nil || !b.guard.keep(resp) {
+	// A response from an earlier RoundTrip, such as a fallback may return, has nobody to take it.
+	if b := ownBody(resp); b != nil && b.onlyAnswer && !b.call.finished.Load() {
+		b.call.guard.keep(resp)
+	} else {
 		t.drainer.drain(resp)
 	}
 }

@@ -74,10 +74,7 @@ func run(ctx context.Context, path string, listener telemetry.Listener, ready fu
 
 //nolint:bodyclose // only a type argument
 func newClient(r *registry.Registry) (*http.Client, error) {
-	p, err := registry.Get(r, "backend", registry.Handling[*http.Response]{
-		ShouldHandle:   resilienthttp.Transient,
-		DelayGenerator: resilienthttp.RetryAfter,
-	})
+	p, err := registry.Get(r, "backend", resilienthttp.Handling())
 	if err != nil {
 		return nil, err
 	}

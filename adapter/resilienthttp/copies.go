@@ -1,0 +1,92 @@
+package resilienthttp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"sync"
+
+	"github.com/holdfast/holdfast/internal/cause"
+	"github.com/holdfast/holdfast/outcome"
+	"github.com/holdfast/holdfast/pipeline"
+)
+
+// ErrOutcomeUnknown is matched by the error of a write that got no answer, and whose repeat was
+// refused with a 409 or a 412. That refusal may be the doing of the first send, so the write may
+// well have taken effect. The error also matches both failures.
+var ErrOutcomeUnknown = errors.New("resilienthttp: the request may have taken effect")
+
+// errOvertaken is a rejection so that it cannot win a hedge, though the server did answer.
+var errOvertaken = outcome.Mark(
+	fmt.Errorf("resilienthttp: the server has another copy of the request: %w", outcome.ErrRejected), outcome.KindAnswered)
+
+// copies follows the sends of one write, since the server may refuse one because of another.
+type copies struct {
+	mu       sync.Mutex
+	inFlight int
+	accepted bool  // one succeeded while others were in flight
+	lost     error // of the latest that the server may have acted on, and whose answer did not come
+}
+
+// sendCopy is send for a write that may be repeated. It keeps the refusal of a duplicate from
+// passing for the answer to the request.
+func (c *call) sendCopy(ctx context.Context, trace *sendTrace) (resp *http.Response, err error) {
+	c.copies.start()
+	var rival bool
+	var lost error
+	func() {
+		defer func() { rival, lost = c.copies.end(resp, err, trace) }()
+		resp, err = c.send(ctx, trace)
+	}()
+	if err != nil {
+		return nil, err
+	}
+	switch status := resp.StatusCode; {
+	case rival && (conflicts(status) || c.req.Method == http.MethodDelete && (status == http.StatusNotFound || status == http.StatusGone)):
+		err = errOvertaken
+	case lost != nil && conflicts(status):
+		err = fmt.Errorf("%w: its repeat got %w after %w", ErrOutcomeUnknown, statusError(ctx, resp), cause.WithoutCanceled(lost))
+		// A server that knows the key says 409 while it works, and then gives the real answer.
+		if status == http.StatusConflict && hasIdempotencyKey(c.req) && !c.final(ctx, resp, nil) {
+			err = outcome.Mark(err, outcome.KindFailed)
+		} else {
+			err = outcome.Mark(err, outcome.KindAnswered)
+			pipeline.StopRetries(ctx)
+		}
+	default:
+		return resp, nil
+	}
+	c.transport.drainer.drain(resp)
+	return nil, err
+}
+
+func conflicts(status int) bool {
+	return status == http.StatusConflict || status == http.StatusPreconditionFailed
+}
+
+func (c *copies) start() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.inFlight++
+}
+
+// end notes how a send ended. It reports whether another may bring the real answer, and the
+// failure of an earlier one whose answer was lost.
+func (c *copies) end(resp *http.Response, err error, trace *sendTrace) (rival bool, lost error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.inFlight--
+	rival, lost = c.inFlight > 0 || c.accepted, c.lost
+	switch {
+	case err != nil && !trace.neverSent() && !permanent(err):
+		c.lost = err
+	case resp == nil:
+	case resp.StatusCode == http.StatusBadGateway || resp.StatusCode == http.StatusGatewayTimeout:
+		c.lost = &StatusError{StatusCode: resp.StatusCode}
+	case resp.StatusCode < http.StatusMultipleChoices:
+		c.accepted = true
+	}
+	c.accepted = c.accepted && c.inFlight > 0 // A later send, such as a waiter's, is no rival of these.
+	return rival, lost
+}

@@ -1,0 +1,100 @@
+package resilienthttp
+
+import (
+	"context"
+	"crypto/tls"
+	"net"
+	"net/http/httptrace"
+	"sync"
+	"time"
+)
+
+// step is how far a send has come.
+type step int
+
+const (
+	stepUnknown   step = iota // The base transport has reported nothing.
+	stepDial                  // It has asked for a connection.
+	stepHandshake             // A TLS handshake has failed.
+	stepConnected             // It has a connection for the request.
+)
+
+// sendTrace follows one send through what the base transport reports to net/http/httptrace.
+// The hooks run on other goroutines, and may do so after the send has ended.
+type sendTrace struct {
+	hooks       httptrace.ClientTrace
+	call        *call
+	plainScheme bool // no protocol that the user registered can have taken the request
+
+	mu        sync.Mutex
+	step      step
+	connected bool // at any time, since the base transport may itself try several connections
+	ended     bool
+	wait      connWait
+}
+
+func (t *sendTrace) watch(ctx context.Context, c *call) context.Context {
+	t.call, t.plainScheme = c, c.req.URL.Scheme == "http" || c.req.URL.Scheme == "https"
+	t.hooks.GetConn = func(string) { t.reach(stepDial) }
+	t.hooks.TLSHandshakeDone = func(_ tls.ConnectionState, err error) {
+		if err != nil {
+			t.reach(stepHandshake)
+		}
+	}
+	t.hooks.GotConn = func(info httptrace.GotConnInfo) { t.gotConn(info.Conn) }
+	return httptrace.WithClientTrace(ctx, &t.hooks)
+}
+
+func (t *sendTrace) reach(s step) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	// A dial that lost the race to an idle connection says nothing of this send.
+	if s == stepDial || t.step != stepConnected {
+		t.step = s
+	}
+}
+
+func (t *sendTrace) gotConn(conn net.Conn) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.step, t.connected = stepConnected, true
+	if !t.ended {
+		conns := t.call.transport.conns
+		conns.leave(t.wait, false)
+		t.wait = conns.join(conn)
+	}
+}
+
+func (t *sendTrace) lastStep() step {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.step
+}
+
+// neverSent reports whether the base transport asked for a connection and got none. The error
+// is no proof, since a transport may write to one connection and then fail to dial the next.
+func (t *sendTrace) neverSent() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.step != stepUnknown && !t.connected
+}
+
+// end returns the wait on a connection, once.
+func (t *sendTrace) end() (w connWait) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	w, t.wait, t.ended = t.wait, connWait{}, true
+	return w
+}
+
+func (t *sendTrace) answered()  { t.call.transport.conns.leave(t.end(), true) }
+func (t *sendTrace) leaveConn() { t.call.transport.conns.leave(t.end(), false) }
+
+// timedOut gives up a connection that was silent for the whole wait. A caller's short deadline
+// is no evidence, and must not cost a new connection for each request.
+func (t *sendTrace) timedOut() {
+	w, conns := t.end(), t.call.transport.conns
+	if silent := conns.leave(w, false); silent && (t.call.Err() == nil || time.Since(w.since) >= time.Second) {
+		conns.markStalled(t.call.host, w.conn)
+	}
+}
