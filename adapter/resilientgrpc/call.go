@@ -10,12 +10,11 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/metadata"
-	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
+	"github.com/holdfast/holdfast/strategy/hedge"
 	"github.com/holdfast/holdfast/strategy/waiter"
 )
 
@@ -36,33 +35,11 @@ type call struct {
 	mu        sync.Mutex
 	busy      bool      // a send that must not overlap another is in flight
 	sealed    bool      // nothing more may be sent
-	notBefore time.Time // the end of the server's pushback
+	notBefore time.Time // the end of the server's longest pushback
+	sends     int       // since the last success, after which a waiter's poll is no retry
 	last      *attempt
 	successes []*attempt
 }
-
-// attempt is one send of a call.
-type attempt struct {
-	value           any // what the pipeline gets
-	err             error
-	header, trailer metadata.MD
-	peer            peer.Peer
-	release         func() // nil unless it holds a stream
-}
-
-// attemptError is an attempt's failure, as the pipeline sees it.
-type attemptError struct {
-	err     error
-	attempt *attempt
-	ctxErr  error // gRPC's statuses do not match the context's errors
-}
-
-func (e *attemptError) Error() string        { return e.err.Error() }
-func (e *attemptError) Unwrap() error        { return e.err }
-func (e *attemptError) Is(target error) bool { return target == e.ctxErr }
-
-// OutcomeKind tells the strategies what the status says of the server.
-func (e *attemptError) OutcomeKind() outcome.Kind { return kindOf(e.err) }
 
 // execute runs send through the pipeline. It returns the attempt that decided
 // the call, which is empty if none did, and releases the others.
@@ -78,11 +55,12 @@ func (c *call) execute(ctx context.Context, send func(context.Context, *attempt)
 		if err := c.awaitPushback(pipeline.From(ctx)); err != nil {
 			return nil, err
 		}
-		if !c.begin(ctx) {
+		previous, ok := c.begin(ctx)
+		if !ok {
 			return nil, errUnrepeatable
 		}
 		a := new(attempt)
-		c.end(ctx, a, send(ctx, a))
+		c.end(ctx, a, send(withPreviousAttempts(ctx, previous), a))
 		return a.value, a.err
 	})
 
@@ -113,31 +91,38 @@ func unsettled(err error) bool {
 		errors.As(err, new(*waiter.MaxWaitExceededError))
 }
 
-// awaitPushback waits out what is left of the server's pushback. Nothing is left
-// after a retry that follows hints.
+// awaitPushback waits out what is left of the server's pushback, which another attempt
+// may lengthen meanwhile. Nothing is left for a hedge, or for a retry that follows hints.
 func (c *call) awaitPushback(ctx pipeline.Context) error {
-	c.mu.Lock()
-	notBefore, sealed, last := c.notBefore, c.sealed, c.last
-	c.mu.Unlock()
-	if sealed || notBefore.IsZero() || ctx.Sleep(notBefore.Sub(ctx.Clock().Now())) == nil {
-		return nil
+	var awaited time.Time
+	for {
+		c.mu.Lock()
+		notBefore, sealed, last := c.notBefore, c.sealed, c.last
+		c.mu.Unlock()
+		if sealed || !notBefore.After(awaited) {
+			return nil
+		}
+		if ctx.Sleep(notBefore.Sub(ctx.Clock().Now())) != nil {
+			return outcome.Canceled(ctx, last.err)
+		}
+		awaited = notBefore
 	}
-	return outcome.Canceled(ctx, last.err)
 }
 
-// begin reports whether an attempt may be sent. Retries and hedges ask the
-// pipeline first; this stops those that have started, and any other strategy.
-func (c *call) begin(ctx context.Context) bool {
+// begin reports whether an attempt may be sent, and how many came before it. Retries and
+// hedges ask the pipeline first; this stops those that have started, and any other strategy.
+func (c *call) begin(ctx context.Context) (previous int, ok bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.busy || c.sealed {
-		return false
+		return 0, false
 	}
 	if !c.idempotent {
 		c.busy = true
 		pipeline.SetRepeatable(ctx, false)
 	}
-	return true
+	c.sends++
+	return c.sends - 1, true
 }
 
 // end records how an attempt ended, and decides whether another may follow.
@@ -145,13 +130,17 @@ func (c *call) end(ctx context.Context, a *attempt, err error) {
 	again := c.idempotent && a.release == nil
 	var notBefore time.Time
 	if err != nil {
-		a.value, a.err = nil, &attemptError{err: err, attempt: a, ctxErr: contextError(ctx, err)}
-		wait, pushback := readPushback(a.trailer)
+		a.value, a.err = nil, newAttemptError(ctx, a, err)
+		wait, pushback := readPushback(a.trailer, err)
+		safe := c.idempotent || invitesRetry(status.Code(err), pushback) && a.turnedAway(err)
+		again = safe && wait >= 0 && wait <= c.maxRetryAfter
 		if pushback && wait >= 0 {
 			a.err = outcome.WithRetryAfter(a.err, wait)
-			notBefore = pipeline.From(ctx).Clock().Now().Add(wait)
 		}
-		again = wait >= 0 && wait <= c.maxRetryAfter && (c.idempotent || invitesRetry(status.Code(err), pushback))
+		if pushback && again {
+			notBefore = pipeline.From(ctx).Clock().Now().Add(wait)
+			hedge.Postpone(ctx, wait)
+		}
 	}
 
 	c.mu.Lock()
@@ -160,7 +149,7 @@ func (c *call) end(ctx context.Context, a *attempt, err error) {
 		if len(c.successes) >= maxKept && a.release == nil {
 			c.successes = slices.Delete(c.successes, 0, 1)
 		}
-		c.successes = append(c.successes, a)
+		c.successes, c.sends = append(c.successes, a), 0
 	}
 	if notBefore.After(c.notBefore) {
 		c.notBefore = notBefore
@@ -169,17 +158,6 @@ func (c *call) end(ctx context.Context, a *attempt, err error) {
 		pipeline.SetRepeatable(ctx, again)
 		c.last, c.sealed, c.busy = a, !again, false
 	}
-}
-
-// contextError returns the context's error that err stands for, or nil.
-func contextError(ctx context.Context, err error) error {
-	switch status.Code(err) {
-	case codes.DeadlineExceeded: // the server's timer may fire before ours
-		return context.DeadlineExceeded
-	case codes.Canceled:
-		return ctx.Err()
-	}
-	return nil
 }
 
 // replyFor returns the message that an attempt may write to. Only the attempts
@@ -191,21 +169,26 @@ func (c *call) replyFor(reply any) any {
 	return reply
 }
 
-// finish serves the caller's output options. Call it once. With a nil a it
-// writes to none of the caller's variables.
-func (c *call) finish(a *attempt, err error) {
-	if a != nil {
-		for _, o := range c.outputs {
-			switch o := o.(type) {
-			case grpc.HeaderCallOption:
-				*o.HeaderAddr = a.header
-			case grpc.TrailerCallOption:
-				*o.TrailerAddr = a.trailer
-			case grpc.PeerCallOption:
-				*o.PeerAddr = a.peer
-			}
+// setOutputs gives a's metadata to the caller's options. Like gRPC, it leaves the
+// caller's variables alone if no stream was opened.
+func (c *call) setOutputs(a *attempt) {
+	if a == nil || !a.opened {
+		return
+	}
+	for _, o := range c.outputs {
+		switch o := o.(type) {
+		case grpc.HeaderCallOption:
+			*o.HeaderAddr = a.header
+		case grpc.TrailerCallOption:
+			*o.TrailerAddr = a.trailer
+		case grpc.PeerCallOption:
+			*o.PeerAddr = a.peer
 		}
 	}
+}
+
+// onFinish runs the caller's OnFinish options. Call it once, after setOutputs.
+func (c *call) onFinish(err error) {
 	for _, o := range c.outputs {
 		if o, ok := o.(grpc.OnFinishCallOption); ok {
 			o.OnFinish(err)

@@ -42,7 +42,9 @@ func (i *ClientInterceptors) Unary(ctx context.Context, method string, req, repl
 	a, value, err := c.execute(ctx, func(ctx context.Context, a *attempt) error {
 		a.value = c.replyFor(reply)
 		own := slices.Concat(c.options, []grpc.CallOption{grpc.Header(&a.header), grpc.Trailer(&a.trailer), grpc.Peer(&a.peer)})
-		return invoker(ctx, method, req, a.value, cc, own...)
+		err := invoker(ctx, method, req, a.value, cc, own...)
+		a.opened = a.peer.Addr != nil || a.header != nil || a.trailer != nil // gRPC sets these only from a stream.
+		return err
 	})
 	switch {
 	case err != nil:
@@ -51,7 +53,8 @@ func (i *ClientInterceptors) Unary(ctx context.Context, method string, req, repl
 	default:
 		err = setReply(reply, value)
 	}
-	c.finish(a, err)
+	c.setOutputs(a)
+	c.onFinish(err)
 	return err
 }
 
@@ -62,16 +65,16 @@ func (i *ClientInterceptors) Unary(ctx context.Context, method string, req, repl
 // only while it opens: what the client sends is never replayed.
 func (i *ClientInterceptors) Stream(ctx context.Context, desc *grpc.StreamDesc, cc *grpc.ClientConn, method string, streamer grpc.Streamer, opts ...grpc.CallOption) (grpc.ClientStream, error) {
 	ctx, c := i.newCall(ctx, cc, method, opts)
-	s := newStream(ctx, c, desc, func(ctx context.Context) (grpc.ClientStream, error) {
-		return streamer(ctx, desc, cc, method, c.options...)
+	s := newStream(ctx, c, desc, func(ctx context.Context, own grpc.CallOption) (grpc.ClientStream, error) {
+		return streamer(ctx, desc, cc, method, append(c.options, own)...)
 	})
-	if s.replays() {
-		return s, nil
+	if !s.replays() {
+		if s.run(); s.err != nil {
+			s.finish(s.err)
+			return nil, s.err
+		}
 	}
-	if s.run(); s.err != nil {
-		s.finish(s.err)
-		return nil, s.err
-	}
+	go s.watch(cc)
 	return s, nil
 }
 

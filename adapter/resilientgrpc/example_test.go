@@ -6,6 +6,7 @@ import (
 	"log"
 	"net"
 	"strings"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
@@ -15,6 +16,7 @@ import (
 	"github.com/holdfast/holdfast/adapter/resilientgrpc"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/strategy/retry"
+	"github.com/holdfast/holdfast/strategy/standard"
 )
 
 func Example() {
@@ -55,6 +57,17 @@ func ExampleOptions_pipeline() {
 	retries.DelayGenerator = resilientgrpc.RetryAfter
 	opts := resilientgrpc.Options{
 		Pipeline:   pipeline.Must(pipeline.New(pipeline.Options{Name: "users"}, retry.New(retries))),
+		Idempotent: func(method string) bool { return strings.HasPrefix(method, "/shop.Users/Get") },
+	}
+	fmt.Println(opts.Validate())
+	// Output: <nil>
+}
+
+func ExampleStandardDefaults() {
+	stack := resilientgrpc.StandardDefaults()
+	stack.AttemptTimeout = time.Second
+	opts := resilientgrpc.Options{
+		Pipeline:   pipeline.Must(pipeline.New(pipeline.Options{Name: "users"}, standard.New(stack))),
 		Idempotent: func(method string) bool { return strings.HasPrefix(method, "/shop.Users/Get") },
 	}
 	fmt.Println(opts.Validate())

@@ -1,6 +1,7 @@
 package resilientgrpc_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -15,6 +16,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
 	pb "google.golang.org/grpc/interop/grpc_testing"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 	"google.golang.org/grpc/test/bufconn"
 
@@ -166,4 +168,28 @@ func download(ctx context.Context, c pb.TestServiceClient, opts ...grpc.CallOpti
 		err = nil
 	}
 	return body, err
+}
+
+// shapes are the kinds of call that can be sent again.
+var shapes = map[string]func(context.Context, pb.TestServiceClient) error{
+	"unary": func(ctx context.Context, c pb.TestServiceClient) error {
+		_, err := c.UnaryCall(ctx, &request{})
+		return err
+	},
+	"stream": func(ctx context.Context, c pb.TestServiceClient) error {
+		_, err := download(ctx, c)
+		return err
+	},
+}
+
+// handling serves calls of both shapes with f.
+func handling(f func(ctx context.Context, n int32) error) *service {
+	return &service{
+		unary:  func(ctx context.Context, n int32) (*response, error) { return &response{}, f(ctx, n) },
+		stream: func(ss sender, n int32) error { return f(ss.Context(), n) },
+	}
+}
+
+func pushBack(ctx context.Context, ms string, err error) error {
+	return cmp.Or(grpc.SetTrailer(ctx, metadata.Pairs("grpc-retry-pushback-ms", ms)), err)
 }

@@ -1,12 +1,16 @@
 package resilientgrpc
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
+	"sync/atomic"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/emptypb"
 
@@ -16,10 +20,16 @@ import (
 // liveStream is the stream of one attempt.
 type liveStream struct {
 	grpc.ClientStream
+	ctx    context.Context
 	cancel context.CancelFunc
+	// finished is done once gRPC has finished the stream. Its cause is the status, or io.EOF.
+	finished context.Context
+	drained  atomic.Bool // RecvMsg has returned an error
 
-	// The attempt waits for the headers and then for the first message, to learn
-	// whether it failed. Either wait may outlast the attempt.
+	// The attempt sends the request once it is known. It waits for the headers and then
+	// for the first message, to learn whether it failed. Each may outlast the attempt.
+	sending *task
+	sendErr error
 	heading *task
 	ended   error // the status, or io.EOF, of a stream that had no headers
 	reading *task
@@ -30,17 +40,9 @@ type liveStream struct {
 // send makes one attempt at a streaming call.
 func (s *stream) send(ctx context.Context, a *attempt) error {
 	l, err := pipeline.Outlive(ctx, func(ctx context.Context, release context.CancelFunc) (*liveStream, error) {
-		cs, err := s.open(ctx)
-		if err != nil {
-			return nil, err
-		}
-		l := &liveStream{ClientStream: cs, cancel: release}
-		if s.replays() {
-			if err := l.request(s.requests); err != nil {
-				return nil, err
-			}
-		}
-		return l, nil
+		finished, finish := context.WithCancelCause(context.Background())
+		cs, err := s.open(ctx, grpc.OnFinish(func(err error) { finish(cmp.Or(err, io.EOF)) }))
+		return &liveStream{ClientStream: cs, ctx: ctx, cancel: release, finished: finished}, err
 	})
 	if err != nil {
 		// The stream's context has the caller's deadline, so gRPC cannot know.
@@ -49,12 +51,19 @@ func (s *stream) send(ctx context.Context, a *attempt) error {
 		}
 		return err
 	}
+	a.opened = true
 	defer func() {
 		if a.release == nil { // a failure or a panic
 			l.release()
 		}
 	}()
 	if s.replays() {
+		if s.latest.Swap(l) == nil {
+			close(s.opened)
+		}
+		l.sending, l.heading = newTask(), newTask()
+		l.sending.start(func() { s.sendRequest(l) })
+		l.heading.start(l.readHeader)
 		if err := s.awaitFirst(ctx, l); err != nil {
 			l.release()
 			a.record(l)
@@ -65,25 +74,49 @@ func (s *stream) send(ctx context.Context, a *attempt) error {
 	return nil
 }
 
-// request sends the request, and starts to wait for the server's headers.
-func (l *liveStream) request(requests []any) error {
-	for _, m := range requests {
+// sendRequest waits for the caller's request, and sends it on l.
+func (s *stream) sendRequest(l *liveStream) {
+	sent := false
+	defer func() {
+		if !sent { // No answer will come.
+			l.cancel()
+		}
+	}()
+	select {
+	case <-s.requested:
+	case <-l.ctx.Done():
+		return
+	}
+	for _, m := range s.requests {
 		if err := l.SendMsg(m); err != nil && !errors.Is(err, io.EOF) { // after EOF, RecvMsg has the status
-			return err
+			l.sendErr = err
+			return
 		}
 	}
-	if err := l.CloseSend(); err != nil {
+	l.sendErr = l.CloseSend()
+	sent = l.sendErr == nil
+}
+
+func (l *liveStream) readHeader() {
+	header, err := l.ClientStream.Header()
+	if err == nil && header == nil { // then there is no message, only a status
+		err = l.RecvMsg(new(emptypb.Empty))
+	}
+	l.ended = err
+}
+
+// RecvMsg reports a failure to send the request in place of the cancellation that followed it.
+func (l *liveStream) RecvMsg(m any) error {
+	err := l.ClientStream.RecvMsg(m)
+	if err != nil {
+		l.drained.Store(true)
+	}
+	if l.sending == nil || status.Code(err) != codes.Canceled {
 		return err
 	}
-	l.heading = newTask()
-	l.heading.start(func() {
-		header, err := l.ClientStream.Header()
-		if err == nil && header == nil { // then there is no message, only a status
-			err = l.RecvMsg(new(emptypb.Empty))
-		}
-		l.ended = err
-	})
-	return nil
+	l.cancel()
+	l.sending.wait()
+	return cmp.Or(l.sendErr, err)
 }
 
 // awaitFirst keeps the attempt open until its first message, so that a failure
@@ -162,12 +195,23 @@ func (l *liveStream) receive(m any, first bool) error {
 	return setReply(m, l.first)
 }
 
-// release ends the stream, and waits until nothing reads from it.
+// release ends the stream, and waits until none of its tasks uses it.
 func (l *liveStream) release() {
 	l.cancel()
-	for _, t := range []*task{l.heading, l.reading} {
+	for _, t := range []*task{l.sending, l.heading, l.reading} {
 		if t != nil {
 			<-t.done
 		}
+	}
+}
+
+// record keeps the metadata of a stream that has been released.
+func (a *attempt) record(l *liveStream) {
+	a.header, _ = l.ClientStream.Header()
+	if l.finished.Err() != nil || l.drained.Load() { // Until then gRPC may be writing the trailer.
+		a.trailer = l.Trailer()
+	}
+	if p, ok := peer.FromContext(l.Context()); ok {
+		a.peer = *p
 	}
 }

@@ -35,8 +35,9 @@ type Options struct {
 	// longer one ends the call. 0 means Standard.Retry.MaxRetryAfter, or else 30 seconds.
 	MaxRetryAfter time.Duration
 	// Idempotent reports whether a method, named as in "/package.Service/Method",
-	// may run twice. Only such a method is hedged, or repeated after a timeout.
-	// Nil means none. [WithIdempotent] says the same of single calls.
+	// may run twice. Only such a method is hedged, or repeated after a timeout, a
+	// broken connection or the server's headers. Nil means none. [WithIdempotent] says
+	// the same of single calls.
 	Idempotent func(fullMethod string) bool
 	// Propagate picks the calls that go to your own services; [TargetKey] works on its
 	// context. They carry their priority in metadata, for [ServerOptions.Trusted]. No other

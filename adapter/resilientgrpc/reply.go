@@ -3,6 +3,7 @@ package resilientgrpc
 import (
 	"reflect"
 
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
@@ -24,8 +25,11 @@ func newReply(reply any) any {
 
 // snapshot copies a request that is sent after its caller has moved on.
 func snapshot(request any) any {
-	if m, ok := request.(proto.Message); ok {
+	switch m := request.(type) {
+	case proto.Message:
 		return proto.Clone(m)
+	case *grpc.PreparedMsg:
+		return new(*m) // Encode replaces the buffers, and never writes to them.
 	}
 	return request
 }

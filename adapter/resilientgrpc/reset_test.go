@@ -9,7 +9,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc/codes"
 	pb "google.golang.org/grpc/interop/grpc_testing"
+	"google.golang.org/grpc/status"
 
 	"github.com/holdfast/holdfast/adapter/resilientgrpc"
 )
@@ -48,13 +50,13 @@ func (c *resettingConn) Write(p []byte) (int, error) {
 	return c.Conn.Write(p)
 }
 
-func TestResetConnectionIsRetried(t *testing.T) {
+func TestResetConnectionRepeatsOnlyAnIdempotentCall(t *testing.T) {
 	for name, keep := range map[string]func(int) int{
 		"before the headers": func(int) int { return 0 },
 		"during the headers": func(n int) int { return n - 1 },
 		"after the headers":  func(n int) int { return n },
 	} {
-		start := func(t *testing.T) (*service, pb.TestServiceClient) {
+		start := func(t *testing.T, idempotent func(string) bool) (*service, pb.TestServiceClient) {
 			l, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 			require.NoError(t, err)
 			s := &service{
@@ -62,17 +64,24 @@ func TestResetConnectionIsRetried(t *testing.T) {
 				stream: func(ss sender, _ int32) error { return send(ss, 2, 0) },
 			}
 			serve(t, &resetter{Listener: l, keep: keep}, s)
-			return s, dial(t, l.Addr().String(), resilientgrpc.Options{})
+			return s, dial(t, l.Addr().String(), resilientgrpc.Options{Idempotent: idempotent})
 		}
 		t.Run("unary "+name, func(t *testing.T) {
-			s, c := start(t)
+			s, c := start(t, always)
 			reply, err := c.UnaryCall(t.Context(), &request{})
 			require.NoError(t, err)
 			assert.Equal(t, "ann", reply.GetUsername())
 			assert.Equal(t, 2, s.count())
 		})
+		for shape, call := range shapes {
+			t.Run(shape+" write "+name, func(t *testing.T) {
+				s, c := start(t, nil)
+				assert.Equal(t, codes.Unavailable, status.Code(call(t.Context(), c)))
+				assert.Equal(t, 1, s.count())
+			})
+		}
 		t.Run("stream "+name, func(t *testing.T) {
-			s, c := start(t)
+			s, c := start(t, always)
 			body, err := download(t.Context(), c)
 			require.NoError(t, err)
 			assert.Equal(t, "xx", body)

@@ -122,7 +122,7 @@ func (i *ServerInterceptors) admit(ctx context.Context, method string, stream bo
 			return outcome.Mark(outcome.Canceled(ctx, err), outcome.KindRejected)
 		}
 		if err != nil {
-			return &attemptError{err: err, attempt: new(attempt), ctxErr: contextError(ctx, err)}
+			return newAttemptError(ctx, new(attempt), err)
 		}
 		return nil
 	})

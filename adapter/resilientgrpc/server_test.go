@@ -49,7 +49,7 @@ func TestServerShedsWithPushback(t *testing.T) {
 		start := time.Now()
 		_, err = connect(t, s, resilientgrpc.Options{}, shed.ServerOptions()...).UnaryCall(t.Context(), &request{})
 		require.NoError(t, err)
-		assert.Equal(t, 2*time.Second, time.Since(start))
+		assert.WithinRange(t, time.Now(), start.Add(2*time.Second), start.Add(2400*time.Millisecond), "jitter may lengthen the wait")
 	})
 }
 

@@ -13,8 +13,8 @@ import (
 )
 
 // Transient matches the failures that another attempt may cure: Unavailable, a
-// timeout, and ResourceExhausted with pushback. It matches no local rejection,
-// and no status that is the application's answer, such as NotFound.
+// timeout, and ResourceExhausted with pushback or RetryInfo. It matches no local
+// rejection, and no status that is the application's answer, such as NotFound.
 //
 // Whether a call is safe to repeat is for the interceptors to decide.
 func Transient(args predicate.Arguments[any]) bool {

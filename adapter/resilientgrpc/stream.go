@@ -2,32 +2,33 @@ package resilientgrpc
 
 import (
 	"context"
-	"io"
 	"sync"
 	"sync/atomic"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
-	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 )
 
 // stream is the caller's view of a streaming call, over all its attempts.
 type stream struct {
-	ctx     context.Context
-	cancel  context.CancelFunc
-	unwatch func() bool
-	call    *call
-	desc    *grpc.StreamDesc
-	open    func(context.Context) (grpc.ClientStream, error)
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	call   *call
+	desc   *grpc.StreamDesc
+	open   opener
 
-	// A call that replays runs in the background from the moment that its request
-	// is known, since a server may act on it before the caller receives.
+	// A call that replays runs in the background from the caller's first use of it,
+	// since a server may act on the request before the caller receives.
 	execution  *task
 	started    atomic.Bool
-	requests   []any // none or one
-	reply      any   // given to the first RecvMsg, which then closes wantReply
+	latest     atomic.Pointer[liveStream] // the first to be stored closes opened
+	opened     chan struct{}
+	sendClosed atomic.Bool
+	requests   []any // none or one, set before requested is closed
+	requested  chan struct{}
+	reply      any // given to the first RecvMsg, which then closes wantReply
 	wantReply  chan struct{}
 	wantHeader chan struct{}
 	askHeader  sync.Once
@@ -37,17 +38,22 @@ type stream struct {
 	live    *liveStream
 	err     error
 
-	received bool // RecvMsg has been called
-	finished atomic.Bool
+	received  bool // RecvMsg has been called
+	finishing sync.Once
+	status    error // what finished the call
 }
 
-func newStream(ctx context.Context, c *call, desc *grpc.StreamDesc, open func(context.Context) (grpc.ClientStream, error)) *stream {
+// opener opens the stream of an attempt, with one more option than the caller gave.
+type opener func(context.Context, grpc.CallOption) (grpc.ClientStream, error)
+
+func newStream(ctx context.Context, c *call, desc *grpc.StreamDesc, open opener) *stream {
 	s := &stream{call: c, desc: desc, open: open}
-	s.ctx, s.cancel = context.WithCancel(ctx)
+	s.ctx, s.cancel = context.WithCancelCause(ctx)
 	if s.replays() {
-		s.execution, s.wantReply, s.wantHeader = newTask(), make(chan struct{}), make(chan struct{})
+		s.execution = newTask()
+		s.opened, s.requested = make(chan struct{}), make(chan struct{})
+		s.wantReply, s.wantHeader = make(chan struct{}), make(chan struct{})
 	}
-	s.unwatch = context.AfterFunc(s.ctx, func() { s.abort(status.FromContextError(s.ctx.Err()).Err()) })
 	return s
 }
 
@@ -57,7 +63,7 @@ func (s *stream) replays() bool { return s.desc.ServerStreams && !s.desc.ClientS
 func (s *stream) run() {
 	defer func() {
 		if s.attempt == nil { // a panic
-			s.cancel()
+			s.cancel(nil)
 		}
 	}()
 	var value any
@@ -67,6 +73,7 @@ func (s *stream) run() {
 	case s.err != nil:
 	case live != nil:
 		s.live = live
+		context.AfterFunc(live.finished, s.finishIfExpired)
 	case last != nil && last.err != nil: // a fallback meant for unary calls
 		s.attempt, s.err = last, withStatus(last.err)
 	default:
@@ -74,27 +81,30 @@ func (s *stream) run() {
 	}
 }
 
-// start reports whether it was the one to start the execution.
-func (s *stream) start(requests ...any) bool {
-	if s.started.Swap(true) {
+// start starts the execution of a call that replays, unless it has started.
+func (s *stream) start() {
+	if !s.started.Swap(true) {
+		s.execution.start(s.run)
+	}
+}
+
+// request gives the attempts what to send, and reports whether it was the first to do so.
+func (s *stream) request(requests ...any) bool {
+	if s.sendClosed.Swap(true) {
 		return false
 	}
 	s.requests = requests
-	s.execution.start(s.run)
+	close(s.requested)
+	s.start()
 	return true
 }
 
 // await waits for the execution, and returns its error.
 func (s *stream) await() error {
-	if !s.replays() {
-		return nil
+	if s.replays() {
+		s.start()
+		s.execution.wait()
 	}
-	select {
-	case <-s.execution.done:
-	case <-s.ctx.Done():
-		s.start() // if no request was sent, this only records the cancellation
-	}
-	s.execution.wait()
 	return s.err
 }
 
@@ -112,22 +122,21 @@ func (s *stream) settled() bool {
 }
 
 func (s *stream) SendMsg(m any) error {
-	if s.replays() {
-		if !s.start(snapshot(m)) {
-			return status.Error(codes.Internal, "resilientgrpc: a server-streaming call takes one request, before CloseSend")
-		}
-		return nil
+	var err error
+	if !s.replays() {
+		err = s.live.SendMsg(m)
+	} else if !s.request(snapshot(m)) {
+		err = status.Error(codes.Internal, "resilientgrpc: a server-streaming call takes one request, before CloseSend")
 	}
-	err := s.live.SendMsg(m)
-	if err != nil && err != io.EOF { //nolint:errorlint // a status may wrap an EOF
-		s.abort(err) // gRPC has ended the stream, so the caller need not receive
+	if withoutEOF(err) != nil {
+		s.finish(err) // As in gRPC, the caller need not receive after this.
 	}
 	return err
 }
 
 func (s *stream) CloseSend() error {
 	if s.replays() {
-		s.start()
+		s.request()
 		return nil
 	}
 	return s.live.CloseSend()
@@ -140,12 +149,16 @@ func (s *stream) RecvMsg(m any) error {
 		s.reply = m
 		close(s.wantReply)
 	}
-	err := s.await()
-	if err == nil {
-		err = s.live.receive(m, first)
+	if err := s.await(); err != nil {
+		s.finish(err)
+		return err
 	}
+	err := s.live.receive(m, first)
 	if err != nil || !s.desc.ServerStreams {
 		s.finish(err)
+	}
+	if status.Code(err) == codes.Canceled && withoutEOF(s.status) != nil {
+		return s.status // An earlier finish cancelled the stream, and knows why.
 	}
 	return err
 }
@@ -155,10 +168,15 @@ func (s *stream) Header() (metadata.MD, error) {
 	if s.replays() {
 		s.askHeader.Do(func() { close(s.wantHeader) })
 	}
-	if s.await() != nil {
+	if err := s.await(); err != nil {
+		s.finish(err)
 		return s.attempt.header, nil // as in gRPC, the status comes from RecvMsg
 	}
-	return s.live.Header()
+	header, err := s.live.Header()
+	if ended := context.Cause(s.live.finished); header == nil && ended != nil {
+		s.finish(ended)
+	}
+	return header, err
 }
 
 func (s *stream) Trailer() metadata.MD {
@@ -171,40 +189,20 @@ func (s *stream) Trailer() metadata.MD {
 	return s.live.Trailer()
 }
 
+// Context waits until an attempt has opened, as gRPC does before it returns a stream.
 func (s *stream) Context() context.Context {
+	if s.replays() {
+		s.start()
+		select {
+		case <-s.opened:
+		case <-s.execution.done:
+		}
+	}
 	if s.settled() && s.live != nil {
 		return s.live.Context()
 	}
+	if l := s.latest.Load(); l != nil {
+		return newStreamContext(s.ctx, l.Context())
+	}
 	return s.ctx
-}
-
-// abort ends a call whose status the caller may never receive.
-func (s *stream) abort(err error) {
-	if !s.finished.Swap(true) {
-		s.cancel()
-		s.call.finish(nil, err)
-	}
-}
-
-// finish ends a call whose status the caller has received.
-func (s *stream) finish(err error) {
-	if s.finished.Swap(true) {
-		return
-	}
-	s.unwatch()
-	if s.live != nil {
-		s.attempt.record(s.live)
-		s.live.release()
-	}
-	s.cancel()
-	s.call.finish(s.attempt, withoutEOF(err))
-}
-
-// record keeps the metadata of a stream that has ended.
-func (a *attempt) record(cs grpc.ClientStream) {
-	a.header, _ = cs.Header()
-	a.trailer = cs.Trailer()
-	if p, ok := peer.FromContext(cs.Context()); ok {
-		a.peer = *p
-	}
 }

@@ -152,8 +152,10 @@ func TestLocalErrorsGetACode(t *testing.T) {
 
 func TestPushback(t *testing.T) {
 	for value, wait := range map[string]time.Duration{"250": 250 * time.Millisecond, "0": 0, "-1": -1, "soon": -1, "30001": -1, "99999999999999999999": -1} {
+		exact := standard.Defaults[any]()
+		exact.Retry.Delay, exact.Retry.UseJitter = 0, false // A backoff or jitter would lengthen the wait.
 		for name, opts := range map[string]resilientgrpc.Options{
-			"standard": {},
+			"standard": {Standard: &exact},
 			"tuned":    {Standard: &standard.Options[any]{Retry: &retry.Options[any]{MaxRetryAttempts: 1, DelayGenerator: func(predicate.Arguments[any]) (time.Duration, bool) { return 0, true }}, AttemptTimeout: 100 * time.Millisecond}},
 			"no hints": own(nil, retry.New(retry.Options[any]{MaxRetryAttempts: 1})),
 			"hedge":    own(always, hedge.New(hedge.Options[any]{MaxHedgedAttempts: 1, Delay: time.Hour, Unbudgeted: true})),
