@@ -7,6 +7,13 @@ type Gauge struct {
 	// State, if set, tells apart readings of one name, as "open" does for circuits.
 	State string
 	Value int64
+	// Additive says that the readings of several pipelines add up, as counts do. The
+	// built-in gauges need not set it. Give it the same value in each reading of a Name.
+	Additive bool
+	// Owner points to the state that was read, so that state which strategies share is
+	// counted once. If a strategy leaves it nil, a [Watcher] gets the circuit or limiter
+	// of a built-in strategy, or else the strategy itself if that is a pointer.
+	Owner any
 }
 
 // Names of the gauges of the built-in strategies. Each count is a sum over the keys.
@@ -30,8 +37,9 @@ type Gauger interface{ Gauges() []Gauge }
 
 // Watcher is implemented by a [Listener] that also reads gauges. When a pipeline
 // is built, Watch is called once for each Source that has a [Gauger]. Unnamed
-// strategies of one kind share a Source, so add up readings of one Name and State.
-// Read does not keep the pipeline alive, and returns false once it has been collected.
+// strategies of one kind share a Source, and so do pipelines of one name, so combine
+// the readings of one Name and State, counting each Owner once. Read does not keep the
+// pipeline alive, and returns false once it has been collected.
 type Watcher interface {
 	Watch(source Source, read func() ([]Gauge, bool))
 }

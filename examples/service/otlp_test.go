@@ -50,8 +50,11 @@ func TestOTLPMetricsHaveNamesUnitsAndCounts(t *testing.T) {
 			counts[pick(p.Attributes, "pipeline.name", "strategy.state")]++
 		}
 		for _, p := range m.GetSum().GetDataPoints() {
-			counts[pick(p.Attributes, keys...)] += int(p.GetAsInt())
-			assert.True(t, m.GetSum().IsMonotonic)
+			if m.GetSum().IsMonotonic {
+				counts[pick(p.Attributes, keys...)] += int(p.GetAsInt())
+			} else {
+				counts[pick(p.Attributes, "pipeline.name", "strategy.state")]++
+			}
 			assert.Equal(t, metricspb.AggregationTemporality_AGGREGATION_TEMPORALITY_CUMULATIVE, m.GetSum().AggregationTemporality)
 		}
 	}
@@ -71,7 +74,7 @@ func TestOTLPMetricsHaveNamesUnitsAndCounts(t *testing.T) {
 		},
 		"resilience.strategy.retry.delay s":  retries,
 		"resilience.strategy.events {event}": retries,
-		// For a gauge, the count is of series.
+		// For a gauge or an up-down counter, the count is of series.
 		"resilience.breaker.circuits {circuit}": {"price closed": 1, "price open": 1, "price half_open": 1, "price isolated": 1},
 		"resilience.limiter.limit {call}":       limiters,
 		"resilience.limiter.in_flight {call}":   limiters,

@@ -71,7 +71,7 @@ func reader(ref weak.Pointer[Source]) func() ([]telemetry.Gauge, bool) {
 			return nil, false
 		}
 		for _, g := range *gaugers {
-			readings = append(readings, g.Gauges()...)
+			readings = appendReadings(readings, g)
 		}
 		return readings, true
 	}

@@ -46,9 +46,17 @@ func (s *strategy[T]) Gauges() []telemetry.Gauge {
 		gauges[state] = telemetry.Gauge{Name: telemetry.GaugeCircuits, State: state.String()}
 	}
 	for _, c := range circuits {
-		gauges[c.State()].Value++
+		gauges[c.stateForNextCall()].Value++
 	}
 	return gauges
+}
+
+// GaugeOwner lets a listener count shared circuits once.
+func (s *strategy[T]) GaugeOwner() any {
+	if s.Circuits != nil {
+		return s.Circuits
+	}
+	return s.Circuit
 }
 
 func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outcome.Outcome[T] {
@@ -124,7 +132,7 @@ func (s *strategy[T]) afterCall(c *Circuit, call *callInfo, a admission, out out
 		c.countGoodProbe(call, a, s.SuccessThreshold)
 	case !c.isCurrent(p):
 	case a.probe > 0 || s.trips(p, p.addBad(p.watch.Elapsed(), s.window(), a.successesBefore, failed, slow)):
-		f := failure{err: out.Err, took: watch.Elapsed(), byDeadline: out.Err != nil && call.ctx.Err() != nil}
+		f := failure{err: pipeline.ErrorOf(call.ctx, out), took: watch.Elapsed(), byDeadline: out.Err != nil && call.ctx.Err() != nil}
 		c.open(call, a, s.breakDuration(call.ctx, out, a.failedProbes()), f)
 	}
 	call.deliver(c)

@@ -54,6 +54,8 @@ func (p *period) doublingsLeft() int {
 	return max(p.doublings-int(p.watch.Elapsed()/doublingLasts), 0)
 }
 
+func (p *period) probeIsDue() bool { return p.watch.Elapsed() >= p.nextProbe }
+
 // outage lasts from when a circuit opens until it closes, through all its probes.
 type outage struct {
 	// Probes count from 1. A good one counts only if it began after the latest that failed.
@@ -81,6 +83,16 @@ type failure struct {
 func (c *Circuit) State() State {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	return c.state
+}
+
+// stateForNextCall is HalfOpen from the end of a break, since an idle circuit rejects nothing.
+func (c *Circuit) stateForNextCall() State {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.state == Open && c.current.probeIsDue() {
+		return HalfOpen
+	}
 	return c.state
 }
 
@@ -253,6 +265,5 @@ func (c *Circuit) enter(call *callInfo, to State, p *period, err error) {
 func (c *Circuit) idle() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	p := c.current
-	return c.state == Closed || c.state != Isolated && p.watch.Elapsed() >= p.nextProbe
+	return c.state == Closed || c.state != Isolated && c.current.probeIsDue()
 }

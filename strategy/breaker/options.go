@@ -96,7 +96,8 @@ type StateChange struct {
 	// and for the one that keys without room share.
 	Key      string
 	From, To State
-	// Err is the error that opened the circuit, if one did.
+	// Err is the error that opened the circuit, if one did, or the one that a result
+	// stands for. See [pipeline.ErrorOf].
 	Err error
 	// BreakDuration is the length of the break, if To is Open.
 	BreakDuration time.Duration

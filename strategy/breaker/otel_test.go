@@ -2,6 +2,7 @@ package breaker_test
 
 import (
 	"context"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -65,11 +66,32 @@ func TestGaugeFollowsTheCircuit(t *testing.T) {
 		assert.Equal(t, map[string]int64{"closed": 1}, read())
 		r.play("x")
 		assert.Equal(t, map[string]int64{"open": 1}, read())
-		time.Sleep(5 * time.Second)
+		time.Sleep(5*time.Second - 1)
+		assert.Equal(t, map[string]int64{"open": 1}, read())
+		time.Sleep(1)
+		assert.Equal(t, map[string]int64{"half_open": 1}, read(), "the break is over, though no call has come")
 		probe := r.hold()
 		assert.Equal(t, map[string]int64{"half_open": 1}, read())
 		probe(nil)
 		r.Isolate()
+		time.Sleep(24 * time.Hour)
 		assert.Equal(t, map[string]int64{"isolated": 1}, read())
 	})
+}
+
+func TestOpeningNamesTheErrorThatAResultStandsFor(t *testing.T) {
+	opts := inARow(1)
+	opts.ShouldHandle = func(a arguments) bool { return a.Outcome.Value == 1 }
+	var opened error
+	opts.OnStateChange = func(c breaker.StateChange) { opened = c.Err }
+	r := newRig(t, opts)
+
+	_, err := r.WithResultError(func(pipeline.Context, int) error { return errDown }).Execute(t.Context(), succeed)
+
+	require.NoError(t, err)
+	assert.Equal(t, errDown, opened)
+	events := r.events.Events()
+	i := slices.IndexFunc(events, func(e telemetry.Event) bool { return e.Name == breaker.OnCircuitOpened })
+	require.GreaterOrEqual(t, i, 0)
+	assert.Equal(t, errDown, events[i].Err)
 }

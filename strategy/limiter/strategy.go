@@ -67,6 +67,9 @@ func (s *strategy[T]) Gauges() []telemetry.Gauge {
 	return nil
 }
 
+// GaugeOwner lets a listener count a shared limiter once.
+func (s *strategy[T]) GaugeOwner() any { return s.Limiter }
+
 func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outcome.Outcome[T] {
 	if err := loop.NotStarted(ctx, nil); err != nil {
 		return outcome.Outcome[T]{Err: err}

@@ -8,5 +8,5 @@ func (l *Listener) Cached() int { return int(l.metrics.cache.size.Load()) }
 func (l *Listener) Watched() (readers int, registered bool) {
 	l.gauges.registering.Lock()
 	defer l.gauges.registering.Unlock()
-	return l.gauges.sources.len(), l.gauges.registration != nil
+	return l.gauges.sources.len(), len(l.gauges.registrations) > 0
 }

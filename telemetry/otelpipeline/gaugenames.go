@@ -14,30 +14,26 @@ import (
 // Holdfast's own. An instrument can never be removed.
 const maxGaugeNames = 64
 
-// ownGauge gives the unit and description of a built-in gauge, or else nothing.
-func ownGauge(name string) (unit, description string) {
-	switch name {
-	case telemetry.GaugeCircuits:
-		return "{circuit}", "Circuits in each state."
-	case telemetry.GaugeLimit:
-		return "{call}", "Calls that may be in flight."
-	case telemetry.GaugeInFlight:
-		return "{call}", "Calls that hold a permit."
-	case telemetry.GaugeQueued:
-		return "{call}", "Calls that wait for a permit."
-	case telemetry.GaugeQueueDelay:
-		return "ms", "Time for which the oldest of the calls that wait for a permit has waited."
-	case "resilience.limiter.redis.unavailable": // its constant is in redislimiter, another module
-		return "{limiter}", "Limiters that use their fallback because Redis is unavailable."
-	}
-	return "", ""
+// gaugeName is a name, and how its readings are exported.
+type gaugeName struct {
+	name, unit, description string
+	combine                 combination
 }
 
-// gaugeNames remembers the names in use. The zero value is empty.
+var ownGauges = []gaugeName{
+	{telemetry.GaugeCircuits, "{circuit}", "Circuits in each state.", total},
+	{telemetry.GaugeLimit, "{call}", "Calls that may be in flight.", total},
+	{telemetry.GaugeInFlight, "{call}", "Calls that hold a permit.", total},
+	{telemetry.GaugeQueued, "{call}", "Calls that wait for a permit.", total},
+	{telemetry.GaugeQueueDelay, "ms", "Time for which the oldest of the calls that wait for a permit has waited.", largest},
+	// Its constant is in redislimiter, another module.
+	{"resilience.limiter.redis.unavailable", "{limiter}", "Limiters that use their fallback because Redis is unavailable.", total},
+}
+
+// gaugeNames remembers the names in use. The zero value has Holdfast's own.
 type gaugeNames struct {
 	mu       sync.Mutex
-	list     []string // only grows
-	custom   int
+	custom   []gaugeName // only grows
 	overflow sync.Once
 }
 
@@ -46,17 +42,19 @@ func (n *gaugeNames) admit(gauges []telemetry.Gauge) (added bool) {
 	var refused error
 	n.mu.Lock()
 	for _, g := range gauges {
-		if slices.Contains(n.list, g.Name) {
+		same := func(known gaugeName) bool { return known.name == g.Name }
+		if slices.ContainsFunc(ownGauges, same) || slices.ContainsFunc(n.custom, same) {
 			continue
 		}
-		if unit, _ := ownGauge(g.Name); unit == "" {
-			if n.custom == maxGaugeNames {
-				refused = fmt.Errorf("otelpipeline: gauge %q is dropped: the limit is %d names", g.Name, maxGaugeNames)
-				continue
-			}
-			n.custom++
+		if len(n.custom) == maxGaugeNames {
+			refused = fmt.Errorf("otelpipeline: gauge %q is dropped: the limit is %d names", g.Name, maxGaugeNames)
+			continue
 		}
-		n.list, added = append(n.list, g.Name), true
+		name := gaugeName{name: g.Name, combine: newest}
+		if g.Additive {
+			name.combine = total
+		}
+		n.custom, added = append(n.custom, name), true
 	}
 	n.mu.Unlock()
 	if refused != nil {
@@ -65,8 +63,9 @@ func (n *gaugeNames) admit(gauges []telemetry.Gauge) (added bool) {
 	return added
 }
 
-func (n *gaugeNames) all() []string {
+// all lists the names. Each list begins with the one before.
+func (n *gaugeNames) all() []gaugeName {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return n.list
+	return slices.Concat(ownGauges, n.custom)
 }

@@ -3,7 +3,6 @@ package otelpipeline
 import (
 	"context"
 	"fmt"
-	"maps"
 	"sync"
 
 	"go.opentelemetry.io/otel"
@@ -14,8 +13,8 @@ import (
 	"github.com/holdfast/holdfast/telemetry/internal/label"
 )
 
-// gauges exports the readings of strategies as observable instruments. One
-// callback serves them all, so that a limit and its calls are read together.
+// gauges exports the readings of strategies as observable instruments. One callback
+// serves all the built-in ones, so that a limit and its calls are read together.
 type gauges struct {
 	meter   metric.Meter
 	sources sources
@@ -23,100 +22,105 @@ type gauges struct {
 
 	// The SDK holds a lock during a callback that registering needs too, so a
 	// callback must not wait for this one.
-	registering  sync.Mutex
-	instruments  instruments
-	registration metric.Registration
+	registering   sync.Mutex
+	registrations []metric.Registration
+	covered       int // how many of the names they serve
 }
 
-// instruments has one entry for each name, which is nil if the meter refused it.
-type instruments map[string]metric.Int64ObservableGauge
+// instruments has an entry for each name that one callback serves.
+type instruments map[string]instrument
+
+type instrument struct {
+	observable metric.Int64Observable
+	combine    combination
+}
 
 func (g *gauges) watch(source telemetry.Source, read func() ([]telemetry.Gauge, bool)) {
 	if first, ok := read(); ok {
-		// The SDK drops a callback with no instruments, which would then miss later names.
-		g.names.admit([]telemetry.Gauge{{Name: telemetry.GaugeCircuits}})
 		g.names.admit(first)
 		g.sources.add(&reader{source: source, read: read})
-		g.register()
+		g.update()
 	}
 }
 
-// register brings the callback up to date: it covers every name, and is there
-// only while a pipeline lives, since the provider would keep it for good.
-func (g *gauges) register() {
+// update brings the callbacks up to date. They cover every name, and are there only
+// while a pipeline lives, since the provider would keep them for good.
+func (g *gauges) update() {
 	var problems []error
-	complain := func(what string, err error) {
-		if err != nil {
-			problems = append(problems, fmt.Errorf("otelpipeline: %s: %w", what, err))
-		}
-	}
 	defer func() { // outside the lock, since the handler may build a pipeline
 		for _, err := range problems {
-			otel.Handle(err)
+			otel.Handle(fmt.Errorf("otelpipeline: %w", err))
 		}
 	}()
 	g.registering.Lock()
 	defer g.registering.Unlock()
-	names, wanted := g.names.all(), g.sources.len() > 0
-	if len(names) == len(g.instruments) && wanted == (g.registration != nil) {
-		return
-	}
-	current := make(instruments, len(names))
-	maps.Copy(current, g.instruments)
-	var list []metric.Observable
-	for _, name := range names {
-		if _, ok := current[name]; !ok {
-			var err error
-			current[name], err = g.newInstrument(name)
-			complain(fmt.Sprintf("gauge %q is dropped", name), err)
-		}
-		if current[name] != nil {
-			list = append(list, current[name])
-		}
-	}
-	// The old callback goes last, so that no collection finds neither.
-	old := g.registration
-	g.instruments, g.registration = current, nil
-	if wanted {
-		var err error
-		g.registration, err = g.meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
-			g.observe(o, current)
-			return nil
-		}, list...)
-		complain("registering gauges", err)
-	}
-	if old != nil {
-		complain("unregistering gauges", old.Unregister())
+	if g.sources.len() == 0 {
+		problems = g.unregister()
+	} else if names := g.names.all(); len(names) > g.covered {
+		// New names get a callback of their own. In a swap of one callback for another, a
+		// collection would find neither, or find both and add up their readings.
+		problems, g.covered = g.register(names[g.covered:]), len(names)
 	}
 }
 
-func (g *gauges) newInstrument(name string) (metric.Int64ObservableGauge, error) {
-	unit, description := ownGauge(name)
-	instrument, err := g.meter.Int64ObservableGauge(name, metric.WithUnit(unit), metric.WithDescription(description))
-	if err != nil {
-		return nil, err
+func (g *gauges) register(names []gaugeName) (problems []error) {
+	known := make(instruments, len(names))
+	var list []metric.Observable
+	for _, n := range names {
+		observable, err := g.newObservable(n)
+		if err != nil {
+			problems = append(problems, fmt.Errorf("gauge %q is dropped: %w", n.name, err))
+			continue
+		}
+		known[n.name], list = instrument{observable, n.combine}, append(list, observable)
 	}
-	return instrument, nil
+	registration, err := g.meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
+		g.observe(o, known)
+		return nil
+	}, list...)
+	if err != nil {
+		problems = append(problems, fmt.Errorf("registering gauges: %w", err))
+	}
+	if registration != nil {
+		g.registrations = append(g.registrations, registration)
+	}
+	return problems
+}
+
+func (g *gauges) unregister() (problems []error) {
+	for _, r := range g.registrations {
+		if err := r.Unregister(); err != nil {
+			problems = append(problems, fmt.Errorf("unregistering gauges: %w", err))
+		}
+	}
+	g.registrations, g.covered = nil, 0
+	return problems
+}
+
+// newObservable makes an up-down counter for values that add up. When a view or a
+// collector merges series it adds those of a counter, but keeps only one of a gauge's.
+func (g *gauges) newObservable(n gaugeName) (metric.Int64Observable, error) {
+	unit, description := metric.WithUnit(n.unit), metric.WithDescription(n.description)
+	if n.combine == total {
+		return g.meter.Int64ObservableUpDownCounter(n.name, unit, description)
+	}
+	return g.meter.Int64ObservableGauge(n.name, unit, description)
 }
 
 func (g *gauges) observe(o metric.Observer, known instruments) {
-	type key struct{ name, state string }
 	readings := g.sources.readAll()
 	outdated := len(readings) == 0
-	for source, list := range readings {
-		outdated = g.names.admit(list) || outdated
-		sums := make(map[key]int64, len(list))
-		for _, gauge := range list {
-			sums[key{gauge.Name, gauge.State}] += gauge.Value
+	for source, pipelines := range readings {
+		for _, list := range pipelines {
+			outdated = g.names.admit(list) || outdated
 		}
-		for k, sum := range sums {
-			if instrument := known[k.name]; instrument != nil {
-				o.ObserveInt64(instrument, sum, metric.WithAttributes(appendText(sourceAttributes(nil, source), label.State, k.state)...))
-			}
+		for key, value := range combine(pipelines, known) {
+			attrs := appendText(sourceAttributes(nil, source), label.State, key.state)
+			o.ObserveInt64(known[key.name].observable, value, metric.WithAttributes(attrs...))
 		}
 	}
 	if outdated {
-		go g.register() // it ends as soon as this collection has
+		go g.update() // it ends as soon as this collection has
 	}
 }
 

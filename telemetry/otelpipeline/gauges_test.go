@@ -28,8 +28,10 @@ const customSource = "pipeline.name=users,strategy.name=custom"
 // gauge gives the value of each series of an instrument.
 func (s *sdk) gauge(name string) map[string]int64 {
 	values := map[string]int64{}
-	g, _ := s.metric(name).Data.(metricdata.Gauge[int64])
-	for _, p := range g.DataPoints {
+	data := s.metric(name).Data
+	g, _ := data.(metricdata.Gauge[int64])
+	sum, _ := data.(metricdata.Sum[int64])
+	for _, p := range append(g.DataPoints, sum.DataPoints...) {
 		values[encode(p.Attributes.ToSlice())] = p.Value
 	}
 	return values
@@ -140,7 +142,7 @@ func TestUnnamedStrategiesOfOnePipelineAddUp(t *testing.T) {
 	runtime.KeepAlive(p)
 }
 
-func TestNewestLivePipelineOfASourceIsExported(t *testing.T) {
+func TestGaugeThatIsNotAdditiveComesFromTheNewestLivePipeline(t *testing.T) {
 	s := newSDK(t)
 	l := s.listener()
 	older, newer := watched(l, level[int](1)), watched(l, level[int](2))

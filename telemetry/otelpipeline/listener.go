@@ -52,8 +52,8 @@ func (l *Listener) Handle(ctx context.Context, e telemetry.Event) {
 }
 
 // Watch implements [telemetry.Watcher], so building a pipeline calls it. Read is
-// called now and at each collection, until it returns false. Of several with one
-// source, the newest is exported.
+// called now and at each collection, until it returns false. The counts of several
+// with one source add up.
 func (l *Listener) Watch(source telemetry.Source, read func() ([]telemetry.Gauge, bool)) {
 	if l.gauges != nil && read != nil {
 		l.gauges.watch(source, read)

@@ -33,11 +33,11 @@ type sdk struct {
 	logs   logExporter
 }
 
-func newSDK(tb testing.TB) *sdk {
+func newSDK(tb testing.TB, views ...sdkmetric.View) *sdk {
 	tb.Helper()
 	s := &sdk{TB: tb, reader: sdkmetric.NewManualReader(), spans: tracetest.NewSpanRecorder()}
 	s.opts = otelpipeline.Options{
-		MeterProvider:  sdkmetric.NewMeterProvider(sdkmetric.WithReader(s.reader), sdkmetric.WithCardinalityLimit(0)),
+		MeterProvider:  sdkmetric.NewMeterProvider(sdkmetric.WithReader(s.reader), sdkmetric.WithCardinalityLimit(0), sdkmetric.WithView(views...)),
 		LoggerProvider: sdklog.NewLoggerProvider(sdklog.WithProcessor(sdklog.NewSimpleProcessor(&s.logs))),
 		TracerProvider: sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(s.spans)),
 	}

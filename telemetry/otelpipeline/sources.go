@@ -37,18 +37,18 @@ func (s *sources) add(r *reader) {
 	}
 }
 
-// readAll returns the gauges of each source's newest live reader, and forgets
-// the dead ones.
-func (s *sources) readAll() map[telemetry.Source][]telemetry.Gauge {
+// readAll returns the gauges of each source's live readers, oldest first, and
+// forgets the dead ones.
+func (s *sources) readAll() map[telemetry.Source][][]telemetry.Gauge {
 	s.mu.Lock()
 	list := slices.Clone(s.list)
 	s.mu.Unlock()
 
-	newest := make(map[telemetry.Source][]telemetry.Gauge)
+	readings := make(map[telemetry.Source][][]telemetry.Gauge)
 	dead := make(map[*reader]bool)
 	for _, r := range list {
 		if gauges, ok := r.read(); ok {
-			newest[r.source] = gauges
+			readings[r.source] = append(readings[r.source], gauges)
 		} else {
 			dead[r] = true
 		}
@@ -58,7 +58,7 @@ func (s *sources) readAll() map[telemetry.Source][]telemetry.Gauge {
 	defer s.mu.Unlock()
 	s.list = slices.DeleteFunc(s.list, func(r *reader) bool { return dead[r] })
 	s.sweepAt = 2 * len(s.list)
-	return newest
+	return readings
 }
 
 func (s *sources) len() int {

@@ -1,0 +1,59 @@
+package otelpipeline
+
+import (
+	"reflect"
+	"slices"
+
+	"github.com/holdfast/holdfast/telemetry"
+)
+
+// combination is how the readings of one series become one value.
+type combination int
+
+const (
+	newest  combination = iota // the sum of those of the newest pipeline that has any
+	total                      // the sum of all
+	largest                    // the largest of all
+)
+
+// gaugeKey names one series of a source.
+type gaugeKey struct{ name, state string }
+
+// combine returns the value of each series of the known instruments. It takes the
+// readings of each pipeline of one source, oldest first.
+func combine(pipelines [][]telemetry.Gauge, known instruments) map[gaugeKey]int64 {
+	type state struct {
+		gaugeKey
+		owner any
+	}
+	values := make(map[gaugeKey]int64)
+	// These hold the pipeline from which a name, or a piece of shared state, is taken.
+	nameFrom, stateFrom := make(map[string]int), make(map[state]int)
+	for i, readings := range slices.Backward(pipelines) {
+		for _, r := range readings {
+			in, ok := known[r.Name]
+			key := gaugeKey{r.Name, r.State}
+			switch {
+			case !ok:
+			case in.combine == newest && !claim(nameFrom, r.Name, i):
+			case canCompare(r.Owner) && !claim(stateFrom, state{key, r.Owner}, i):
+			case in.combine == largest:
+				values[key] = max(values[key], r.Value)
+			default:
+				values[key] += r.Value
+			}
+		}
+	}
+	return values
+}
+
+// claim gives key to the first pipeline that asks, and reports whether that is this one.
+func claim[K comparable](claims map[K]int, key K, pipeline int) bool {
+	if _, ok := claims[key]; !ok {
+		claims[key] = pipeline
+	}
+	return claims[key] == pipeline
+}
+
+// canCompare is false for nil, and for a value that would make a map panic.
+func canCompare(owner any) bool { return owner != nil && reflect.ValueOf(owner).Comparable() }
