@@ -10,12 +10,13 @@
 //
 // One [Listener], from [NewListener], serves any number of pipelines. It emits
 // a log record for each event, tied to the span in the event's context, and
-// records four instruments:
+// records five instruments:
 //
 //	resilience.pipeline.duration          histogram, s  PipelineExecuted
 //	resilience.strategy.attempt.duration  histogram, s  ExecutionAttempt
 //	resilience.strategy.retry.delay       histogram, s  OnRetry
 //	resilience.strategy.events            counter       OnRetry and every other strategy event
+//	resilience.limiter.refusals           counter       OnRateLimiterRejected
 //
 // Their attributes are pipeline.name, pipeline.instance, strategy.name,
 // strategy.kind, operation.key, event.name, event.severity, attempt.number (10
@@ -26,5 +27,6 @@
 // such as circuit states and calls in flight, with the attributes pipeline.name,
 // pipeline.instance, strategy.name and strategy.state.
 //
-// Spans come from the strategy that [NewSpan] returns.
+// Spans come from the strategy that [NewSpan] returns. [CountResends] marks retries and
+// redirects on the spans of an HTTP client.
 package otelpipeline

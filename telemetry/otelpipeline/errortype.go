@@ -9,8 +9,8 @@ import (
 )
 
 // maxErrorTypes is the most values of error.type in a listener's metrics,
-// besides Holdfast's own. Go types are few, but an ErrorType method can return
-// anything.
+// besides Holdfast's own and the statuses of HTTP and gRPC. Go types are few, but
+// an ErrorType method can return anything.
 const maxErrorTypes = 128
 
 // errorTypes remembers the values in use. The zero value is empty.
@@ -24,7 +24,7 @@ type errorTypes struct {
 // of returns err's type, or semconv's _OTHER for a new type past the limit.
 func (t *errorTypes) of(err error) string {
 	name := label.TypeOf(err)
-	if label.IsOwn(name) {
+	if label.IsOwn(name) || label.IsStatus(name) {
 		return name
 	}
 	if _, ok := t.known.Load(name); ok {

@@ -9,7 +9,10 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
 
+	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/strategy/budget"
 	"github.com/holdfast/holdfast/strategy/retry"
 	"github.com/holdfast/holdfast/telemetry"
@@ -55,4 +58,40 @@ func TestExhaustedBudgetKeepsItsErrorTypePastTheLimit(t *testing.T) {
 	series := fmt.Sprint(s.counts(pipelineDuration))
 	assert.Contains(t, series, "error.type=_OTHER")
 	assert.Contains(t, series, "error.type=budget_exhausted")
+}
+
+func TestResultThatStandsForAnErrorIsAFailureInAllThreeSignals(t *testing.T) {
+	s := newSDK(t)
+	p := s.pipeline(s.span()).WithResultError(func(_ pipeline.Context, status int) error { return codeError(status) })
+
+	_, err := p.Execute(t.Context(), func(context.Context) (int, error) { return 503, nil })
+
+	require.NoError(t, err)
+	assert.Equal(t, map[string]int{
+		"error.type=503,event.name=PipelineExecuted,event.severity=Warning,pipeline.name=users": 1,
+	}, s.counts(pipelineDuration))
+	span := s.spans.Ended()[0]
+	assert.Equal(t, "attempt.number=0,error.type=503", encode(span.Attributes()))
+	assert.Equal(t, codes.Error, span.Status().Code)
+	var logged []attribute.KeyValue
+	s.logs.records[1].WalkAttributes(func(kv attribute.KeyValue) bool {
+		logged = append(logged, kv)
+		return true
+	})
+	assert.Contains(t, logged, attribute.String("error.type", "503"))
+}
+
+func TestStatusesOfHTTPAndGRPCKeepTheirTypePastTheLimit(t *testing.T) {
+	s := newSDK(t).withoutLogs()
+	l := s.listener()
+	for i := range 200 {
+		l.Handle(t.Context(), telemetry.Event{Name: "E", Err: codeError(i)})
+	}
+	for name, kept := range map[string]bool{
+		"408": true, "503": true, "599": true, "NOT_FOUND": true, "INTERNAL": true, "600": false, "5xx": false, "5030": false,
+	} {
+		l.Handle(t.Context(), telemetry.Event{Name: "E", Err: &pointerError{name}})
+		_, found := s.counts(events)["error.type="+name+",event.name=E,event.severity=Information"]
+		assert.Equal(t, kept, found, name)
+	}
 }

@@ -1,6 +1,7 @@
 package otelpipeline
 
 import (
+	"context"
 	"errors"
 
 	"go.opentelemetry.io/otel"
@@ -10,6 +11,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/holdfast/holdfast/internal/check"
+	"github.com/holdfast/holdfast/internal/loop"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/telemetry/internal/label"
@@ -19,8 +21,8 @@ import (
 // name, from opts.TracerProvider. Inside a retry it gives one span for each
 // attempt, and outside it one for the whole execution.
 //
-// A span has attempt.number and, after an error, error.type. Its status is
-// Error after a failure or a panic, but not after a cancellation.
+// A span has attempt.number and, after an error or a result that stands for one, error.type.
+// Its status is Error after a failure, a timeout or a panic, but not after a cancellation.
 // [pipeline.New] refuses an empty name.
 func NewSpan[T any](name string, opts Options) pipeline.Strategy[T] {
 	var p check.Problems
@@ -58,6 +60,7 @@ func (s *spanStrategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) o
 	}
 	inner, span := s.tracer.Start(ctx.Context, s.name,
 		trace.WithAttributes(attribute.Int(label.Attempt, pipeline.Attempt(ctx))))
+	var held loop.Held[T]
 	returned := false
 	// Deferred directly, the SDK's End would record a panic's value, which
 	// could be a result.
@@ -67,14 +70,26 @@ func (s *spanStrategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) o
 			span.SetStatus(codes.Error, "the call panicked or its goroutine exited")
 		}
 		span.End()
+		held.Discard(next)
 	}()
-	out := next.Call(ctx.WithContext(inner))
-	returned = true
-	if out.Err != nil && span.IsRecording() {
-		span.SetAttributes(semconv.ErrorTypeKey.String(validText(label.TypeOf(out.Err))))
-		if !ctx.IsCancellation(out.Err) {
-			span.SetStatus(codes.Error, validText(label.MessageOf(out.Err)))
-		}
+	held.Call(ctx.WithContext(inner), next)
+	if span.IsRecording() {
+		recordError(ctx, span, pipeline.ErrorOf(ctx, held.Outcome))
 	}
-	return out
+	returned = true
+	return held.Take()
+}
+
+// recordError marks the span as failed, unless err is nil or the call was no longer
+// wanted. A call that runs out of time has failed, whoever set the deadline.
+func recordError(ctx pipeline.Context, span trace.Span, err error) {
+	if err == nil {
+		return
+	}
+	errorType := label.TypeOf(err)
+	span.SetAttributes(semconv.ErrorTypeKey.String(validText(errorType)))
+	if errorType == label.Canceled || errors.Is(ctx.Err(), context.Canceled) && ctx.IsCancellation(err) {
+		return
+	}
+	span.SetStatus(codes.Error, validText(label.MessageOf(err)))
 }

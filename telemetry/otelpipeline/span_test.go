@@ -6,6 +6,8 @@ import (
 	"runtime"
 	"sync"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -15,6 +17,7 @@ import (
 
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/pipeline/pipelinetest"
+	"github.com/holdfast/holdfast/strategy/timeout"
 	"github.com/holdfast/holdfast/telemetry/otelpipeline"
 )
 
@@ -83,4 +86,29 @@ func TestSpanNeedsAName(t *testing.T) {
 
 func TestSpanKeepsTheRulesForStrategies(t *testing.T) {
 	pipelinetest.Check(t, func() pipeline.Strategy[int] { return newSDK(t).span() })
+}
+
+func TestSpanInsideATimeLimitFailsWhenThatRunsOut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSDK(t)
+		p := s.pipeline(timeout.New(timeout.Options[int]{Timeout: time.Second}), s.span())
+		_, err := p.Execute(t.Context(), func(ctx context.Context) (int, error) {
+			<-ctx.Done()
+			return 0, ctx.Err()
+		})
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+		span := s.spans.Ended()[0]
+		assert.Equal(t, "attempt.number=0,error.type=timeout", encode(span.Attributes()))
+		assert.Equal(t, codes.Error, span.Status().Code)
+	})
+}
+
+func TestSpanDiscardsAResultWhoseMeaningPanics(t *testing.T) {
+	s := newSDK(t)
+	var discarded []int
+	p := s.pipeline(s.span()).WithDiscard(func(v int) { discarded = append(discarded, v) }).
+		WithResultError(func(pipeline.Context, int) error { panic("boom") })
+	assert.PanicsWithValue(t, "boom", func() { _, _ = p.Execute(t.Context(), failing(0, nil)) })
+	assert.Equal(t, []int{1}, discarded)
+	assert.Len(t, s.spans.Ended(), 1)
 }
