@@ -84,10 +84,21 @@ groups:
         annotations:
           summary: A wait in pipeline {{ $labels.pipeline_name }} ended in {{ $labels.error_type }}.
 
-      # A circuit that keeps failing its probes moves between these two states.
+      # A circuit that keeps failing its probes moves between these two states. An idle
+      # one stays half open, so the alert also needs one of these signs of trouble:
+      #   1. A scrape found a circuit open, or a call was rejected. The window is shorter
+      #      than "for", so that one short break does not fire it.
+      #   2. A circuit opened more than once, for calls too rare to be rejected.
       - alert: HoldfastCircuitOpen
         expr: |
           sum by (job, pipeline_name, strategy_name) (resilience_breaker_circuits{strategy_state=~"open|half_open"}) > 0
+          and (
+            sum by (job, pipeline_name, strategy_name) (max_over_time(resilience_breaker_circuits{strategy_state="open"}[90s])) > 0
+            or
+            sum by (job, pipeline_name, strategy_name) (rate(resilience_strategy_events_total{event_name="OnCircuitRejected"}[90s])) > 0
+            or
+            sum by (job, pipeline_name, strategy_name) (increase(resilience_strategy_events_total{event_name="OnCircuitOpened"}[10m])) > 1.5
+          )
         for: 2m
         labels:
           severity: critical

@@ -346,6 +346,65 @@ tests:
         alertname: HoldfastCircuitOpen
         exp_alerts: []
 
+  - name: a circuit that gets no call after its break is quiet
+    interval: 1m
+    input_series:
+      - series: 'resilience_breaker_circuits{job="shop", instance="a", pipeline_name="stock", strategy_name="breaker", strategy_state="open"}'
+        values: 0x10 1 0x1440
+      - series: 'resilience_breaker_circuits{job="shop", instance="a", pipeline_name="stock", strategy_name="breaker", strategy_state="half_open"}'
+        values: 0x11 1x1440
+      - series: 'resilience_strategy_events_total{job="shop", instance="a", pipeline_name="stock", strategy_name="breaker", event_name="OnCircuitOpened"}'
+        values: 1x10 2x1440
+      - series: 'resilience_strategy_events_total{job="shop", instance="a", pipeline_name="stock", strategy_name="breaker", event_name="OnCircuitRejected"}'
+        values: 0x10 9x1440
+    alert_rule_test:
+      - eval_time: 13m
+        alertname: HoldfastCircuitOpen
+        exp_alerts: []
+      - eval_time: 14m
+        alertname: HoldfastCircuitOpen
+        exp_alerts: []
+      - eval_time: 24h
+        alertname: HoldfastCircuitOpen
+        exp_alerts: []
+
+  - name: rare calls that all fail as probes fire until they stop
+    interval: 1m
+    input_series:
+      - series: 'resilience_breaker_circuits{job="shop", instance="a", pipeline_name="stock", strategy_name="breaker", strategy_state="open"}'
+        values: 0x50
+      - series: 'resilience_breaker_circuits{job="shop", instance="a", pipeline_name="stock", strategy_name="breaker", strategy_state="half_open"}'
+        values: 1x50
+      - series: 'resilience_strategy_events_total{job="shop", instance="a", pipeline_name="stock", strategy_name="breaker", event_name="OnCircuitOpened"}'
+        values: 1x2 2x2 3x2 4x2 5x2 6x35
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: HoldfastCircuitOpen
+        exp_alerts:
+          - exp_labels: {job: shop, pipeline_name: stock, strategy_name: breaker, severity: critical}
+            exp_annotations:
+              summary: Pipeline stock has 1 of its circuits open.
+      - eval_time: 30m
+        alertname: HoldfastCircuitOpen
+        exp_alerts: []
+
+  - name: a circuit that rejects calls while its probes hang fires
+    interval: 1m
+    input_series:
+      - series: 'resilience_breaker_circuits{job="shop", instance="a", pipeline_name="stock", strategy_name="breaker", strategy_state="open"}'
+        values: 0x10
+      - series: 'resilience_breaker_circuits{job="shop", instance="a", pipeline_name="stock", strategy_name="breaker", strategy_state="half_open"}'
+        values: 1x10
+      - series: 'resilience_strategy_events_total{job="shop", instance="a", pipeline_name="stock", strategy_name="breaker", event_name="OnCircuitRejected"}'
+        values: 0+60x10
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: HoldfastCircuitOpen
+        exp_alerts:
+          - exp_labels: {job: shop, pipeline_name: stock, strategy_name: breaker, severity: critical}
+            exp_annotations:
+              summary: Pipeline stock has 1 of its circuits open.
+
   - name: a short break and a circuit isolated by hand are quiet
     interval: 1m
     input_series:
