@@ -5,9 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -25,7 +23,9 @@ const (
 // decoder reads one file, and collects its problems.
 type decoder struct {
 	*Registry
+	text     []byte
 	problems []Problem
+	weight   int // of the strategies so far
 	keys     keyCache
 	// Of the strategy being read, by the path in the file:
 	lines    map[string]int
@@ -59,10 +59,17 @@ func (d *decoder) failf(p place, format string, args ...any) {
 	if d.rejected != nil {
 		d.rejected[p.path] = true
 	}
-	if len(d.problems) <= maxProblems {
-		d.problems = append(d.problems, Problem{p.line, p.path, fmt.Sprintf(format, args...)})
+	if len(d.problems) > maxProblems {
+		return
 	}
+	last := p.line
+	if p.Node != nil {
+		last = max(last, p.Line) // A value can start on the line after its key.
+	}
+	d.report(Problem{p.line, p.path, fmt.Sprintf(format, args...) + slipIn(d.text, p.line, last, slips)})
 }
+
+func (d *decoder) report(p Problem) { d.problems = append(d.problems, p) }
 
 // mustBe reports that p is not what belongs there.
 func (d *decoder) mustBe(p place, want string) {
@@ -103,6 +110,7 @@ func (d *decoder) root(data []byte) (place, bool) {
 		d.failf(place{}, "the file is larger than the limit of %d bytes", maxBytes)
 		return place{}, false
 	}
+	d.text = data
 	var doc, second yaml.Node
 	in := yaml.NewDecoder(bytes.NewReader(data))
 	if err := in.Decode(&doc); errors.Is(err, io.EOF) {
@@ -121,13 +129,24 @@ func (d *decoder) root(data []byte) (place, bool) {
 	return place{Node: top, line: top.Line}, d.fits(top, &size{}, 0, 0)
 }
 
-// The library gives the line of a syntax error only in its text.
-var syntaxError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
-
 func (d *decoder) syntax(err error) {
-	m := syntaxError.FindStringSubmatch(err.Error())
-	line, _ := strconv.Atoi(m[1]) // 0 if there is none
-	d.failf(place{line: line}, "the file is not valid YAML or JSON: %s", shorten(m[2]))
+	e, ok := errors.AsType[*yaml.LoadError](err)
+	if !ok {
+		e = &yaml.LoadError{Message: err.Error()}
+	}
+	line, cause := e.Mark.Line, shorten(e.Message)
+	if from := e.ContextMark.Line; from > 0 && from < line {
+		cause += fmt.Sprintf(" %s from line %d", e.ContextMsg, from)
+	}
+	// The parser can go on for some lines after a slip, taking them for text.
+	note := slipIn(d.text, 1, line, slips)
+	switch {
+	case e.Stage == yaml.ReaderStage:
+		note = "; save it as plain text in UTF-8"
+	case e.Stage == yaml.ScannerStage && note == "" && !strings.Contains(e.ContextMsg, "quoted"):
+		note = slipIn(d.text, line, line, tabSlips)
+	}
+	d.report(Problem{Line: line, Cause: "the file is not valid YAML or JSON: " + cause + note})
 }
 
 type size struct{ nodes, bytes int }

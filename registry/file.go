@@ -13,8 +13,14 @@ import (
 	"github.com/holdfast/holdfast/pipeline"
 )
 
-// maxStrategies bounds the depth of a call's stack.
-const maxStrategies = 100
+const (
+	// maxStrategies bounds the depth of a call's stack.
+	maxStrategies = 100
+	// These bound the memory of a load, since a few bytes of a file make kilobytes of state.
+	maxPipelines   = 10_000
+	maxWeight      = 6_000 // of all strategies
+	standardWeight = 3     // It takes about the memory of that many limiters.
+)
 
 // plan is a file that has been read, and has touched nothing.
 type plan struct {
@@ -53,8 +59,7 @@ func (d *decoder) file(data []byte) (p plan) {
 		d.failf(place{path: name, line: root.line}, "is missing: %s", hint)
 		return place{}, false
 	}
-	if v, ok := find("version", `write "version: 1"`); ok && (!v.is("!!int") || v.Value != "1") {
-		d.mustBe(v, "1, the only version that this program reads")
+	if v, ok := find("version", `write "version: 1"`); ok && !d.version(v) {
 		return p // the other keys may mean something else
 	}
 	names := []string{"version", "pipelines", "definitions", "$schema"}
@@ -69,12 +74,38 @@ func (d *decoder) file(data []byte) (p plan) {
 		return p
 	}
 	if members, ok = d.members(p.at, "a mapping of names to lists of strategies"); ok {
-		p.pipelines = make(map[string][]step)
-		for _, m := range members {
-			p.pipelines[m.name] = d.pipeline(m)
+		p.pipelines = d.pipelines(p.at, members)
+	}
+	p.at.Node = nil // It would keep the document alive while the pipelines are built.
+	return p
+}
+
+func (d *decoder) version(p place) bool {
+	switch n, whole := wholeNumber(p); {
+	case whole && n == "1":
+		return true
+	case p.is("!!str") && p.Value == "1":
+		d.mustBe(p, "the number 1"+removeQuotes)
+	default:
+		d.mustBe(p, "1, the only version that this program reads")
+	}
+	return false
+}
+
+// pipelines reads the members of p, or returns nil if they pass a limit.
+func (d *decoder) pipelines(p place, members []place) map[string][]step {
+	if len(members) > maxPipelines {
+		d.failf(p, "has %d pipelines: the limit is %d", len(members), maxPipelines)
+		return nil
+	}
+	all := make(map[string][]step)
+	for _, m := range members {
+		if all[m.name] = d.pipeline(m); d.weight > maxWeight {
+			d.failf(m, "takes the file past the limit of %d strategies, in which a standard stack counts as %d", maxWeight, standardWeight)
+			return nil
 		}
 	}
-	return p
+	return all
 }
 
 func (d *decoder) pipeline(p place) []step {
@@ -92,6 +123,11 @@ func (d *decoder) pipeline(p place) []step {
 		s, ok := d.strategy(item, names)
 		if !ok {
 			continue
+		}
+		if strings.HasPrefix(s.id.kind, "standard") && !s.kind.custom {
+			d.weight += standardWeight
+		} else {
+			d.weight++
 		}
 		// Matching them by position would hand one's state to the other when a third is inserted.
 		twin := slices.IndexFunc(steps, func(other step) bool { return other.id == s.id && (other.name == "" || s.name == "") })

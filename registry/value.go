@@ -4,9 +4,11 @@ import (
 	"encoding"
 	"fmt"
 	"maps"
+	"math"
 	"reflect"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -74,9 +76,30 @@ func (d *decoder) value(p place, f form, v reflect.Value) {
 		}
 	default:
 		if want := d.scalar(p, f, v); want != "" {
-			d.mustBe(p, want)
+			d.mustBe(p, want+d.quoting(p, f, t))
 		}
 	}
+}
+
+const removeQuotes = "; the quotes make it text, so remove them"
+
+// quoting returns advice if p, which is no value of type t, would be one with its quotes
+// added or removed.
+func (d *decoder) quoting(p place, f form, t reflect.Type) string {
+	if p.Kind != yaml.ScalarNode || p.is("!!null") || f == formUnmarshaler {
+		return ""
+	}
+	other, advice := &yaml.Node{Kind: yaml.ScalarNode, Value: p.Value}, removeQuotes
+	if p.Style == 0 {
+		other.Style, advice = yaml.DoubleQuotedStyle, "; put it in quotes"
+	} else if bare := new(any); other.Decode(bare) != nil || other.Encode(*bare) != nil { // This finds its tag.
+		return ""
+	}
+	other.Value = p.Value
+	if p.Node = other; d.scalar(p, f, reflect.New(t).Elem()) != "" {
+		return ""
+	}
+	return advice
 }
 
 func (d *decoder) part(p place, v reflect.Value) {
@@ -84,7 +107,8 @@ func (d *decoder) part(p place, v reflect.Value) {
 	on := true
 	if !p.is("!!bool") || p.Decode(&on) != nil {
 		var ok bool
-		if members, ok = d.members(p, "a mapping of options, true or false"); !ok {
+		want := "a mapping of options, true or false" + d.quoting(p, formBool, reflect.TypeFor[bool]())
+		if members, ok = d.members(p, want); !ok {
 			return
 		}
 	}
@@ -98,6 +122,22 @@ func (d *decoder) part(p place, v reflect.Value) {
 
 // Versions of YAML disagree on other numbers, such as 010 and 1_000.
 var decimal = regexp.MustCompile(`^-?(0|[1-9][0-9]*)?(\.[0-9]+)?([eE][-+]?[0-9]+)?$`)
+
+// wholeNumber returns the digits of p, if it is a whole number. To JSON, and to the
+// programs that write it, 2.0 and 1e3 are as whole as 2 and 1000.
+func wholeNumber(p place) (digits string, ok bool) {
+	if !decimal.MatchString(p.Value) {
+		return "", false
+	}
+	if p.is("!!int") {
+		return p.Value, true
+	}
+	f, err := strconv.ParseFloat(p.Value, 64)
+	if !p.is("!!float") || err != nil || f != math.Trunc(f) || math.Abs(f) >= 1<<53 { // A larger one may have been rounded.
+		return "", false
+	}
+	return strconv.FormatInt(int64(f), 10), true
+}
 
 // scalar sets v from p, or else says what p must be.
 func (d *decoder) scalar(p place, f form, v reflect.Value) (want string) {
@@ -117,18 +157,22 @@ func (d *decoder) scalar(p place, f form, v reflect.Value) (want string) {
 	case formBool:
 		return decode(p.is("!!bool"), "true or false")
 	case formInteger, formRetries, formNumber:
+		digits, whole := wholeNumber(p)
+		if whole && f != formNumber {
+			p.Node = &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!int", Value: digits}
+		}
 		switch {
 		case (p.is("!!int") || p.is("!!float")) && !decimal.MatchString(p.Value):
 			return "in plain decimal, with no leading zero, plus sign or separator"
 		case f == formNumber:
 			return decode(p.is("!!int") || p.is("!!float"), "a number")
 		case f == formInteger:
-			return decode(p.is("!!int"), "a whole number that fits in "+v.Kind().String())
-		case text && p.Value == "unlimited" && v.Kind() == reflect.Int:
+			return decode(whole, "a whole number that fits in "+v.Kind().String())
+		case text && strings.EqualFold(p.Value, "unlimited") && v.Kind() == reflect.Int:
 			v.SetInt(retry.Unlimited)
 			return ""
 		}
-		return decode(p.is("!!int"), "a whole number or unlimited")
+		return decode(whole, "a whole number or unlimited")
 	case formDuration:
 		span, err := time.ParseDuration(p.Value)
 		if !text || err != nil || strings.HasSuffix(p.Value, "0") {
@@ -141,7 +185,7 @@ func (d *decoder) scalar(p place, f form, v reflect.Value) (want string) {
 	case formChoice:
 		var names []string
 		for _, choice := range choicesOf(v.Type()) {
-			if names = append(names, fmt.Sprint(choice)); text && p.Value == fmt.Sprint(choice) {
+			if names = append(names, fmt.Sprint(choice)); text && strings.EqualFold(p.Value, fmt.Sprint(choice)) {
 				v.Set(reflect.ValueOf(choice))
 				return ""
 			}
