@@ -9,7 +9,7 @@ import (
 	"github.com/holdfast/holdfast/clock"
 )
 
-// maxBalances bounds a ledger to about 5 MiB.
+// maxBalances bounds a ledger to about 7 MiB.
 const maxBalances = 100_000
 
 // keyHash stands for a key. The seed is random, so no caller can choose a key that collides.
