@@ -44,7 +44,9 @@ func (r *race[T]) pause() time.Duration {
 // postpone makes the next hedge, which err may have set off, due after pause.
 func (r *race[T]) postpone(pause time.Duration, err error) {
 	r.postponed, r.delay, r.cause = true, pause, err
-	r.setTimer(pause)
+	if r.running > 0 { // Otherwise nothing reads the timer's signal, and awaitPause sleeps instead.
+		r.setTimer(pause)
+	}
 }
 
 // awaitPause starts a postponed hedge when no attempt is left to wait for.
