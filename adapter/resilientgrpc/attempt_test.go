@@ -72,7 +72,7 @@ func TestWriteThatWasNeverSentIsRepeated(t *testing.T) {
 
 // answerStreams speaks enough HTTP/2 on conn to call answer for each request.
 func answerStreams(conn net.Conn, answer func(f *http2.Framer, stream uint32) error) {
-	defer conn.Close()
+	defer func() { _ = conn.Close() }()
 	f := http2.NewFramer(conn, conn)
 	_, err := io.CopyN(io.Discard, conn, int64(len(http2.ClientPreface)))
 	for err = cmp.Or(err, f.WriteSettings()); err == nil; {
@@ -91,7 +91,7 @@ func TestWriteThatHTTP2TurnedAwayIsRepeated(t *testing.T) {
 		for shape, call := range shapes {
 			bubble(t, shape+" "+name, func(t *testing.T) {
 				l := bufconn.Listen(1 << 16)
-				defer l.Close()
+				defer func() { _ = l.Close() }()
 				go func() {
 					for conn, err := l.Accept(); err == nil; conn, err = l.Accept() {
 						go answerStreams(conn, answer)

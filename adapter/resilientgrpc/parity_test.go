@@ -64,7 +64,7 @@ func likePlain(t *testing.T, desc *grpc.StreamDesc, handle func(grpc.ServerStrea
 				grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return l.DialContext(ctx) }),
 			}, opts...)...)...)
 			require.NoError(t, err)
-			defer cc.Close()
+			defer func() { _ = cc.Close() }()
 			ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
 			defer cancel()
 			o := &observed{conn: cc, finished: make(chan error, 2)}
