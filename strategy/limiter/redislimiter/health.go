@@ -2,6 +2,7 @@ package redislimiter
 
 import (
 	"log/slog"
+	"maps"
 	"sync"
 	"time"
 
@@ -10,7 +11,8 @@ import (
 	"github.com/holdfast/holdfast/telemetry"
 )
 
-// Names of the events. Each is reported once for an outage, by one call.
+// Names of the events. Each is reported once for an outage, by one call. An outage
+// lasts for as long as any shard is down.
 const (
 	// OnRedisUnavailable begins an outage, with its cause as Err. It is Error.
 	OnRedisUnavailable = "OnRedisUnavailable"
@@ -21,49 +23,68 @@ const (
 // GaugeUnavailable is 1 during an outage and 0 otherwise.
 const GaugeUnavailable = "resilience.limiter.redis.unavailable"
 
-// health knows whether Redis answers, and which call may find out.
+const (
+	// reloadInterval is the least time between requests for a new map of slots.
+	reloadInterval = 250 * time.Millisecond
+	// forgetAfter is how long a shard stays down once its probe is due, while others
+	// answer. One that gets no more calls would otherwise keep the outage going for
+	// good, and so hide the next.
+	forgetAfter = time.Minute
+)
+
+// health knows which shards answer, and which call may find out.
 type health struct {
-	mu         sync.Mutex
-	generation uint64 // changes with down, so that a stale answer changes nothing
-	down       bool
-	failedKey  string
-	probing    bool
-	outage     clock.Stopwatch
-	pause      clock.Stopwatch // since the last failure
+	mu       sync.Mutex
+	shards   map[string]*shard
+	down     map[*shard]*fault
+	outage   clock.Stopwatch
+	reloaded time.Time // in real time, which the client keeps too
 
 	// A round trip can end after its caller has left, so events wait for a call.
 	pending    []telemetry.Event
 	announcing bool
 }
 
+// fault is the state of a shard that is down.
+type fault struct {
+	failedKey string
+	probing   bool
+	pause     clock.Stopwatch // since the last failure
+}
+
 // ticket permits one round trip.
 type ticket struct {
+	shard      *shard
 	generation uint64
-	// probeKey is set in a probe. It is the key that failed: in a cluster, an
-	// answer from another shard would prove nothing.
+	// probeKey is set in a probe. It is the key that failed: behind a proxy, the
+	// answer for another key may come from another server.
 	probeKey string
 }
 
-// admit reports whether a call may go to Redis.
-func (h *health) admit(interval time.Duration) (ticket, bool) {
+// admit reports whether a call for key may go to Redis.
+func (h *health) admit(o *Options, key string) (ticket, bool) {
+	addr, _ := locate(o.Client, key)
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if !h.down {
-		return ticket{generation: h.generation}, true
+	s := h.shardAt(addr)
+	t := ticket{shard: s, generation: s.generation}
+	f := h.down[s]
+	if f == nil {
+		return t, true
 	}
-	if h.probing || h.pause.Elapsed() < interval {
-		return ticket{}, false
+	if f.probing || f.pause.Elapsed() < o.ProbeInterval {
+		return t, false
 	}
-	h.probing = true
-	return ticket{generation: h.generation, probeKey: h.failedKey}, true
+	f.probing, t.probeKey = true, f.failedKey
+	return t, true
 }
 
 // abandon gives back a ticket that was not used.
 func (h *health) abandon(t ticket) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if t.probeKey != "" {
-		h.probing = false
+	if t.probeKey != "" && t.generation == t.shard.generation {
+		h.down[t.shard].probing = false
 	}
 }
 
@@ -71,24 +92,66 @@ func (h *health) abandon(t ticket) {
 func (h *health) record(t ticket, c clock.Clock, o *Options, key string, err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if t.generation != h.generation {
+	if t.generation != t.shard.generation {
 		return
 	}
-	h.probing = false
-	switch {
-	case err != nil && h.down:
-		h.pause = clock.Start(c)
+	switch f := h.down[t.shard]; {
+	case err != nil && f != nil:
+		f.probing, f.pause = false, clock.Start(c)
 	case err != nil:
-		h.failedKey, h.outage, h.pause = key, clock.Start(c), clock.Start(c)
-		h.changeState(o, telemetry.Event{Name: OnRedisUnavailable, Severity: telemetry.Error, Err: err})
-	case h.down:
-		h.changeState(o, telemetry.Event{Name: OnRedisRecovered, Duration: h.outage.Elapsed()})
+		if len(h.down) == 0 {
+			h.outage = clock.Start(c)
+			h.queue(o, telemetry.Event{Name: OnRedisUnavailable, Severity: telemetry.Error, Err: err})
+		}
+		h.down[t.shard] = &fault{failedKey: key, pause: clock.Start(c)}
+		t.shard.generation++
+	case f != nil:
+		h.clear(o, t.shard)
 	}
 }
 
-func (h *health) changeState(o *Options, e telemetry.Event) {
-	h.down = !h.down
-	h.generation++
+// clearUnused clears the faults that no call will probe, because their keys have
+// moved to the shard that just answered, or are no longer asked for.
+func (h *health) clearUnused(o *Options, answered *shard) {
+	h.mu.Lock()
+	if len(h.down) == 0 {
+		h.mu.Unlock()
+		return
+	}
+	down := maps.Clone(h.down)
+	h.mu.Unlock()
+	for s, f := range down {
+		addr, known := locate(o.Client, f.failedKey) // The client may be the user's code, so no lock is held.
+		moved := known && addr == answered.addr && addr != s.addr
+		h.mu.Lock()
+		if h.down[s] == f && (moved || f.pause.Elapsed() > o.ProbeInterval+forgetAfter) {
+			h.clear(o, s)
+		}
+		h.mu.Unlock()
+	}
+}
+
+// clear ends the fault of s, and with the last fault the outage.
+func (h *health) clear(o *Options, s *shard) {
+	delete(h.down, s)
+	s.generation++
+	if len(h.down) == 0 {
+		h.queue(o, telemetry.Event{Name: OnRedisRecovered, Duration: h.outage.Elapsed()})
+	}
+}
+
+// reloadDue reports whether it is time to ask again where the keys are.
+func (h *health) reloadDue() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if time.Since(h.reloaded) < reloadInterval {
+		return false
+	}
+	h.reloaded = time.Now()
+	return true
+}
+
+func (h *health) queue(o *Options, e telemetry.Event) {
 	e.Attrs = []slog.Attr{slog.String("limiter.name", o.Name), slog.String("limiter.fallback", o.Fallback.String())}
 	h.pending = append(h.pending, e)
 }
@@ -114,21 +177,24 @@ func (h *health) announce(ctx pipeline.Context) {
 	}
 }
 
-// untilProbe is how long Redis will not be tried. With a probe under way, it is
-// a whole interval.
-func (h *health) untilProbe(interval time.Duration) time.Duration {
+// untilProbe is how long the shard of key will not be tried. With a probe under
+// way, it is a whole interval.
+func (h *health) untilProbe(o *Options, key string) time.Duration {
+	addr, _ := locate(o.Client, key)
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if left := interval - h.pause.Elapsed(); left > 0 {
-		return left
+	if f := h.down[h.shards[addr]]; f != nil {
+		if left := o.ProbeInterval - f.pause.Elapsed(); left > 0 {
+			return left
+		}
 	}
-	return interval
+	return o.ProbeInterval
 }
 
 func (h *health) gauge() telemetry.Gauge {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.down {
+	if len(h.down) > 0 {
 		return telemetry.Gauge{Name: GaugeUnavailable, Value: 1}
 	}
 	return telemetry.Gauge{Name: GaugeUnavailable}

@@ -27,9 +27,13 @@ const patient = 30 * time.Second
 type server struct {
 	t    *testing.T
 	addr string
+	port string
 	args []string
 	cmd  *exec.Cmd
 }
+
+// givenPorts keeps parallel tests off the port of a server that is down.
+var givenPorts sync.Map
 
 func freePort(t *testing.T) string {
 	t.Helper()
@@ -38,10 +42,19 @@ func freePort(t *testing.T) string {
 	defer func() { require.NoError(t, l.Close()) }()
 	_, port, err := net.SplitHostPort(l.Addr().String())
 	require.NoError(t, err)
+	if _, given := givenPorts.LoadOrStore(port, true); given {
+		return freePort(t)
+	}
 	return port
 }
 
 func startServer(t *testing.T, args ...string) *server {
+	t.Helper()
+	return startWith(t, func(port string) []string { return append([]string{"--port", port}, args...) })
+}
+
+// startWith starts a server whose arguments make it listen on the given port.
+func startWith(t *testing.T, args func(port string) []string) *server {
 	t.Helper()
 	if _, err := exec.LookPath("redis-server"); err != nil {
 		if os.Getenv("HOLDFAST_REQUIRE_SERVERS") != "" {
@@ -50,8 +63,8 @@ func startServer(t *testing.T, args ...string) *server {
 		t.Skip("redis-server is not on PATH")
 	}
 	port := freePort(t)
-	s := &server{t: t, addr: "127.0.0.1:" + port}
-	s.args = append([]string{"--bind", "127.0.0.1", "--port", port, "--save", "", "--dir", t.TempDir()}, args...)
+	s := &server{t: t, addr: "127.0.0.1:" + port, port: port}
+	s.args = append(args(port), "--bind", "127.0.0.1", "--dir", t.TempDir(), "--save", "", "--repl-diskless-sync-delay", "0")
 	t.Cleanup(s.kill)
 	s.start()
 	return s

@@ -3,9 +3,9 @@
 //
 // A [Limiter] goes wherever a [limiter.Rate] does. Each call costs one atomic
 // round trip, timed by the server's clock. When Redis is slow or down, no call
-// waits for it longer than the timeout: a [Fallback] decides, until a probe finds
-// that Redis is back. Calls that only outnumber what a healthy Redis can answer in
-// that time are refused.
+// waits for it longer than the timeout: a [Fallback] decides for the keys of that
+// shard, until it is back or replaced. Calls that only outnumber what a healthy Redis
+// can answer in that time are refused.
 package redislimiter
 
 import (
@@ -37,14 +37,12 @@ var errNotMade = errors.New("limiter has no options: make it with redislimiter.N
 //
 // It runs nothing in the background and needs no closing. A round trip has a
 // goroutine, which outlives its call until the client gives up. There are at most
-// 256 of them.
+// 256 of them for each shard.
 type Limiter struct {
 	configuring sync.Mutex
 	settings    atomic.Pointer[settings]
 	local       *limiter.Rate
-	trips       chan struct{}
 	health      health
-	liveness    liveness
 	queued      atomic.Int64
 }
 
@@ -57,7 +55,8 @@ type settings struct {
 // New returns a limiter, without contacting Redis. [pipeline.New] reports invalid
 // options, and so does Acquire.
 func New(opts Options) *Limiter {
-	l := &Limiter{local: limiter.NewRate(limiter.RateDefaults()), trips: make(chan struct{}, maxTrips)}
+	l := &Limiter{local: limiter.NewRate(limiter.RateDefaults())}
+	l.health.shards, l.health.down = make(map[string]*shard), make(map[*shard]*fault)
 	if err := l.Configure(opts); err != nil {
 		l.settings.Store(&settings{Options: opts, err: err})
 	}
@@ -142,7 +141,7 @@ func (l *Limiter) Acquire(ctx pipeline.Context) (limiter.Permit, error) {
 	case s.Fallback == Allow:
 		return limiter.Permit{}, nil
 	case s.Fallback == Reject:
-		return limiter.Permit{}, outcome.WithRetryAfter(ErrUnavailable, l.health.untilProbe(s.ProbeInterval))
+		return limiter.Permit{}, outcome.WithRetryAfter(ErrUnavailable, l.health.untilProbe(&s.Options, key))
 	}
 	return l.local.Acquire(ctx)
 }

@@ -176,7 +176,7 @@ func TestDoneContextSendsNothing(t *testing.T) {
 	assert.ErrorIs(t, err, context.Canceled)
 }
 
-func TestOneDeadShardIsOneOutage(t *testing.T) {
+func TestOneDeadShardBehindAProxyIsOneOutage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(granting(func(key string) error {
 			if strings.HasSuffix(key, "dead") {

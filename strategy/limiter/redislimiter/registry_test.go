@@ -2,7 +2,9 @@ package redislimiter_test
 
 import (
 	"context"
+	"errors"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
@@ -12,23 +14,12 @@ import (
 	"github.com/holdfast/holdfast/registry"
 	"github.com/holdfast/holdfast/strategy/limiter"
 	"github.com/holdfast/holdfast/strategy/limiter/redislimiter"
+	"github.com/holdfast/holdfast/telemetry"
 )
 
 func newRegistry(t *testing.T, client redis.UniversalClient) *registry.Registry {
 	t.Helper()
-	defaults := redislimiter.Defaults()
-	defaults.Client = client
-	type state struct{ limiter *redislimiter.Limiter }
-	entry := registry.Strategy("redis_limiter", defaults,
-		func(opts redislimiter.Options, s *state) (pipeline.Strategy[any], error) {
-			if s.limiter == nil {
-				s.limiter = redislimiter.New(opts)
-			} else if err := s.limiter.Configure(opts); err != nil {
-				return nil, err
-			}
-			return limiter.New(limiter.Options[any]{Limiter: s.limiter}), nil
-		})
-	r, err := registry.New(pipeline.Options{}, entry)
+	r, err := registry.New(pipeline.Options{}, registry.Strategy(redislimiter.Kind(client)))
 	require.NoError(t, err)
 	return r
 }
@@ -48,7 +39,7 @@ func TestAFileSetsTheNameAndTheFallback(t *testing.T) {
 	call := func() error { return pipeline.Run(t.Context(), p, func(context.Context) error { return nil }) }
 
 	require.NoError(t, call())
-	assert.Equal(t, []string{"holdfast:rate:v1:geocoder:"}, client.Keys(t.Context(), "*").Val())
+	assert.Equal(t, []string{"holdfast:rate:v1:geocoder:"}, client.Keys(t.Context(), buckets).Val())
 	require.NoError(t, r.Load(t.Context(), file(quota+"timeout: 1m, fallback: allow")))
 	require.ErrorIs(t, call(), limiter.ErrRateLimited)
 
@@ -56,6 +47,36 @@ func TestAFileSetsTheNameAndTheFallback(t *testing.T) {
 	require.NoError(t, call())
 	require.NoError(t, r.Load(t.Context(), file(quota+"timeout: 1m, fallback: reject")))
 	assert.ErrorIs(t, call(), redislimiter.ErrUnavailable)
+}
+
+func TestAFileSetsEveryKeyAndNamesHooks(t *testing.T) {
+	client := startServer(t).client()
+	var rejected []limiter.Rejected
+	var sources []string
+	listener := telemetry.ListenerFunc(func(_ context.Context, e telemetry.Event) {
+		if errors.Is(e.Err, limiter.ErrRateLimited) {
+			sources = append(sources, e.Source.Strategy)
+		}
+	})
+	r, err := registry.New(pipeline.Options{Listeners: []telemetry.Listener{listener}},
+		registry.Strategy(redislimiter.Kind(client)),
+		registry.Func[any]("tenant", tenantOf),
+		registry.Func[any]("note", func(e limiter.Rejected) { rejected = append(rejected, e) }))
+	require.NoError(t, err)
+	require.NoError(t, r.Load(t.Context(), file(`name: geocoder, limit: 2, period: 1h, burst: 1, max_queue: 1, max_wait: 1s,
+       key: tenant, max_keys: 10, on_rejected: note, timeout: 1m, probe_interval: 2s, fallback: local_share, processes: 2`)))
+	p, err := registry.Get(r, "maps", registry.Handling[any]{})
+	require.NoError(t, err)
+	call := func(name string) error {
+		return pipeline.Run(tenant.With(t.Context(), name), p, func(context.Context) error { return nil })
+	}
+
+	require.NoError(t, call("a"))
+	require.NoError(t, call("b"))
+	require.ErrorIs(t, call("a"), limiter.ErrRateLimited)
+	require.Len(t, rejected, 1)
+	assert.InDelta(t, 30*time.Minute, rejected[0].Delay, float64(patient))
+	assert.Contains(t, sources, "geocoder")
 }
 
 func TestAFilesMistakesHaveTheirKeys(t *testing.T) {

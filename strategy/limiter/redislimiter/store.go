@@ -6,7 +6,9 @@ import (
 	_ "embed" // for the script
 	"encoding/hex"
 	"fmt"
+	"math/rand/v2"
 	"net/url"
+	"strconv"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -15,6 +17,11 @@ import (
 const (
 	// prefix ends in the version of the stored format.
 	prefix = "holdfast:rate:v1:"
+	// receiptPrefix keeps receipts apart from buckets.
+	receiptPrefix = "holdfast:rate:receipt:"
+	// receiptGrace is how long a receipt outlasts the timeout. A slow server may run
+	// a command after its caller has given up.
+	receiptGrace = 5 * time.Second
 	// maxPlain is the length of the longest name or key that is not hashed.
 	maxPlain = 128
 )
@@ -35,17 +42,38 @@ func escape(text string) string {
 	return "#" + hex.EncodeToString(sum[:])
 }
 
+// newReceipt returns a key for one request. Its hash tag puts it in the slot of
+// the bucket at key.
+func newReceipt(key string) string {
+	return receiptPrefix + "{" + key + "}:" + strconv.FormatUint(rand.Uint64(), 36)
+}
+
 // turn is the answer to a request for a token.
 type turn struct {
 	granted bool
 	wait    time.Duration
 }
 
-// take asks for cost tokens, to be had within longestWait.
-func take(ctx context.Context, o *Options, key string, cost int, longestWait time.Duration) (turn, error) {
+// request asks the bucket at key for cost tokens, to be had within longestWait.
+type request struct {
+	key         string
+	receipt     string // may be empty
+	cost        int
+	longestWait time.Duration
+}
+
+// send runs the script once.
+func (r request) send(ctx context.Context, o *Options) (turn, error) {
 	perMicrosecond := float64(o.Limit) / float64(o.Period) * float64(time.Microsecond)
 	run := func(command, body string) (*redis.Cmd, error) {
-		cmd := redis.NewCmd(ctx, command, body, 1, key, perMicrosecond, o.burst(), o.MaxQueue, longestWait.Microseconds(), cost)
+		args := append(make([]any, 0, 11), command, body)
+		if r.receipt == "" {
+			args = append(args, 1, r.key)
+		} else {
+			args = append(args, 2, r.key, r.receipt)
+		}
+		args = append(args, perMicrosecond, o.burst(), o.MaxQueue, r.longestWait.Microseconds(), r.cost, (o.Timeout + receiptGrace).Milliseconds())
+		cmd := redis.NewCmd(ctx, args...)
 		cmd.SetFirstKeyPos(3)
 		return cmd, o.Client.Process(ctx, sentOnce{cmd})
 	}
@@ -66,8 +94,8 @@ func take(ctx context.Context, o *Options, key string, cost int, longestWait tim
 	return turn{granted: reply[0] == 1, wait: time.Duration(reply[1]) * time.Microsecond}, nil
 }
 
-// sentOnce is a command that go-redis does not retry: when a reply is lost, the
-// token may have been spent. Cluster redirections are still followed.
+// sentOnce is a command that go-redis does not retry, since only [take] knows
+// whether that is safe. Cluster redirections are still followed.
 type sentOnce struct{ *redis.Cmd }
 
 func (sentOnce) NoRetry() bool { return true }

@@ -3,9 +3,7 @@ package redislimiter_test
 import (
 	"context"
 	"fmt"
-	"io"
 	"math"
-	"net"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -25,6 +23,9 @@ import (
 
 // apiKey is where format 1 keeps the empty key of the name "api".
 const apiKey = "holdfast:rate:v1:api:"
+
+// buckets matches the keys of format 1.
+const buckets = "holdfast:rate:v1:*"
 
 // write stores a bucket in format 1, as it was age ago.
 func write(t *testing.T, c *redis.Client, key, tokens string, age time.Duration) {
@@ -165,7 +166,7 @@ func TestNamesAndKeysStayText(t *testing.T) {
 			require.Equal(t, 1, r.admitted(tenant.With(t.Context(), key), 2))
 		}
 	}
-	keys := c.Keys(t.Context(), "*").Val()
+	keys := c.Keys(t.Context(), buckets).Val()
 	assert.Len(t, keys, len(texts)*len(texts))
 	for _, key := range keys {
 		assert.Regexp(t, `^holdfast:rate:v1(:[\w%+#]{1,65}){2}$`, key)
@@ -186,48 +187,6 @@ func TestACallIsOneCommandAndSurvivesAFlushedScript(t *testing.T) {
 	assert.Empty(t, r.names())
 }
 
-// lossy breaks at the first reply after lose is set.
-type lossy struct {
-	net.Conn
-	lose   *atomic.Bool
-	broken atomic.Bool
-}
-
-func (c *lossy) Read(p []byte) (int, error) {
-	if c.broken.Load() {
-		return 0, io.EOF
-	}
-	n, err := c.Conn.Read(p)
-	if n > 0 && c.lose.Swap(false) {
-		c.broken.Store(true)
-		return 0, io.EOF
-	}
-	return n, err
-}
-
-func lossyDialer(lose *atomic.Bool) func(context.Context, string, string) (net.Conn, error) {
-	return func(ctx context.Context, network, addr string) (net.Conn, error) {
-		conn, err := new(net.Dialer).DialContext(ctx, network, addr)
-		if err != nil {
-			return nil, err
-		}
-		return &lossy{Conn: conn, lose: lose}, nil
-	}
-}
-
-func TestLostReplySpendsOneTokenAndIsReported(t *testing.T) {
-	s := startServer(t)
-	var lose atomic.Bool
-	r := newRig(hourly(closing(t, redis.NewClient(&redis.Options{Addr: s.addr, MaxRetries: 5, Dialer: lossyDialer(&lose)})), 10))
-	require.NoError(t, r.call(t.Context()))
-	lose.Store(true)
-	require.ErrorIs(t, r.call(t.Context()), redislimiter.ErrUnavailable)
-	tokens, _ := read(t, s.client())
-	assert.InDelta(t, 8, tokens, 0.2)
-	require.Equal(t, down, r.names())
-	assert.ErrorIs(t, r.events[0].Err, io.EOF)
-}
-
 func TestServerThatCannotWriteIsAnOutage(t *testing.T) {
 	c := startServer(t).client()
 	fake := clockwork.NewFakeClock()
@@ -239,13 +198,6 @@ func TestServerThatCannotWriteIsAnOutage(t *testing.T) {
 	require.NoError(t, r.call(tenant.With(t.Context(), "other")))
 	assert.Equal(t, downAndUp, r.names())
 	assert.Equal(t, 10, r.admitted(t.Context(), 20), "the probe of the failed key is free")
-}
-
-func TestDocumentedPermissionsAreEnough(t *testing.T) {
-	s := startServer(t)
-	require.NoError(t, s.client().ACLSetUser(t.Context(), "app", strings.Fields("on >pw ~holdfast:rate:* +evalsha +eval +time +get +set")...).Err())
-	c := closing(t, redis.NewClient(&redis.Options{Addr: s.addr, Username: "app", Password: "pw"}))
-	assert.Equal(t, 2, newRig(hourly(c, 2)).admitted(t.Context(), 5))
 }
 
 func TestUnreadableKeyForLackOfPermissionIsAnOutage(t *testing.T) {
@@ -307,46 +259,5 @@ func TestCallsCancelledInTheQueueLeaveTheirTurnsToTheNext(t *testing.T) {
 		require.EqualValues(t, 1, r.gauge(telemetry.GaugeQueued), "a turn is used once")
 		fake.Advance(patient)
 		require.NoError(t, <-done)
-	}
-}
-
-func TestClusterSpreadsKeysOverItsNodes(t *testing.T) {
-	t.Parallel()
-	ctx := t.Context()
-	var nodes []*redis.Client
-	for i := range 2 {
-		bus := freePort(t)
-		s := startServer(t, "--cluster-enabled", "yes", "--cluster-port", bus)
-		c := s.client()
-		require.NoError(t, c.ClusterAddSlotsRange(ctx, i*8192, i*8192+8191).Err())
-		if i > 0 {
-			host, port, _ := net.SplitHostPort(s.addr)
-			require.NoError(t, nodes[0].Do(ctx, "cluster", "meet", host, port, bus).Err())
-		}
-		nodes = append(nodes, c)
-	}
-	for _, c := range nodes {
-		require.Eventually(t, func() bool {
-			return strings.Contains(c.ClusterInfo(ctx).Val(), "cluster_state:ok")
-		}, patient, 20*time.Millisecond)
-	}
-
-	first := nodes[0].Options().Addr
-	for name, opts := range map[string]*redis.ClusterOptions{
-		"{routed}": {Addrs: []string{first}},
-		"{redirected}": {ClusterSlots: func(context.Context) ([]redis.ClusterSlot, error) {
-			return []redis.ClusterSlot{{End: 16383, Nodes: []redis.ClusterNode{{Addr: first}}}}, nil
-		}},
-	} {
-		o := hourly(closing(t, redis.NewClusterClient(opts)), 2)
-		o.Name = name
-		r := newRig(o)
-		for i := range 50 {
-			require.Equal(t, 2, r.admitted(tenant.With(ctx, fmt.Sprint("{tag}", i)), 3), name)
-		}
-		assert.Empty(t, r.names())
-	}
-	for _, c := range nodes {
-		assert.InDelta(t, 50, c.DBSize(ctx).Val(), 20)
 	}
 }

@@ -15,9 +15,6 @@ import (
 	"github.com/holdfast/holdfast/strategy/limiter"
 )
 
-// maxTrips bounds the round trips under way, each of which has a goroutine.
-const maxTrips = 256
-
 // errExited stands when a hook of the client calls runtime.Goexit.
 var errExited = errors.New("redis client ended its goroutine")
 
@@ -40,22 +37,23 @@ type answer struct {
 // a goroutine that the caller can leave behind. Its verdict does not depend on the
 // caller: a short deadline neither makes an outage nor hides one.
 func (l *Limiter) ask(ctx pipeline.Context, o *Options, key string, longestWait time.Duration) (turn, error) {
-	t, ok := l.health.admit(o.ProbeInterval)
+	t, ok := l.health.admit(o, key)
 	if !ok {
+		l.findReplacement(o)
 		return turn{}, ErrUnavailable
 	}
 	start := time.Now()
-	backlogged := func() bool { return t.probeKey == "" && l.liveness.backlogged(start, o.Timeout/2) }
+	backlogged := func() bool { return t.probeKey == "" && t.shard.liveness.backlogged(start, o.Timeout/2) }
 	trip, cancel := context.WithTimeout(context.WithoutCancel(ctx), o.Timeout)
 	answers := make(chan answer, 1)
 	finish := func(a answer) {
 		if a.err == nil {
-			l.liveness.noteAnswer(start)
+			t.shard.liveness.noteAnswer(start)
 		}
-		if ranOut(a.err) && t.probeKey == "" && (l.liveness.starved(o.Timeout) || backlogged()) {
+		if ranOut(a.err) && t.probeKey == "" && (t.shard.liveness.starved(o.Timeout) || backlogged()) {
 			a.err = errBacklog
 		} else {
-			l.health.record(t, ctx.Clock(), o, key, a.err)
+			l.record(t, ctx.Clock(), o, key, a.err)
 		}
 		answers <- a
 	}
@@ -63,7 +61,7 @@ func (l *Limiter) ask(ctx pipeline.Context, o *Options, key string, longestWait 
 		finish(answer{err: &outcome.TimeoutError{Limit: o.Timeout}})
 	})
 
-	switch err := l.enter(ctx, trip, o.Timeout/2, backlogged); {
+	switch err := t.shard.enter(ctx, trip, o.Timeout/2, backlogged); {
 	case err == nil:
 		go func() {
 			a := answer{err: errExited}
@@ -71,7 +69,7 @@ func (l *Limiter) ask(ctx pipeline.Context, o *Options, key string, longestWait 
 				if v := recover(); v != nil {
 					a.panicked, a.err = pipeline.CatchPanic(ctx, v), fmt.Errorf("redis client panicked: %v", v)
 				}
-				<-l.trips
+				<-t.shard.trips
 				if inTime() {
 					finish(a)
 				}
@@ -83,7 +81,7 @@ func (l *Limiter) ask(ctx pipeline.Context, o *Options, key string, longestWait 
 					return
 				}
 			}
-			a.turn, a.err = take(trip, o, key, 1, longestWait)
+			a.turn, a.err = take(trip, o, key, longestWait)
 		}()
 	case trip.Err() == nil && inTime():
 		l.health.abandon(t)
@@ -104,11 +102,29 @@ func (l *Limiter) ask(ctx pipeline.Context, o *Options, key string, longestWait 
 	}
 }
 
+// record notes the verdict of a round trip, and acts on it.
+func (l *Limiter) record(t ticket, c clock.Clock, o *Options, key string, err error) {
+	l.health.record(t, c, o, key, err)
+	if err == nil {
+		l.health.clearUnused(o, t.shard)
+	} else {
+		l.findReplacement(o)
+	}
+}
+
+// findReplacement has the client look for a new master. Calls that skip Redis do so
+// too, since waiting for a probe to fail would cost another interval.
+func (l *Limiter) findReplacement(o *Options) {
+	if l.health.reloadDue() {
+		reloadSlots(o.Client)
+	}
+}
+
 // enter waits for room for a round trip. In a backlog it gives up after shedAfter,
 // or else every call would be sent with too little time left to be answered.
-func (l *Limiter) enter(ctx, trip context.Context, shedAfter time.Duration, backlogged func() bool) error {
+func (s *shard) enter(ctx, trip context.Context, shedAfter time.Duration, backlogged func() bool) error {
 	select {
-	case l.trips <- struct{}{}:
+	case s.trips <- struct{}{}:
 		return nil
 	default:
 	}
@@ -116,7 +132,7 @@ func (l *Limiter) enter(ctx, trip context.Context, shedAfter time.Duration, back
 	defer shed.Stop()
 	for {
 		select {
-		case l.trips <- struct{}{}:
+		case s.trips <- struct{}{}:
 			return nil
 		case <-shed.C:
 			if backlogged() {
@@ -133,7 +149,7 @@ func (l *Limiter) enter(ctx, trip context.Context, shedAfter time.Duration, back
 // probe tries the key that failed, at no cost in tokens. An answer ends the outage
 // at once, since the call's own round trip may not fit in the time left.
 func (l *Limiter) probe(trip context.Context, c clock.Clock, o *Options, t ticket) error {
-	_, err := take(trip, o, t.probeKey, 0, 0)
+	err := touch(trip, o, t.probeKey)
 	if redis.HasErrorPrefix(err, "NOPERM") {
 		return nil // it may concern that key alone, so the call's own key decides
 	}
