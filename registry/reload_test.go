@@ -175,7 +175,7 @@ func TestGaugesFollowReloadsAndAreNotDoubled(t *testing.T) {
 		for _, scope := range data.ScopeMetrics {
 			for _, m := range scope.Metrics {
 				if m.Name == telemetry.GaugeLimit {
-					for _, point := range m.Data.(metricdata.Gauge[int64]).DataPoints {
+					for _, point := range m.Data.(metricdata.Sum[int64]).DataPoints {
 						name, _ := point.Attributes.Value("pipeline.name")
 						assert.Equal(t, "p", name.AsString())
 						values = append(values, point.Value)

@@ -181,3 +181,6 @@ func (l serverLimiter) Gauges() []telemetry.Gauge {
 	}
 	return nil
 }
+
+// GaugeOwner lets a listener count a shared limiter once.
+func (l serverLimiter) GaugeOwner() any { return l.Limiter }

@@ -30,7 +30,7 @@ type composition func(opts resilienthttp.Options, tracing ...otelhttp.Option) (h
 
 // spanPerAttempt puts otelhttp inside, where it sees every attempt.
 func spanPerAttempt(opts resilienthttp.Options, tracing ...otelhttp.Option) (http.RoundTripper, error) {
-	opts.Base = otelhttp.NewTransport(opts.Base, tracing...)
+	opts.Base = otelhttp.NewTransport(otelpipeline.CountResends(opts.Base), tracing...)
 	return resilienthttp.NewTransport(opts)
 }
 

@@ -59,10 +59,7 @@ pipelines:
 	health.RegisterHealthServer(server, service)
 	go func() { _ = server.Serve(socket) }()
 	defer server.Stop()
-	p, err := registry.Get(r, "backend", registry.Handling[any]{
-		ShouldHandle:   resilientgrpc.Transient,
-		DelayGenerator: resilientgrpc.RetryAfter,
-	})
+	p, err := registry.Get(r, "backend", resilientgrpc.Handling())
 	require.NoError(t, err)
 	interceptors, err := resilientgrpc.NewClientInterceptors(resilientgrpc.Options{Pipeline: p})
 	require.NoError(t, err)
@@ -86,6 +83,8 @@ pipelines:
 
 	assert.Equal(t, codes.Unavailable, check("down"))
 	assert.EqualValues(t, 8, service.calls.Load(), "Unavailable is retried")
+	_, err = health.NewHealthClient(conn).Check(ctx, &health.HealthCheckRequest{Service: "other"})
+	require.ErrorIs(t, err, outcome.ErrRejected, "its circuit is open")
 	_, _, err = fetch(ctx, client, web.URL)
-	assert.ErrorIs(t, err, outcome.ErrRejected, "the circuit that gRPC opened stops HTTP")
+	assert.NoError(t, err, "the HTTP host has a circuit of its own")
 }

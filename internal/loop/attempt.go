@@ -17,7 +17,7 @@ type Attempt struct {
 	Handled  bool
 	Duration time.Duration
 	Err      error
-	// ResultErr is the error that a result stands for, if it was looked up.
+	// ResultErr, once it is looked up, is Err or else the error that the result stands for.
 	ResultErr error
 }
 

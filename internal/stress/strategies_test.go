@@ -248,7 +248,7 @@ func newLimiter[T any](n *node) pipeline.Strategy[T] {
 	o := limiter.Options[T]{Name: n.name}
 	most, key, shares := w.between(1, 4), pick(w.dice, nil, nil, w.key), 1
 	if key != nil {
-		shares += maxKeys
+		shares = 4 // Each key has a limit of its own, however full the table is.
 	}
 	n.refusal = limiter.OnRateLimiterRejected
 	n.allows = func(inFlight int64) bool { return inFlight <= int64(most*shares) }

@@ -17,7 +17,7 @@ import (
 func (r *race[T]) keep(a *attempt[T]) {
 	best := &r.unanswered
 	if a.answered {
-		best, r.last = &r.answer, cmp.Or(a.Err, r.last)
+		best, r.last = &r.answer, cmp.Or(a.ResultErr, r.last)
 	}
 	if *best == nil || a.Number < (*best).Number {
 		a, *best = *best, a
@@ -100,7 +100,7 @@ func (r *race[T]) interrupted() error {
 		}
 	}
 	if r.answer != nil {
-		failure = r.answer.Err
+		failure = r.answer.ResultErr
 	}
 	return loop.Interrupted(r.ctx, cut, r.withOthers(failure))
 }

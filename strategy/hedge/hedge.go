@@ -17,6 +17,7 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/holdfast/holdfast/internal/loop"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/strategy/budget"
@@ -27,7 +28,7 @@ const OnHedging = "OnHedging"
 
 // New returns a hedge strategy. [pipeline.New] reports invalid options.
 func New[T any](opts Options[T]) pipeline.Strategy[T] {
-	opts.ShouldHandle = opts.ShouldHandle.OrDefault()
+	opts.ShouldHandle = loop.OrFailures(opts.ShouldHandle)
 	if opts.Budget == nil && !opts.Unbudgeted {
 		opts.Budget = budget.New(BudgetDefaults())
 	}

@@ -20,7 +20,8 @@ type Options[T any] struct {
 	// Name identifies the layer in errors and events. Empty means "hedge".
 	Name string
 	// ShouldHandle picks the outcomes that do not win, and that start the next
-	// hedge at once. Nil means [predicate.Failures].
+	// hedge at once. Nil means [predicate.Failures], less the errors that the
+	// pipeline's classifier blames on the caller.
 	ShouldHandle predicate.Predicate[T]
 	// MaxHedgedAttempts is the number of calls after the first: from 1 to 10.
 	MaxHedgedAttempts int
@@ -48,7 +49,7 @@ type Hedging struct {
 	// Delay is the delay that ran out, or 0 if a handled outcome set the hedge off.
 	// For a hedge that [Postpone] held back, it is the last wait for the pause.
 	Delay time.Duration
-	// Err is that outcome's error, if any.
+	// Err is that outcome's error, or the one that its result stands for, if any.
 	Err error
 }
 

@@ -145,6 +145,7 @@ func (r *race[T]) judge(a *attempt[T]) bool {
 	reached := outcome.KindOf(a.Err) != outcome.KindRejected
 	a.judged, a.answered = true, reached && !a.rejected() && !ctx.IsCancellation(a.Err)
 	r.refund(a)
+	a.ResultErr = pipeline.ErrorOf(ctx, a.held.Outcome)
 	a.Handled = r.opts.ShouldHandle(predicate.Arguments[T]{Context: ctx, Outcome: a.held.Outcome, Attempt: a.Number})
 	// On a done context any error may be a cancellation in disguise, as gRPC's is.
 	if !a.Handled && (a.Err == nil || a.answered && ctx.Err() == nil) {
@@ -155,7 +156,7 @@ func (r *race[T]) judge(a *attempt[T]) bool {
 	paid := wanted && r.pay()
 	a.Report(ctx, r.running == 0 && !paid)
 	if wanted {
-		r.announce(0, a.Err)
+		r.announce(0, a.ResultErr)
 	}
 	r.keep(a)
 	return false

@@ -167,7 +167,7 @@ func TestHonoursAHint(t *testing.T) {
 		began := time.Now()
 		_, err := run(t.Context(), build(t, standard.Defaults[int]()), outcome.WithRetryAfter(errDown, 7*time.Second))
 		require.ErrorIs(t, err, errDown)
-		assert.Equal(t, 21*time.Second, time.Since(began))
+		assert.InDelta(t, 21*1.1, time.Since(began).Seconds(), 21*0.1, "three hints, and up to a fifth more")
 	})
 }
 
