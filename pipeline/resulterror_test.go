@@ -59,6 +59,7 @@ func TestAfterTimeoutFollowsOnlyTheTimeoutsThatAreRunning(t *testing.T) {
 					return 0, nil
 				})
 				require.NoError(t, err)
+				synctest.Wait()
 				close(fired)
 				assert.Equal(t, map[bool]error{false: expiry}[outerEndsFirst], <-fired)
 			})

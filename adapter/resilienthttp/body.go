@@ -2,6 +2,7 @@ package resilienthttp
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -59,15 +60,14 @@ func ownBody(resp *http.Response) *body {
 }
 
 func (b *body) Read(p []byte) (int, error) {
-	var (
-		n   int
-		err error
-	)
 	if b.call.finished.Load() {
-		n, err = b.ReadCloser.Read(p)
-	} else {
-		n, err = b.readInsidePipeline(p)
+		return b.read(p)
 	}
+	return b.readInsidePipeline(p)
+}
+
+func (b *body) read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
 	if err == io.EOF && !b.uploading {
 		b.release() // net/http forgives a missing Close here, too
 	}
@@ -81,8 +81,8 @@ func (b *body) readInsidePipeline(p []byte) (int, error) {
 		expired.Store(&cause)
 		b.release()
 	})()
-	n, err := b.ReadCloser.Read(p)
-	if cause := expired.Load(); cause != nil && err != nil && err != io.EOF {
+	n, err := b.read(p)
+	if cause := expired.Load(); cause != nil && err != nil && !errors.Is(err, io.EOF) {
 		err = *cause
 	}
 	return n, err

@@ -88,12 +88,13 @@ func (c *call) attemptOnce(ctx context.Context) (*http.Response, error) {
 	resp, err := c.send(ctx, trace)
 	// A one-shot body is closed even if it was never sent.
 	unprocessed := err != nil && trace.neverSent() || err == nil && resp.StatusCode == http.StatusTooManyRequests && c.transport.repeatAfter429
-	if unprocessed && !oneShot(c.req) && !c.final(ctx, resp, err) {
+	switch {
+	case unprocessed && !oneShot(c.req) && !c.final(ctx, resp, err):
 		pipeline.SetRepeatable(ctx, true)
 		c.guard.reopen()
-	} else if err != nil {
+	case err != nil:
 		c.guard.failure.Store(new(err))
-	} else {
+	default:
 		resp.Body = keptIfDiscarded(resp.Body, c)
 	}
 	return resp, err

@@ -56,7 +56,7 @@ func TestTheRefusalOfAHedgeDoesNotBeatTheRealAnswer(t *testing.T) {
 		for _, handles := range []func(arguments) bool{nil, resilienthttp.Transient} {
 			synctest.Test(t, func(t *testing.T) {
 				s := inMemory(t, slowWriter(c.refusal, false))
-				assert.Equal(t, "created", mustFetch(t, over(t, s.base, hedged(handles)), write(t, c.method, s.url, c.header)), c) //nolint:bodyclose // only a type argument
+				assert.Equal(t, "created", mustFetch(t, over(t, s.base, hedged(handles)), write(t, c.method, s.url, c.header)), c)
 				assert.EqualValues(t, 2, s.requests.Load())
 			})
 		}
@@ -69,7 +69,7 @@ func TestARefusalOfEveryHedgeIsTheAnswer(t *testing.T) {
 			time.Sleep(time.Second)
 			http.Error(w, "stale", http.StatusPreconditionFailed)
 		})
-		assert.Equal(t, "stale\n", mustFetch(t, over(t, s.base, hedged(resilienthttp.Transient)), write(t, "PUT", s.url, "If-Match"))) //nolint:bodyclose // only a type argument
+		assert.Equal(t, "stale\n", mustFetch(t, over(t, s.base, hedged(resilienthttp.Transient)), write(t, "PUT", s.url, "If-Match")))
 	})
 }
 

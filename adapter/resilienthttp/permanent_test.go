@@ -164,7 +164,7 @@ func TestATokenEndpointsRefusalIsFinalButItsTroubleIsNot(t *testing.T) {
 }
 
 func TestAnUnknownErrorOfTheBaseIsRetriedUnlessMarked(t *testing.T) {
-	var failure error = errors.New("no signature")
+	failure := errors.New("no signature")
 	base := baseFunc(func(*http.Request) (*http.Response, error) { return nil, failure })
 	assert.Equal(t, 4, triesOf(t, base, quickStack(), get(t, "http://service.test"))) //nolint:bodyclose // only a type argument
 	failure = retry.Permanent(failure)

@@ -23,8 +23,8 @@ func TestAnErrorNamesTheLastStatus(t *testing.T) {
 	limit := timeout.New(timeout.Options[*http.Response]{Timeout: 2 * time.Second}) //nolint:bodyclose // only a type argument
 	for name, strategies := range map[string][]strategy{
 		"the caller's deadline": nil,
-		"a total timeout":       {limit, eagerRetry()},                    //nolint:bodyclose // only a type argument
-		"a hedge":               {limit, hedged(resilienthttp.Transient)}, //nolint:bodyclose // only a type argument
+		"a total timeout":       {limit, eagerRetry()},
+		"a hedge":               {limit, hedged(resilienthttp.Transient)},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			s := inMemory(t, func(n int, w http.ResponseWriter, r *http.Request) {
@@ -88,7 +88,7 @@ func TestEachSendKnowsItsRequestAndHowManyCameBefore(t *testing.T) {
 		counts, attempts = append(counts, resend.Count(r.Context())), append(attempts, pipeline.Attempt(r.Context()))
 		assert.Same(t, req, resilienthttp.RequestOf(r.Context()))
 		return &http.Response{StatusCode: http.StatusServiceUnavailable}, nil
-	}), eagerRetry()), req) //nolint:bodyclose // only a type argument
+	}), eagerRetry()), req)
 	assert.Equal(t, []int{0, 1, 2}, counts)
 	assert.Equal(t, counts, attempts)
 	assert.Nil(t, resilienthttp.RequestOf(t.Context()))

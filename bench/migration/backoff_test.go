@@ -123,13 +123,13 @@ func TestOnlyBackoffJittersPastTheCap(t *testing.T) {
 	assert.LessOrEqual(t, longest(p.Execute), time.Second)
 }
 
-func TestAHintIsOptInAndDoesNotRestartTheBackoff(t *testing.T) {
+func TestAHintIsOptInAndRestartsTheBackoffInBoth(t *testing.T) {
 	script := func(hint error) []operation { return []operation{fail(errDown), fail(hint), fail(errDown), succeed} }
 	assert.Equal(t, seconds(0, 1, 11, 12), run(t, backoffBefore, script(backoff.RetryAfter(10*time.Second, errDown))...).calls)
 
 	hinted := script(outcome.WithRetryAfter(errDown, 10*time.Second))
 	assert.Equal(t, seconds(0, 1, 3, 7), run(t, backoffAfter, hinted...).calls)
-	assert.Equal(t, seconds(0, 1, 11, 15), run(t, holdfast(retry.New(retry.Options[string]{
+	assert.Equal(t, seconds(0, 1, 11, 12), run(t, holdfast(retry.New(retry.Options[string]{
 		MaxRetryAttempts: 4, Backoff: retry.Exponential, Delay: time.Second, DelayGenerator: retry.HintedDelay[string],
 	})), hinted...).calls)
 }
