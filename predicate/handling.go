@@ -7,8 +7,9 @@ import (
 
 // Handling is what calling code knows about its protocol. Each adapter has one, and a
 // registry gives it to the built-in strategies for which a file names no function. The
-// zero value leaves the strategies' defaults.
-type Handling[T any] struct {
+// zero value leaves the strategies' defaults. It is an alias, so that it can be passed as a
+// registry.Handling by an adapter that does not link the registry.
+type Handling[T any] = struct {
 	// ShouldHandle picks the failures of retries, breakers, hedges and fallbacks.
 	// A fallback handles rejections as well, such as that of an open circuit.
 	ShouldHandle Predicate[T]

@@ -14,7 +14,8 @@ import (
 
 // Handling is what the calling code knows about its protocol. It serves each built-in
 // strategy for which the file names no function. Each adapter's Handling function gives one.
-type Handling[T any] = predicate.Handling[T]
+// Its fields are those of [predicate.Handling]: ShouldHandle, DelayGenerator and Key.
+type Handling[T any] predicate.Handling[T]
 
 // Get returns the pipeline called name, or an error that lists the known names.
 // Each execution runs on the file that is in force when it starts, so call Get
