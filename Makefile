@@ -29,7 +29,7 @@ BIN := $(CURDIR)/bin
 each = failed=; for m in $(MODULES); do echo "== $@ $$m"; (cd "$$m" && $(1)) || failed="$$failed $$m"; done; \
 	[ -z "$$failed" ] || { echo "$@ failed in:$$failed" >&2; exit 1; }
 
-.PHONY: help test soak stress waiters demo service bench scenarios worlds servers realtime overload vet lint tidy tidy-check install-check pin apidiff
+.PHONY: help test soak stress waiters demo service bench scenarios worlds servers pools realtime overload vet lint tidy tidy-check install-check pin apidiff
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -49,8 +49,8 @@ test: ## Test every module, with the race detector if there is a C compiler
 		&& { list="$(call packages)"; [ -z "$$list" ] || $(GO) test -short $$list; } \
 		$(if $(RACE),&& { list="$(allocating)"; [ -z "$$list" ] || $(GO) test -run '^Test.*Alloc' $$list; }))
 
-# These repeat, at other sizes and seeds, what the other tests of servers do under the race detector.
-REPEATS := TestServersMeetTheirTargets|TestNoneOfAHundredServers
+# These repeat, at other sizes and seeds, what the other tests of servers and pools do under the race detector.
+REPEATS := TestServersMeetTheirTargets|TestNoneOfAHundredServers|TestEndpoints|TestFewPools
 
 soak: ## Run the long checks: the HTTP soak, and the simulations at full size and under the race detector
 	@cd bench && $(GO) test $(RACE) ./soak
@@ -88,6 +88,9 @@ worlds: ## Put the standard stack through 1,000 generated worlds from SEED, and 
 
 servers: ## Do the same with the server middleware, in worlds generated for servers
 	@cd bench && $(GO) test -count=1 -v -timeout 0 -run '^TestFreshServers$$' ./scenarios -worlds $(WORLDS) -seed $(SEED)
+
+pools: ## Count the generated worlds that the standard stack harms when it has a pool of endpoints
+	@cd bench && $(GO) test -count=1 -v -timeout 0 -run '^TestFreshPools$$' ./scenarios -worlds $(WORLDS) -seed $(SEED)
 
 overload: ## Overload a real CPU-bound HTTP server from a second process, with and without limiters
 	@cd bench && $(GO) run ./overload

@@ -19,6 +19,7 @@
 //	strategy/breaker               stop calling a dependency that is failing
 //	strategy/limiter               bound the calls in flight or in a period
 //	strategy/limiter/redislimiter  one rate limit for many processes (a module of its own)
+//	strategy/balancer              choose among endpoints, and leave the bad ones
 //	strategy/hedge                 start another call beside a slow one
 //	strategy/budget                bound the extra calls of retries and hedges
 //	strategy/fallback              replace a failure

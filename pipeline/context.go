@@ -181,6 +181,12 @@ func (c Context) AsContext() context.Context {
 	return c.Context
 }
 
+// layerContext is a context that a strategy may have made, and that is safe to print.
+type layerContext interface {
+	context.Context
+	String() string
+}
+
 // forOperation returns the context for the operation, or why it must not start.
 func (c Context) forOperation() (context.Context, error) {
 	// On a first attempt, the frame or a deadline on it says all that c does, and
@@ -192,6 +198,10 @@ func (c Context) forOperation() (context.Context, error) {
 		}
 	case *lazyDeadline:
 		if ctx.parent == c.frame && c.at == 0 && ctx.Err() == nil {
+			return ctx, nil
+		}
+	case layerContext:
+		if c.at == 0 && c.ownClock() == nil && ctx.Value(executionKey{}) == c.frame && c.Err() == nil {
 			return ctx, nil
 		}
 	}

@@ -46,6 +46,30 @@ func (k Key[V]) Set(ctx context.Context, v V) bool {
 	}
 }
 
+// Shared returns the V that all attempts of this execution share under k. The first call makes
+// a zero one, whatever [Key.With] or an outer execution has. Attempts may run at once, so V must
+// guard itself, and [Key.Get] must not copy it. Outside an execution each call makes a new one.
+func (k Key[V]) Shared(ctx Context) *V {
+	if ctx.frame == nil || k.id == nil {
+		return new(V)
+	}
+	list := &ctx.frame.root().properties
+	for {
+		old := list.Load()
+		if p := old.find(k.id); p != nil {
+			return p.value.(*V)
+		}
+		both := new(struct { // One allocation holds the node and its value.
+			property
+			v V
+		})
+		both.property = property{key: k.id, value: &both.v, next: old}
+		if list.CompareAndSwap(old, &both.property) {
+			return &both.v
+		}
+	}
+}
+
 // Get returns the property's value, and whether it has one.
 func (k Key[V]) Get(ctx context.Context) (v V, ok bool) {
 	if p, ok := From(ctx).Value(k.id).(*V); ok {

@@ -5,6 +5,7 @@ import (
 	"github.com/holdfast/holdfast/internal/stack"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/predicate"
+	"github.com/holdfast/holdfast/strategy/balancer"
 	"github.com/holdfast/holdfast/strategy/breaker"
 	"github.com/holdfast/holdfast/strategy/budget"
 	"github.com/holdfast/holdfast/strategy/chaos"
@@ -33,6 +34,15 @@ type (
 		Budget     *budget.Options
 		Unbudgeted struct{} // has no key: the file says "budget: false"
 	}
+	balancerOptions struct {
+		balancer.Options[any]
+		balancer.PoolOptions
+		NoBreaker struct{} // has no key: the file says "breaker: false"
+	}
+	standardOptions struct {
+		standard.Options[any]
+		Pool *balancer.PoolOptions
+	}
 	concurrencyOptions struct {
 		limiter.Options[any]
 		limiter.ConcurrencyOptions
@@ -53,6 +63,7 @@ func builtinKinds() map[string]kind {
 	handled := handledOr(loop.OrFailures[any](nil))
 	r.ShouldHandle, h.ShouldHandle = handled, handled
 	b.ShouldHandle = handledOr(predicate.Faults[any]())
+	spread := balancer.Options[any]{ShouldHandle: b.ShouldHandle, Breaker: stack.Breaker[any]()}
 	// A protocol's predicate leaves out rejections, which are what a fallback is for.
 	f.ShouldHandle = predicate.AnyOf(handledOr(predicate.Failures[any]()), predicate.Rejections[any]())
 	for _, each := range []*retry.Options[any]{&r, s.Retry, w.Retry} {
@@ -66,12 +77,13 @@ func builtinKinds() map[string]kind {
 		"breaker":             newKind(breakerOptions{Options: b}, buildBreaker),
 		"fallback":            stateless(f, fallback.New[any]),
 		"hedge":               newKind(hedgeOptions{Options: h, Budget: new(hedge.BudgetDefaults())}, buildHedge),
+		"balancer":            newKind(balancerOptions{Options: spread, PoolOptions: balancer.PoolDefaults()}, buildBalancer),
 		"concurrency_limiter": newKind(concurrencyOptions{ConcurrencyOptions: limiter.ConcurrencyDefaults()}, buildConcurrency),
 		"rate_limiter":        newKind(rateOptions{RateOptions: limiter.RateDefaults()}, buildRate),
 		"adaptive_limiter":    newKind(adaptiveOptions{AdaptiveOptions: limiter.AdaptiveDefaults()}, buildAdaptive),
 		"chaos":               stateless(chaos.Defaults[any](), chaos.New[any]),
-		"standard":            newKind(s, buildStandard),
-		"standard_worker":     newKind(w, buildStandard),
+		"standard":            newKind(standardOptions{Options: s}, buildStandard),
+		"standard_worker":     newKind(standardOptions{Options: w}, buildStandard),
 	}
 }
 
@@ -87,6 +99,7 @@ type state struct {
 	concurrency *limiter.Concurrency
 	rate        *limiter.Rate
 	adaptive    *limiter.Adaptive
+	pool        *balancer.Pool
 }
 
 // keep brings the object in slot in line with opts. Nil options drop it.
@@ -129,6 +142,14 @@ func buildHedge(o hedgeOptions, s *state) (pipeline.Strategy[any], error) {
 	return hedge.New(o.Options), nil
 }
 
+func buildBalancer(o balancerOptions, s *state) (pipeline.Strategy[any], error) {
+	if err := o.PoolOptions.Validate(); err != nil { // Problems must be named by where the file has them.
+		return nil, err
+	}
+	o.Pool, o.Options.NoBreaker = keep(&s.pool, &o.PoolOptions, balancer.NewPool), o.Breaker == nil
+	return balancer.New(o.Options), nil
+}
+
 func buildConcurrency(o concurrencyOptions, s *state) (pipeline.Strategy[any], error) {
 	o.Limiter = keep(&s.concurrency, &o.ConcurrencyOptions, limiter.NewConcurrency)
 	return limiter.New(o.Options), nil
@@ -146,7 +167,9 @@ func buildAdaptive(o adaptiveOptions, s *state) (pipeline.Strategy[any], error) 
 
 // buildStandard hands the stack the state that it would otherwise make anew. It
 // copies each part that it changes, since the defaults may share it.
-func buildStandard(o standard.Options[any], s *state) (pipeline.Strategy[any], error) {
+func buildStandard(opts standardOptions, s *state) (pipeline.Strategy[any], error) {
+	o := opts.Options
+	o.Pool = keep(&s.pool, opts.Pool, balancer.NewPool)
 	if err := o.Validate(); err != nil { // Problems must be named by where the file has them.
 		return nil, err
 	}
@@ -163,12 +186,16 @@ func buildStandard(o standard.Options[any], s *state) (pipeline.Strategy[any], e
 		o.Retry = new(*o.Retry)
 		o.Retry.Budget = keep(&s.budget, new(stack.Budget(*o.Budget, o.Key, o.MaxKeys)), budget.New)
 	}
+	key, maxKeys := o.Key, o.MaxKeys
+	if o.Pool != nil {
+		key, maxKeys = stack.EndpointKey(key, balancer.Chosen, maxKeys)
+	}
 	if o.Breaker == nil {
 		s.circuit, s.circuits = nil, nil
 	} else {
 		var perKey *breaker.CircuitsOptions
-		if o.Key != nil {
-			perKey = &breaker.CircuitsOptions{Key: o.Key, MaxKeys: o.MaxKeys}
+		if key != nil {
+			perKey = &breaker.CircuitsOptions{Key: key, MaxKeys: maxKeys}
 		}
 		o.Breaker = new(*o.Breaker)
 		s.keepCircuits(o.Breaker, perKey)
@@ -176,7 +203,7 @@ func buildStandard(o standard.Options[any], s *state) (pipeline.Strategy[any], e
 	if o.Adaptive == nil {
 		s.adaptive = nil
 	} else {
-		o.Limiter = keep(&s.adaptive, new(stack.Adaptive(*o.Adaptive, o.Key, o.MaxKeys, o.AttemptTimeout)), limiter.NewAdaptive)
+		o.Limiter = keep(&s.adaptive, new(stack.Adaptive(*o.Adaptive, key, maxKeys, o.AttemptTimeout)), limiter.NewAdaptive)
 	}
 	return standard.New(o), nil
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/strategy/breaker"
 	"github.com/holdfast/holdfast/strategy/budget"
-	"github.com/holdfast/holdfast/strategy/standard"
 )
 
 // dependencyKey is the key function that a file calls "dependency".
@@ -62,7 +61,7 @@ func withDependencyKey(options reflect.Value) reflect.Value {
 	case adaptiveOptions:
 		fillKey(&o.Key, &o.MaxKeys)
 		return reflect.ValueOf(o)
-	case standard.Options[any]:
+	case standardOptions:
 		fillKey(&o.Key, &o.MaxKeys)
 		return reflect.ValueOf(o)
 	}

@@ -83,7 +83,7 @@ func TestEachMistakeIsOneProblem(t *testing.T) {
 		{one("retry"), `p[0] is "retry": must be one kind`},
 		{one("retry: "), "retry is empty: must be a mapping of options, or {}"},
 		{one("{retry: {}, delay: 1s}"), "indent the options"},
-		{one("retri: {}"), "retri is an unknown strategy: choose from adaptive_limiter, breaker,"},
+		{one("retri: {}"), "retri is an unknown strategy: choose from adaptive_limiter, balancer, breaker,"},
 		{one("retry: {delay: 0}"), "delay is 0: must be a duration"},
 		{one("retry: {delay: 25h}"), "delay is 25h0m0s: must be from 0 to 24h"},
 		{one("retry: {delay: null}"), "delay is empty"},

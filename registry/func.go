@@ -11,6 +11,7 @@ import (
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/predicate"
+	"github.com/holdfast/holdfast/strategy/balancer"
 	"github.com/holdfast/holdfast/strategy/chaos"
 	"github.com/holdfast/holdfast/strategy/retry"
 	"github.com/holdfast/holdfast/strategy/waiter"
@@ -53,6 +54,7 @@ func builtinFuncs() map[string]any {
 		"timeouts":     predicate.Timeouts[any](),
 		"hinted_delay": retry.HintedDelay[any],
 		"dependency":   dependencyKey,
+		"endpoint":     balancer.Chosen,
 	}
 }
 

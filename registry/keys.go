@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/holdfast/holdfast/strategy/balancer"
 	"github.com/holdfast/holdfast/strategy/breaker"
 	"github.com/holdfast/holdfast/strategy/budget"
 	"github.com/holdfast/holdfast/strategy/chaos"
@@ -135,6 +136,8 @@ func partDefaults(v reflect.Value) reflect.Value {
 		*p = budget.Defaults()
 	case *breaker.CircuitsOptions:
 		*p = breaker.CircuitsDefaults()
+	case *balancer.PoolOptions:
+		*p = balancer.PoolDefaults()
 	}
 	return p
 }

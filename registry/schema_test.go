@@ -63,8 +63,11 @@ func (ref reference) schema(t *testing.T, section string, f form, typ reflect.Ty
 		return s
 	}
 	require.Equal(t, formOptions, f, "the schema has no words for %v", typ)
-	if section == "adaptive" {
+	switch section { // These parts have the keys of a strategy.
+	case "adaptive":
 		section = "adaptive_limiter"
+	case "pool":
+		section = "balancer"
 	}
 	properties := object{}
 	for _, k := range keysOf(typ) {
@@ -133,6 +136,6 @@ func TestEveryOptionButSharedStateHasAKey(t *testing.T) {
 	}
 	assert.ElementsMatch(t, []string{
 		"Budget *budget.Budget", "Circuit *breaker.Circuit", "Circuits *breaker.Circuits",
-		"Limiter limiter.Limiter", "Switch *chaos.Switch", "Unbudgeted struct {}",
+		"Limiter limiter.Limiter", "Switch *chaos.Switch", "Unbudgeted struct {}", "Pool *balancer.Pool", "NoBreaker struct {}",
 	}, slices.Collect(maps.Keys(keyless)))
 }

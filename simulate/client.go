@@ -9,6 +9,7 @@ import (
 	"github.com/holdfast/holdfast/priority"
 	"github.com/holdfast/holdfast/randomizer"
 	"github.com/holdfast/holdfast/registry"
+	"github.com/holdfast/holdfast/strategy/balancer"
 )
 
 // Client makes one copy of what stands between the callers and the server. It is
@@ -26,6 +27,8 @@ type Setup struct {
 	AttemptTimeout time.Duration
 	// Randomizer is seeded by the world. Give it to the pipeline for a repeatable run.
 	Randomizer randomizer.Randomizer
+	// Pool is a new pool of the world's Endpoints, with the default settings, or nil if it has none.
+	Pool *balancer.Pool
 }
 
 type tenantKey struct{}

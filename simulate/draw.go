@@ -15,6 +15,7 @@ const (
 	drawCall
 	drawRoute
 	drawWorld
+	drawEndpoint
 )
 
 // rand returns a generator that depends only on the world's seed and the arguments.

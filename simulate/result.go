@@ -75,6 +75,8 @@ type Filter struct {
 	Callers string
 	// GoodRoutes leaves out the requests that a [Fault] with Route hit.
 	GoodRoutes bool
+	// Endpoint, unless empty, picks the calls to the endpoint of that name. It leaves the requests as they are.
+	Endpoint string
 }
 
 func newResult(name string, w World, requests []request, calls []call) Result {
@@ -109,7 +111,7 @@ func (r Result) Select(f Filter) (sum Figures) {
 		}
 	}
 	for _, c := range r.calls {
-		if c.at >= f.From && c.at < to && picked(&r.requests[c.request]) {
+		if c.at >= f.From && c.at < to && (f.Endpoint == "" || c.endpoint == f.Endpoint) && picked(&r.requests[c.request]) {
 			sum.Calls++
 		}
 	}

@@ -48,7 +48,7 @@ func measure(t *testing.T, w World, name string, client Client) (Result, error) 
 	if client == nil {
 		return Result{}, errors.New("the client is nil")
 	}
-	w.Callers, w.Faults = slices.Clone(w.Callers), slices.Clone(w.Faults)
+	w = w.clone()
 	r := &run{world: &w}
 	var err error
 	synctest.Test(t, func(*testing.T) { err = r.play(client) })
@@ -72,7 +72,7 @@ var errTooManyCalls = errors.New("the client made too many calls: does it retry 
 type run struct {
 	world   *World
 	began   time.Time
-	server  *server
+	servers servers
 	clients []ExecuteFunc
 	over    context.Context // done when the run must end
 	end     context.CancelCauseFunc
@@ -93,8 +93,9 @@ type request struct {
 
 // call is one that reached the server.
 type call struct {
-	at      time.Duration
-	request int
+	at       time.Duration
+	request  int
+	endpoint string
 }
 
 func (r *run) now() time.Duration { return time.Since(r.began) }
@@ -105,7 +106,7 @@ func (r *run) play(client Client) (err error) {
 	if r.clients, err = w.newClients(client); err != nil {
 		return err
 	}
-	r.server = newServer(w, r.now)
+	r.servers = newServers(w, r.now)
 	r.over, r.end = context.WithCancelCause(context.Background())
 	limit := time.AfterFunc(overtime*w.Duration+10*time.Minute, func() { r.end(nil) })
 
@@ -131,9 +132,9 @@ func (r *run) play(client Client) (err error) {
 	err = context.Cause(r.over)
 	limit.Stop()
 	r.end(nil)
-	r.server.stop()
+	r.servers.stop()
 	time.Sleep(check.MaxDuration) // Some libraries return before their goroutines do.
-	if errors.Is(err, errTooManyCalls) {
+	if errors.Is(err, errTooManyCalls) || errors.Is(err, errUnknownEndpoint) {
 		return err
 	}
 	return nil
@@ -144,7 +145,8 @@ func (w *World) newClients(client Client) ([]ExecuteFunc, error) {
 	clients := make([]ExecuteFunc, max(w.Clients, 1))
 	for i := range clients {
 		for layer := range max(w.Layers, 1) {
-			outer, err := client(Setup{AttemptTimeout: w.AttemptTimeout, Randomizer: randomizer.Seeded(w.rand(drawJitter, i, layer).Uint64())})
+			random := randomizer.Seeded(w.rand(drawJitter, i, layer).Uint64())
+			outer, err := client(Setup{AttemptTimeout: w.AttemptTimeout, Randomizer: random, Pool: w.newPool()})
 			if err == nil && outer == nil {
 				err = errors.New("it returned a nil ExecuteFunc")
 			}
@@ -217,9 +219,14 @@ func (r *run) serve(c Callers, id int, client ExecuteFunc) {
 // call makes call number n of a request. Its fate depends on those two numbers and
 // the time alone, so that every client meets the same faults.
 func (r *run) call(ctx context.Context, id, n int) error {
-	now := r.now()
+	now, endpoint := r.now(), r.world.endpointOf(ctx, id, n)
+	server := r.servers[endpoint]
+	if server == nil {
+		r.end(fmt.Errorf("%w: %q", errUnknownEndpoint, endpoint))
+		return ErrFailed
+	}
 	r.mu.Lock()
-	r.calls = append(r.calls, call{at: now, request: id})
+	r.calls = append(r.calls, call{at: now, request: id, endpoint: endpoint})
 	if len(r.calls) > min(1000*len(r.requests), maxCalls) {
 		r.end(errTooManyCalls)
 	}
@@ -233,7 +240,7 @@ func (r *run) call(ctx context.Context, id, n int) error {
 		if f.Route {
 			hit = r.world.onRoute(i, id)
 		}
-		if !hit || !f.lasts(now) {
+		if !hit || !f.lasts(now) || !f.concerns(endpoint) {
 			continue
 		}
 		switch f.Kind {
@@ -249,7 +256,7 @@ func (r *run) call(ctx context.Context, id, n int) error {
 			work *= f.Factor
 		}
 	}
-	done := r.server.submit(work)
+	done := server.submit(work)
 	if done == nil {
 		return ErrOverloaded
 	}

@@ -1,12 +1,14 @@
 package simulate
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/check"
 	"github.com/holdfast/holdfast/priority"
+	"github.com/holdfast/holdfast/strategy/balancer"
 )
 
 // These limits keep a run within a few gigabytes and a few minutes.
@@ -46,7 +48,7 @@ func (w World) Validate() error {
 	for i, f := range w.Faults {
 		p.Nested(fmt.Sprintf("Faults[%d]", i), f.problems(&w))
 	}
-	if err := p.Err(); err != nil {
+	if err := errors.Join(p.Err(), balancer.PoolOptions{Endpoints: w.Endpoints}.Validate()); err != nil {
 		return err
 	}
 	if n := w.requests(); n > maxRequests {
@@ -139,6 +141,8 @@ func (f Fault) problems(w *World) error {
 	needs(&p, "Share", f.Share != 0, "a Kind that hits calls", f.Kind != Freeze && f.Kind != Surge && f.Kind != Resize)
 	needs(&p, "Kind", f.Kind == Resize, "the server's Workers", w.Server.Workers > 0)
 	needs(&p, "Kind", f.Kind == Surge, "callers with a Rate", slices.ContainsFunc(w.Callers, func(c Callers) bool { return c.Rate > 0 }))
+	needs(&p, "Endpoint", f.Endpoint != "", "a Kind other than Surge, and an endpoint of that Name",
+		f.Kind != Surge && slices.ContainsFunc(w.Endpoints, func(e balancer.Endpoint) bool { return e.Name == f.Endpoint }))
 	needs(&p, "Callers", f.Callers != "", "a Kind of Surge, and a group of that Name with a Rate",
 		f.Kind == Surge && slices.ContainsFunc(w.Callers, func(c Callers) bool { return c.Name == f.Callers && c.Rate > 0 }))
 	return p.Err()

@@ -12,6 +12,7 @@ import (
 
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/priority"
+	"github.com/holdfast/holdfast/strategy/balancer"
 )
 
 // World is a server, its callers, and what goes wrong. Times count from its start.
@@ -31,6 +32,9 @@ type World struct {
 	Server  Server
 	Callers []Callers
 	Faults  []Fault
+	// Endpoints, if there are any, each have a Server of their own. A client finds them in
+	// [Setup.Pool]. A call that no balancer has placed goes to the first tier, at random by weight.
+	Endpoints []balancer.Endpoint
 
 	// Clients is the number of copies of the client, each with its own state, as in a
 	// fleet of processes. They share the requests. 0 means 1.
@@ -135,6 +139,8 @@ type Fault struct {
 	Factor float64
 	// Callers, unless empty, confines a Surge to the groups of that name.
 	Callers string
+	// Endpoint, unless empty, confines any other kind to the world's endpoint of that name.
+	Endpoint string
 }
 
 // FaultKind says what a [Fault] does.
@@ -220,7 +226,7 @@ func (w World) Scaled(rate float64, latency time.Duration) World {
 			}
 		}
 	}
-	w.Callers, w.Faults = slices.Clone(w.Callers), slices.Clone(w.Faults)
+	w = w.clone()
 	w.Server.Latency.Mean = latency
 	scale(&w.Duration, &w.MeasureFrom, &w.AttemptTimeout)
 	resize(&w.Server.Workers, &w.Server.MaxInFlight, &w.Clients)
@@ -233,6 +239,11 @@ func (w World) Scaled(rate float64, latency time.Duration) World {
 	for i := range w.Faults {
 		scale(&w.Faults[i].At, &w.Faults[i].For)
 	}
+	return w
+}
+
+func (w World) clone() World {
+	w.Callers, w.Faults, w.Endpoints = slices.Clone(w.Callers), slices.Clone(w.Faults), slices.Clone(w.Endpoints)
 	return w
 }
 

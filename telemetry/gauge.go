@@ -29,6 +29,8 @@ const (
 	// GaugeQueueDelay is how long the oldest of those calls has waited, in milliseconds.
 	// It is the longest over the keys.
 	GaugeQueueDelay = "resilience.limiter.queue_delay"
+	// GaugeEndpoints is the number of a pool's endpoints in each state.
+	GaugeEndpoints = "resilience.balancer.endpoints"
 )
 
 // Gauger is implemented by a strategy whose state is worth watching. Gauges may

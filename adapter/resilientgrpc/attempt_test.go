@@ -25,6 +25,7 @@ import (
 	"github.com/holdfast/holdfast/adapter/resilientgrpc"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/predicate"
+	"github.com/holdfast/holdfast/strategy/balancer"
 	"github.com/holdfast/holdfast/strategy/hedge"
 	"github.com/holdfast/holdfast/strategy/retry"
 	"github.com/holdfast/holdfast/strategy/waiter"
@@ -194,4 +195,23 @@ func TestDoneContextKeepsItsErrorType(t *testing.T) {
 			assert.Equal(t, []string{want}, types.distinct())
 		})
 	}
+}
+
+func TestWriteIsNotRepeatedIfAnInterceptorHidesWhetherItWasSent(t *testing.T) {
+	s, l := handling(func(ctx context.Context, _ int32) error { return cmp.Or(grpc.SendHeader(ctx, nil), errDown) }), bufconn.Listen(1<<16)
+	serve(t, l, s)
+	dropOptions := func(ctx context.Context, method string, req, reply any, cc *grpc.ClientConn, invoker grpc.UnaryInvoker, _ ...grpc.CallOption) error {
+		return invoker(ctx, method, req, reply, cc)
+	}
+	c := dial(t, "memory", resilientgrpc.Options{}, grpc.WithChainUnaryInterceptor(dropOptions),
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return l.DialContext(ctx) }))
+	_, err := c.UnaryCall(t.Context(), &request{})
+	require.Error(t, err)
+	assert.Equal(t, 1, s.count())
+}
+
+func TestAPoolIsLeftToGRPC(t *testing.T) {
+	stack := resilientgrpc.StandardDefaults()
+	stack.Pool = balancer.NewPool(balancer.PoolDefaults())
+	assert.ErrorContains(t, resilientgrpc.Options{Standard: &stack}.Validate(), "its own resolver and balancer")
 }

@@ -3,6 +3,7 @@ package resilientgrpc
 import (
 	"context"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
@@ -41,9 +42,13 @@ func (i *ClientInterceptors) Unary(ctx context.Context, method string, req, repl
 	c.idempotent = c.idempotent && isPointer(reply) // or attempts would share it
 	a, value, err := c.execute(ctx, func(ctx context.Context, a *attempt) error {
 		a.value = c.replyFor(reply)
-		own := slices.Concat(c.options, []grpc.CallOption{grpc.Header(&a.header), grpc.Trailer(&a.trailer), grpc.Peer(&a.peer)})
+		var watched atomic.Bool
+		own := slices.Concat(c.options, []grpc.CallOption{
+			grpc.Header(&a.header), grpc.Trailer(&a.trailer), grpc.Peer(&a.peer), grpc.OnFinish(func(error) { watched.Store(true) }),
+		})
 		err := invoker(ctx, method, req, a.value, cc, own...)
-		a.opened = a.peer.Addr != nil || a.header != nil || a.trailer != nil // gRPC sets these only from a stream.
+		// gRPC sets these only from a stream. Their absence proves nothing if an inner interceptor dropped the options.
+		a.opened = a.peer.Addr != nil || a.header != nil || a.trailer != nil || !watched.Load()
 		return err
 	})
 	switch {

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"sync/atomic"
 
+	"github.com/holdfast/holdfast/internal/failover"
 	"github.com/holdfast/holdfast/pipeline"
 )
 
@@ -16,6 +17,7 @@ type call struct {
 	transport  *Transport
 	req        *http.Request
 	host       string
+	service    *service // nil unless the host is one of Options.Services
 	propagates bool
 	guard      *guard      // nil if the request may be sent any number of times
 	bodyTaken  atomic.Bool // an attempt has req.Body, and so the duty to close it
@@ -35,8 +37,13 @@ func newCall(t *Transport, req *http.Request) *call {
 }
 
 func (c *call) Value(key any) any {
-	if _, ok := key.(callKey); ok {
+	switch key.(type) {
+	case callKey:
 		return c
+	case failover.AttemptKey:
+		if c.service != nil { // The choice of a balancer around the client is not one of this service's endpoints.
+			return nil
+		}
 	}
 	return c.Context.Value(key)
 }
@@ -105,9 +112,15 @@ func (c *call) attemptOnce(ctx context.Context) (*http.Response, error) {
 func (c *call) final(ctx context.Context, resp *http.Response, err error) bool {
 	if err == nil {
 		wait, ok := retryAfter(ctx, resp.Header)
-		return ok && wait > c.transport.maxRetryAfter || forbidsRetry(resp.Header)
+		return ok && wait > c.transport.maxRetryAfter && !c.hasAlternative(ctx) || forbidsRetry(resp.Header)
 	}
 	return c.canceledByChannel() || holds[*getBodyError](err) || errors.Is(err, errBaseNoResponse)
+}
+
+// hasAlternative reports whether another attempt could go to another endpoint.
+func (c *call) hasAlternative(ctx context.Context) bool {
+	a := failover.Of(ctx)
+	return c.service != nil && a != nil && a.HasAlternative()
 }
 
 func (c *call) canceledByChannel() bool {

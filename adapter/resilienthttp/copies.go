@@ -17,6 +17,8 @@ import (
 // well have taken effect. The error also matches both failures.
 var ErrOutcomeUnknown = errors.New("resilienthttp: the request may have taken effect")
 
+var errConnLost = errors.New("a connection was lost")
+
 // errOvertaken is a rejection so that it cannot win a hedge, though the server did answer.
 var errOvertaken = outcome.Mark(
 	fmt.Errorf("resilienthttp: the server has another copy of the request: %w", outcome.ErrRejected), outcome.KindAnswered)
@@ -77,6 +79,9 @@ func (c *copies) end(resp *http.Response, err error, trace *sendTrace) (rival bo
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.inFlight--
+	if trace.replayed(resp) {
+		c.lost = errConnLost
+	}
 	rival, lost = c.inFlight > 0 || c.accepted, c.lost
 	switch {
 	case err != nil && !trace.neverSent() && !permanent(err):

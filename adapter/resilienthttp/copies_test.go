@@ -111,3 +111,20 @@ func TestARefusalAfterAnAnsweredFailureIsTheAnswer(t *testing.T) {
 		assert.EqualValues(t, 2, s.requests.Load())
 	})
 }
+
+func TestAReplayByNetHTTPIsADuplicateToo(t *testing.T) {
+	s := loopback(t, false, func(n int, w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		switch n {
+		case 2: // It comes on the connection that the first request left open.
+			panic(http.ErrAbortHandler)
+		case 3:
+			w.WriteHeader(http.StatusConflict)
+		default:
+			_, _ = io.WriteString(w, "created")
+		}
+	})
+	transport := over(t, s.base)
+	mustFetch(t, transport, get(t, s.url))
+	assert.Equal(t, "created", mustFetch(t, transport, write(t, "POST", s.url, "Idempotency-Key")))
+}

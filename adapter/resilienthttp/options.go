@@ -50,6 +50,9 @@ type Options struct {
 	// RepeatAfter429 lets a request of any method be sent again after a 429, and after no
 	// other status. Set it if your servers refuse with a 429 before they act on a request.
 	RepeatAfter429 bool
+	// Services maps a host, as the URLs of requests have it, to the endpoints that serve it. Each
+	// attempt goes to one of them. Requests to other hosts are sent as they are.
+	Services map[string]Service
 }
 
 // Validate reports every invalid field. [NewTransport] calls it.
@@ -63,6 +66,7 @@ func (o Options) Validate() error {
 	if o.MaxDrainBytes < 0 {
 		p.Addf("MaxDrainBytes", "is %d: must not be negative", o.MaxDrainBytes)
 	}
+	o.checkServices(&p)
 	if o.Pipeline == nil {
 		check.NoneNil(&p, "Listeners", o.Listeners)
 		p.Nested("Standard", o.stack().Validate()) //nolint:bodyclose // only a type argument

@@ -37,11 +37,24 @@ func (t *sendTrace) permanent(err error, base http.RoundTripper) bool {
 		_, known := base.(*http.Transport)
 		return known && t.plainScheme && !fromNetwork(err)
 	case stepDial: // A dialer's own error may mean anything, so only a proxy's refusal counts.
-		return !fromNetwork(err) && !proxyMayRecover(err)
-	case stepHandshake:
-		return !fromNetwork(err)
+		return isProxyRefusal(err)
+	case stepHandshake: // An early end that is wrapped is a callback's, since crypto/tls wraps none.
+		//nolint:errorlint // Identity is the point.
+		return !fromNetwork(err) || err != io.EOF && err != io.ErrUnexpectedEOF && !holds[*net.OpError](err) && errors.Is(err, io.ErrUnexpectedEOF)
 	}
 	return false
+}
+
+// endpointError is an error that cannot improve at its endpoint, as with an expired certificate.
+// It counts against that endpoint, and another may do better.
+type endpointError struct{ error }
+
+func (e *endpointError) Unwrap() error { return e.error }
+
+// blamesEndpoint reports whether err is permanent because of where the request went.
+func (t *sendTrace) blamesEndpoint(err error) bool {
+	step := t.lastStep()
+	return permanent(err) && (step == stepDial || step == stepHandshake || holds[*net.OpError](err) && !holds[*permanentError](err))
 }
 
 // fromNetwork reports whether err tells of a connection that failed, closed or was too slow.
@@ -50,17 +63,27 @@ func fromNetwork(err error) bool {
 		errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.ErrClosedPipe) || errors.Is(err, net.ErrClosed)
 }
 
-// proxyMayRecover reports whether err may be a proxy's passing trouble. Of a refused CONNECT,
-// net/http keeps only the reason phrase, which proxies word as they like.
-func proxyMayRecover(err error) bool {
+// isProxyRefusal reports whether err is a proxy's answer to CONNECT that would come again. Of that
+// answer, net/http keeps only the reason phrase.
+func isProxyRefusal(err error) bool {
 	text := strings.ToLower(err.Error())
-	return !slices.ContainsFunc([]string{
-		"auth", "forbidden", "denied", "blocked", "not allowed", "not implemented", "not supported", "bad request", "payment",
-	}, func(word string) bool { return strings.Contains(text, word) })
+	return slices.ContainsFunc([]string{
+		"bad request", "unauthorized", "payment required", "forbidden", "method not allowed", "not implemented",
+		"proxy authentication required", "proxy authorization required", "authentication required", "authenticationrequired",
+		"network authentication required", "access denied", "tunnel or ssl forbidden",
+	}, func(phrase string) bool { return text == phrase || strings.HasPrefix(text, phrase+" (") })
+}
+
+// isSOCKSRefusal reports whether a SOCKS proxy refused this client, rather than failed to reach the host.
+func isSOCKSRefusal(err error) bool {
+	return strings.Contains(err.Error(), "authentication") || strings.Contains(err.Error(), "not allowed by ruleset")
 }
 
 // permanent reports whether another attempt would end in the same error.
 func permanent(err error) bool {
+	if holds[*endpointError](err) {
+		return false
+	}
 	if holds[*permanentError](err) {
 		return true
 	}
@@ -73,7 +96,7 @@ func permanent(err error) bool {
 		case op.Op == "remote error":
 			return refusesClient(op.Err)
 		case op.Op == "socks connect" && op.Err != nil && !fromNetwork(op.Err):
-			return !proxyMayRecover(op.Err)
+			return isSOCKSRefusal(op.Err)
 		}
 	}
 	return refusedElsewhere(err) || holds[*tls.ECHRejectionError](err) || holds[net.UnknownNetworkError](err) || holds[*tls.CertificateVerificationError](err) || holds[tls.RecordHeaderError](err) ||
@@ -126,10 +149,11 @@ func refusesClient(alert error) bool {
 var quoted = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
 
 // saysPermanent knows the errors about a request's form or a response's size, to which
-// net/http gives no type. A test provokes each.
+// net/http gives no type, and the like of golang.org/x/oauth2.
 func saysPermanent(text string) bool {
 	text = quoted.ReplaceAllLiteralString(text, "")
 	return slices.ContainsFunc([]string{
+		"oauth2: token expired and refresh token is not set",
 		"unsupported protocol scheme",
 		"invalid Trailer key",
 		"http: no Host in request URL",

@@ -1,6 +1,7 @@
 package resilienthttp_test
 
 import (
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -80,7 +81,7 @@ func TestASOCKSProxysRefusalIsFinal(t *testing.T) {
 }
 
 func TestWhateverTheClientDecidesInAHandshakeIsFinal(t *testing.T) {
-	refusal := errors.New("the key is not pinned")
+	refusal := fmt.Errorf("reading the pinned keys: %w", io.ErrUnexpectedEOF)
 	for name, configure := range map[string]func(*tls.Config){
 		"VerifyPeerCertificate": func(c *tls.Config) {
 			c.VerifyPeerCertificate = func([][]byte, [][]*x509.Certificate) error { return refusal }
@@ -199,4 +200,11 @@ func TestAPOSTIsRepeatedAfterA429OnlyIfAsked(t *testing.T) {
 		assert.NotEmpty(t, mustFetch(t, transport, request(t, http.MethodPost, s.url, c.body)))
 		assert.EqualValues(t, c.want, s.requests.Load(), c)
 	}
+}
+
+func TestADialersOwnErrorIsRetriedWhateverItsWords(t *testing.T) {
+	base := &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) {
+		return nil, errors.New("no healthy instance of auth, or forbidden zone")
+	}}
+	assert.Equal(t, 4, triesOf(t, base, quickStack(), get(t, "http://service.test"))) //nolint:bodyclose // only a type argument
 }

@@ -1,12 +1,15 @@
 package resilienthttp
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/holdfast/holdfast/strategy/balancer"
 )
 
 const keyHeader, xKeyHeader = "Idempotency-Key", "X-Idempotency-Key"
@@ -69,12 +72,17 @@ func oneShot(req *http.Request) bool { return hasBody(req) && req.GetBody == nil
 
 // HostKey returns the scheme, host and port of the request that a [Transport] is
 // sending, in lower case, as in "https://example.com:443". Use it as the Key of a
-// budget, of circuits or of a limiter. Outside a Transport it returns "".
+// budget, of circuits or of a limiter. Inside the balancer of a [Service] it
+// returns the endpoint's base URL, and outside a Transport "".
 func HostKey(ctx context.Context) string {
-	if c, ok := ctx.Value(callKey{}).(*call); ok {
-		return c.host
+	c, ok := ctx.Value(callKey{}).(*call)
+	switch {
+	case !ok:
+		return ""
+	case c.service != nil:
+		return cmp.Or(balancer.Chosen(ctx), c.host)
 	}
-	return ""
+	return c.host
 }
 
 // RequestOf returns the request that a [Transport] is sending, for a hook, a predicate or a key
@@ -89,13 +97,17 @@ func RequestOf(ctx context.Context) *http.Request {
 func hostKey(u *url.URL) string {
 	scheme, host, port := strings.ToLower(u.Scheme), strings.ToLower(u.Host), ""
 	if u.Port() == "" {
-		host = strings.TrimSuffix(host, ":")
-		switch scheme {
-		case "http":
-			port = ":80"
-		case "https":
-			port = ":443"
-		}
+		host, port = strings.TrimSuffix(host, ":"), defaultPort(scheme)
 	}
 	return scheme + "://" + host + port
+}
+
+func defaultPort(scheme string) string {
+	switch scheme {
+	case "http":
+		return ":80"
+	case "https":
+		return ":443"
+	}
+	return ""
 }

@@ -19,26 +19,40 @@ var errBaseNoResponse = errors.New("resilienthttp: the base transport returned n
 // send makes one round trip, which trace watches.
 func (c *call) send(ctx context.Context, trace *sendTrace) (*http.Response, error) {
 	header := c.header(ctx)
+	route, err := c.service.route(ctx)
+	if err != nil {
+		trace.reach(stepDial) // Nothing was sent, so another endpoint may be tried.
+		return nil, err
+	}
 	if n := c.sends.Add(1) - 1; n > 0 {
 		ctx = pipeline.From(ctx).WithContext(resend.WithCount(ctx, int(n)))
 	}
 	return pipeline.Outlive(ctx, func(ctx context.Context, release context.CancelFunc) (*http.Response, error) {
 		req := c.req.WithContext(trace.watch(ctx, c))
 		req.Header = header
+		if route != nil {
+			route.direct(req, c)
+			trace.host = route.host
+		}
 		defer trace.leaveConn()
 		var (
 			resp *http.Response
 			err  error
 		)
-		if stalled := c.transport.conns.takeStalled(c.host); stalled != nil {
-			resp, err = c.sendPast(stalled, req, trace)
+		if trace.retiring = c.transport.conns.takeStalled(trace.host); trace.retiring.conn != nil {
+			resp, err = c.sendPast(trace.retiring.conn, req, trace)
 		} else {
 			resp, err = c.roundTrip(req, trace)
+		}
+		if err != nil && route != nil && trace.blamesEndpoint(err) {
+			err = &endpointError{err}
 		}
 		if err != nil {
 			return nil, err
 		}
-		trace.answered()
+		if trace.answered(); route != nil {
+			route.translate(ctx, resp, c)
+		}
 		if resp.Request == nil || resp.Request.URL == req.URL {
 			resp.Request = c.req // not a copy, whose context ends with the body
 		}
@@ -54,6 +68,7 @@ func (c *call) roundTrip(req *http.Request, trace *sendTrace) (resp *http.Respon
 		return nil, err
 	}
 	ctx, upload := req.Context(), watchUpload(req)
+	trace.conns.Store(0)
 	if resp, err = callBase(c.transport.base, req); err == nil {
 		return resp, nil
 	}

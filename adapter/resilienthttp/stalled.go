@@ -19,9 +19,15 @@ import (
 // connection when its request times out, but sends the next request down the same HTTP/2 one.
 type connWatch struct {
 	mu      sync.Mutex
-	inUse   map[net.Conn]connUse // only while a request waits on the connection
-	stalled map[string]net.Conn  // by host, for at most keyed.DefaultMax hosts
-	count   atomic.Int32         // of stalled, to be read without the lock
+	inUse   map[net.Conn]connUse   // only while a request waits on the connection
+	stalled map[string]stalledConn // by host, for at most keyed.DefaultMax hosts
+	count   atomic.Int32           // of stalled, to be read without the lock
+}
+
+// stalledConn is a silent connection, and how many requests have failed to retire it.
+type stalledConn struct {
+	conn   net.Conn
+	misses int
 }
 
 type connUse struct{ waiting, answers int }
@@ -69,31 +75,33 @@ func (w *connWatch) leave(wait connWait, answered bool) (silent bool) {
 	return use.answers == wait.answers
 }
 
-// markStalled has the next request to host retire conn, if other requests would share it.
-func (w *connWatch) markStalled(host string, conn net.Conn) {
-	if !staysOpen(conn) {
+// markStalled has the next request to host retire a connection, if other requests would share it.
+func (w *connWatch) markStalled(host string, s stalledConn) {
+	if !staysOpen(s.conn) {
 		return
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.stalled == nil || len(w.stalled) >= keyed.DefaultMax {
-		w.stalled = make(map[string]net.Conn) // A connection that is forgotten is found at its next timeout.
+		w.stalled = make(map[string]stalledConn) // A connection that is forgotten is found at its next timeout.
 	}
-	w.stalled[host] = conn
+	if old := w.stalled[host]; old.conn != s.conn || old.misses < s.misses {
+		w.stalled[host] = s
+	}
 	w.count.Store(int32(len(w.stalled)))
 }
 
-// takeStalled returns the connection that markStalled was given for host, once, or nil.
-func (w *connWatch) takeStalled(host string) net.Conn {
+// takeStalled returns the connection that markStalled was given for host, once, if any.
+func (w *connWatch) takeStalled(host string) stalledConn {
 	if w.count.Load() == 0 {
-		return nil
+		return stalledConn{}
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	conn := w.stalled[host]
+	s := w.stalled[host]
 	delete(w.stalled, host)
 	w.count.Store(int32(len(w.stalled)))
-	return conn
+	return s
 }
 
 // staysOpen reports whether conn has outlived a request that timed out, as only HTTP/2 lets it.
@@ -106,6 +114,14 @@ func staysOpen(conn net.Conn) bool {
 		return err == nil && raw.Control(func(uintptr) {}) == nil
 	}
 	return false
+}
+
+// abort closes conn without the farewell of TLS, which would wait for a peer that does not read.
+func abort(conn net.Conn) {
+	if c, ok := conn.(*tls.Conn); ok {
+		conn = c.NetConn()
+	}
+	_ = conn.Close() // Its requests get the error.
 }
 
 // maxRetireTries makes it very unlikely that all fail, since each has an even chance.

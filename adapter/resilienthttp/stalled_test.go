@@ -3,8 +3,10 @@ package resilienthttp_test
 import (
 	"context"
 	"io"
+	"net"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -93,4 +95,41 @@ func TestAConnectionIsKeptIfItAnswersOthersOrTheCallerWasHasty(t *testing.T) {
 	require.ErrorIs(t, err, context.DeadlineExceeded)
 	mustFetch(t, transport, get(t, s.url))
 	assert.EqualValues(t, 1, s.conns.Load())
+}
+
+// blockable is a connection whose writes can be made to wait until it is closed.
+type blockable struct {
+	net.Conn
+	blocked *atomic.Bool
+	closed  chan struct{}
+	once    sync.Once
+}
+
+func (c *blockable) Write(p []byte) (int, error) {
+	if c.blocked.Load() {
+		<-c.closed
+	}
+	return c.Conn.Write(p)
+}
+
+func (c *blockable) Close() error {
+	c.once.Do(func() { close(c.closed) })
+	return c.Conn.Close()
+}
+
+func TestAConnectionThatCannotBeWrittenToIsClosed(t *testing.T) {
+	s := loopback(t, true, failing(0))
+	var dials atomic.Int32
+	var blocked atomic.Bool
+	s.base.DialContext = func(ctx context.Context, network, addr string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, network, addr)
+		if err == nil && dials.Add(1) == 1 {
+			conn = &blockable{Conn: conn, blocked: &blocked, closed: make(chan struct{})}
+		}
+		return conn, err
+	}
+	transport := hasty(t, s.base)
+	mustFetch(t, transport, get(t, s.url))
+	blocked.Store(true)
+	assert.Equal(t, "ok", mustFetch(t, transport, get(t, s.url)))
 }

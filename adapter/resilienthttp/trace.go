@@ -4,8 +4,10 @@ import (
 	"context"
 	"crypto/tls"
 	"net"
+	"net/http"
 	"net/http/httptrace"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -24,7 +26,10 @@ const (
 type sendTrace struct {
 	hooks       httptrace.ClientTrace
 	call        *call
-	plainScheme bool // no protocol that the user registered can have taken the request
+	host        string // where the request goes, as HostKey writes it
+	retiring    stalledConn
+	conns       atomic.Int32 // that one round trip has been given
+	plainScheme bool         // no protocol that the user registered can have taken the request
 
 	mu        sync.Mutex
 	step      step
@@ -34,7 +39,7 @@ type sendTrace struct {
 }
 
 func (t *sendTrace) watch(ctx context.Context, c *call) context.Context {
-	t.call, t.plainScheme = c, c.req.URL.Scheme == "http" || c.req.URL.Scheme == "https"
+	t.call, t.host, t.plainScheme = c, c.host, c.req.URL.Scheme == "http" || c.req.URL.Scheme == "https"
 	t.hooks.GetConn = func(string) { t.reach(stepDial) }
 	t.hooks.TLSHandshakeDone = func(_ tls.ConnectionState, err error) {
 		if err != nil {
@@ -58,6 +63,7 @@ func (t *sendTrace) gotConn(conn net.Conn) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.step, t.connected = stepConnected, true
+	t.conns.Add(1)
 	if !t.ended {
 		conns := t.call.transport.conns
 		conns.leave(t.wait, false)
@@ -94,7 +100,24 @@ func (t *sendTrace) leaveConn() { t.call.transport.conns.leave(t.end(), false) }
 // is no evidence, and must not cost a new connection for each request.
 func (t *sendTrace) timedOut() {
 	w, conns := t.end(), t.call.transport.conns
-	if silent := conns.leave(w, false); silent && (t.call.Err() == nil || time.Since(w.since) >= time.Second) {
-		conns.markStalled(t.call.host, w.conn)
+	if silent := conns.leave(w, false); !silent || t.call.Err() != nil && time.Since(w.since) < time.Second {
+		return
 	}
+	stalled := stalledConn{conn: w.conn}
+	if w.conn == t.retiring.conn {
+		stalled.misses = t.retiring.misses + 1
+	}
+	// A connection whose writes are blocked cannot even take the request that retires it. One miss
+	// is normal for a request that must not be repeated, since that is not called off.
+	if stalled.misses > 1 || stalled.misses == 1 && t.call.guard == nil {
+		abort(w.conn)
+	} else {
+		conns.markStalled(t.host, stalled)
+	}
+}
+
+// replayed reports whether the base transport sent the request again by itself, after losing an
+// HTTP/1 connection. Over HTTP/2 it does so only if the server has not acted on it.
+func (t *sendTrace) replayed(resp *http.Response) bool {
+	return resp != nil && resp.ProtoMajor == 1 && t.conns.Load() > 1
 }

@@ -26,6 +26,7 @@ type Transport struct {
 	drainer        drainer
 	propagate      *func(*http.Request) bool // A pointer keeps the type comparable, as it was released.
 	repeatAfter429 bool
+	services       *services
 	conns          *connWatch
 }
 
@@ -52,8 +53,16 @@ func NewTransport(opts Options) (*Transport, error) {
 	if t.base == nil {
 		t.base = http.DefaultTransport
 	}
-	t.pipeline = p.WithDiscard(t.discard).WithClassifier(kindOf).WithResultError(resultError) //nolint:bodyclose // only a type argument
+	t.pipeline = t.adopt(p) //nolint:bodyclose // only a type argument
+	if t.services, err = newServices(&opts, t); err != nil {
+		return nil, err
+	}
 	return t, nil
+}
+
+// adopt returns a copy of p that knows what a response means, and how to dispose of one.
+func (t *Transport) adopt(p *pipeline.Pipeline[*http.Response]) *pipeline.Pipeline[*http.Response] {
+	return p.WithDiscard(t.discard).WithClassifier(kindOf).WithResultError(resultError) //nolint:bodyclose // only a type argument
 }
 
 // RoundTrip sends req, more than once if the pipeline asks and that is safe. When
@@ -76,7 +85,11 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	c := newCall(t, req)
 	defer c.finish()
 	c.propagates = *t.propagate != nil && (*t.propagate)(req)
-	resp, err := t.pipeline.Execute(c, c.attempt)
+	p := t.pipeline
+	if c.service = t.services.find(req.URL); c.service != nil {
+		p = c.service.pipeline
+	}
+	resp, err := p.Execute(c, c.attempt)
 	if err != nil {
 		if resp != nil {
 			t.discard(resp)

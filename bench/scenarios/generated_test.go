@@ -3,13 +3,16 @@ package scenarios
 import (
 	"flag"
 	"fmt"
+	"math/rand/v2"
 	"testing"
+
+	"github.com/stretchr/testify/assert"
 
 	"github.com/holdfast/holdfast/simulate"
 )
 
 var (
-	firstSeed = flag.Uint64("seed", 0, "the first seed of TestFreshWorlds and TestFreshServers")
+	firstSeed = flag.Uint64("seed", 0, "the first seed of the tests of fresh worlds")
 	worlds    = flag.Int("worlds", 0, "run those tests on this many worlds")
 )
 
@@ -49,4 +52,51 @@ func TestFreshWorlds(t *testing.T) { checkFresh(t, simulate.CheckNoHarm, holdfas
 
 func TestFreshServers(t *testing.T) {
 	checkFresh(t, simulate.CheckServer, holdfastMiddleware, "servers")
+}
+
+// overEndpoints returns the world of a seed with its server split into two to five endpoints. Each
+// fault strikes all of them, or one.
+func overEndpoints(seed uint64) simulate.World {
+	dice := rand.New(rand.NewPCG(seed, 1))
+	n := 2 + dice.IntN(4)
+	w := withEndpoints(simulate.Generate(seed), n)
+	w.Layers = 0 // Each layer would choose again among the same endpoints.
+	w.Server.Workers, w.Server.MaxInFlight = (w.Server.Workers+n-1)/n, (w.Server.MaxInFlight+n-1)/n
+	for i := range w.Faults {
+		if w.Faults[i].Kind != simulate.Surge && dice.IntN(2) == 0 {
+			w.Faults[i].Endpoint = w.Endpoints[dice.IntN(n)].Name
+		}
+	}
+	return w
+}
+
+// measurePools returns how many of n worlds from overEndpoints are harmed, and the mean gain over a bare call.
+func measurePools(t *testing.T, first uint64, n int) (harmed int, gain float64) {
+	for i := range uint64(n) {
+		w := overEndpoints(first + i)
+		r := simulate.Report{Result: simulate.Measure(t, w, "pool", holdfast), Bare: simulate.Measure(t, w, "bare call", simulate.Bare)}
+		if gain += r.Gain() / float64(n); r.Harmed() {
+			harmed++
+			t.Logf("seed %d is harmed, at %+.1f points: %v\n%v", first+i, 100*r.Gain(), w, r)
+		}
+	}
+	t.Logf("%d of %d worlds from seed %d are harmed, and the mean gain is %+.1f points", harmed, n, first, 100*gain)
+	return harmed, gain
+}
+
+// Some harm is known: moving the calls of a dead endpoint can overload the others. This holds it to
+// about the rate that the manual gives.
+func TestFewPoolsAreHarmed(t *testing.T) {
+	t.Parallel()
+	harmed, gain := measurePools(t, 0, 50)
+	assert.LessOrEqual(t, harmed, 3)
+	assert.Positive(t, gain)
+}
+
+func TestFreshPools(t *testing.T) {
+	if *worlds == 0 {
+		t.Skip("slow, and differs from run to run: run make pools")
+	}
+	_, gain := measurePools(t, *firstSeed, *worlds)
+	assert.Positive(t, gain)
 }

@@ -27,7 +27,7 @@ func holdfastHedge(s simulate.Setup) (simulate.ExecuteFunc, error) {
 }
 
 func throughStack(s simulate.Setup, opts standard.Options[any]) (simulate.ExecuteFunc, error) {
-	opts.AttemptTimeout = cmp.Or(s.AttemptTimeout, opts.AttemptTimeout)
+	opts.AttemptTimeout, opts.Pool = cmp.Or(s.AttemptTimeout, opts.AttemptTimeout), s.Pool
 	return through(s, standard.New(opts))
 }
 

@@ -48,6 +48,7 @@ func columns() []contender {
 func hedgeContenders() []contender {
 	return []contender{
 		{"Holdfast", holdfastHedge},
+		{"Holdfast, 95th percentile over a pool", holdfastQuantileHedge},
 		{"failsafe-go", failsafeHedge},
 		{"failsafe-go, with a budget", failsafeBudgetHedge},
 	}
@@ -63,6 +64,7 @@ func TestReport(t *testing.T) {
 	page := string(old)
 	for name, table := range map[string]func(*testing.T) string{
 		"harm": harmTable, "help": helpTable, "servers": serverTable, "scenarios": failureTable, "hedging": hedgingTable, "beyond": beyondTable,
+		"endpoints": endpointTable,
 	} {
 		text := table(t)
 		fmt.Print("\n", text)

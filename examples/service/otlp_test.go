@@ -75,11 +75,12 @@ func TestOTLPMetricsHaveNamesUnitsAndCounts(t *testing.T) {
 		"resilience.strategy.retry.delay s":  retries,
 		"resilience.strategy.events {event}": retries,
 		// For a gauge or an up-down counter, the count is of series.
-		"resilience.breaker.circuits {circuit}": {"price closed": 1, "price open": 1, "price half_open": 1, "price isolated": 1},
-		"resilience.limiter.limit {call}":       limiters,
-		"resilience.limiter.in_flight {call}":   limiters,
-		"resilience.limiter.queued {call}":      limiters,
-		"resilience.limiter.queue_delay ms":     limiters,
+		"resilience.breaker.circuits {circuit}":    {"price closed": 1, "price open": 1, "price half_open": 1, "price isolated": 1},
+		"resilience.balancer.endpoints {endpoint}": {"export serving": 1, "export ejected": 1, "export resting": 1},
+		"resilience.limiter.limit {call}":          limiters,
+		"resilience.limiter.in_flight {call}":      limiters,
+		"resilience.limiter.queued {call}":         limiters,
+		"resilience.limiter.queue_delay ms":        limiters,
 	}, got)
 	assert.InDelta(t, (0.002+0.004)+(0.002+0.004+0.008), slept, 1e-9)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/predicate"
+	"github.com/holdfast/holdfast/strategy/balancer"
 	"github.com/holdfast/holdfast/strategy/breaker"
 	"github.com/holdfast/holdfast/strategy/limiter"
 	"github.com/holdfast/holdfast/strategy/retry"
@@ -48,6 +49,9 @@ func routes(otel otelpipeline.Options) (*http.ServeMux, error) {
 	price, priceErr := pipeline.New(pipeline.Options{Name: "price", Listeners: listeners}, standard.New(smallStack()))
 	export, exportErr := pipeline.New(pipeline.Options{Name: "export", Listeners: listeners},
 		limiter.New(limiter.Options[string]{Limiter: limiter.NewConcurrency(limiter.ConcurrencyOptions{Limit: 2, MaxQueue: 2})}),
+		balancer.New(balancer.Options[string]{Pool: balancer.NewPool(balancer.PoolOptions{
+			Endpoints: []balancer.Endpoint{{Name: "worker-1"}, {Name: "worker-2"}},
+		})}),
 	)
 	if err := errors.Join(stockErr, reportErr, priceErr, exportErr); err != nil {
 		return nil, err

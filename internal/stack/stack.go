@@ -6,6 +6,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/holdfast/holdfast/strategy/breaker"
 	"github.com/holdfast/holdfast/strategy/budget"
 	"github.com/holdfast/holdfast/strategy/limiter"
 )
@@ -28,4 +29,37 @@ func Budget(opts budget.Options, key func(context.Context) string, maxKeys int) 
 		opts.Key, opts.MaxKeys = key, maxKeys
 	}
 	return opts
+}
+
+// Breaker returns the options of the stack's breaker. A ratio would turn a partial outage into a total one.
+func Breaker[T any]() *breaker.Options[T] {
+	return &breaker.Options[T]{
+		ConsecutiveFailures:    20,
+		MaxConsecutiveFailures: 160,
+		IgnoreRetries:          true,
+		ConsecutiveDuration:    250 * time.Millisecond,
+		BreakDuration:          100 * time.Millisecond,
+		MaxBreakDuration:       500 * time.Millisecond,
+		GracePeriod:            time.Second,
+		RejectionDelay:         time.Second,
+		MaxQueue:               breaker.Defaults[T]().MaxQueue,
+	}
+}
+
+// MaxEndpoints bounds a pool, and so the time and memory of a change of its state.
+const MaxEndpoints = 10_000
+
+// EndpointKey returns the key and its bound for the parts inside a balancer, given the stack's
+// own key, which may be nil.
+func EndpointKey(key, endpoint func(context.Context) string, maxKeys int) (func(context.Context) string, int) {
+	if maxKeys = max(maxKeys, MaxEndpoints); key == nil {
+		return endpoint, maxKeys
+	}
+	return func(ctx context.Context) string {
+		own, name := key(ctx), endpoint(ctx)
+		if own == "" || own == name {
+			return name
+		}
+		return own + " " + name
+	}, maxKeys
 }

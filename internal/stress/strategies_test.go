@@ -6,6 +6,7 @@ import (
 
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/predicate"
+	"github.com/holdfast/holdfast/strategy/balancer"
 	"github.com/holdfast/holdfast/strategy/breaker"
 	"github.com/holdfast/holdfast/strategy/budget"
 	"github.com/holdfast/holdfast/strategy/chaos"
@@ -42,6 +43,7 @@ func kinds[T any]() []kind[T] {
 		{name: "retry", weight: 3, build: newRetry[T], repeats: true},
 		{name: "waiter", weight: 1, build: newWaiter[T], repeats: true},
 		{name: "hedge", weight: 2, build: newHedge[T], repeats: true},
+		{name: "balancer", weight: 2, build: newBalancer[T], repeats: true},
 		{name: "standard", weight: 1, build: newStandard[T], repeats: true},
 		{name: "registry", weight: 1, build: newHandle[T], repeats: true},
 		{name: "nested", weight: 1, build: newNested[T], nests: true},
@@ -238,6 +240,7 @@ func newHedge[T any](n *node) pipeline.Strategy[T] {
 	if n.withHooks(hedge.OnHedging) {
 		o.OnHedging = func(e hedge.Hedging) { n.hook(e.Context, hedge.OnHedging, nil) }
 	}
+	o.Quantile = maybe(w.dice, 0.5)
 	n.describe(o)
 	return hedge.New(o)
 }
@@ -315,6 +318,40 @@ func newChaos[T any](n *node) pipeline.Strategy[T] {
 	return chaos.New(o)
 }
 
+// callsOfAnAttempt is the most that a balancer makes: one for each endpoint, and one that may wait.
+const callsOfAnAttempt = 4
+
+func newPool(w *world) *balancer.Pool {
+	opts := func(d *dice) balancer.PoolOptions {
+		o := balancer.PoolOptions{ConsecutiveFailures: d.between(1, 3), BreakDuration: d.ticks(1, 4), MaxBreakDuration: 8 * tick, MaxRest: 6 * tick}
+		for _, name := range []string{"a", "b", "c"}[:d.between(1, 3)] {
+			o.Endpoints = append(o.Endpoints, balancer.Endpoint{Name: name, Tier: d.between(0, 1), Weight: d.between(0, 3)})
+		}
+		return o
+	}
+	pool := balancer.NewPool(opts(w.dice))
+	w.configurable(func(d *dice) error { return pool.Configure(opts(d)) })
+	w.audits = append(w.audits, func() {
+		for _, e := range pool.Endpoints() {
+			if e.InFlight != 0 {
+				w.failf("endpoint %s has %d calls in flight at the end", e.Name, e.InFlight)
+			}
+		}
+	})
+	return pool
+}
+
+func newBalancer[T any](n *node) pipeline.Strategy[T] {
+	w := n.w
+	o := balancer.Options[T]{Name: n.name, Pool: newPool(w), ShouldHandle: maybe(w.dice, handles[T](w)), NoBreaker: w.percent(30)}
+	o.Breaker, n.maxCalls = new(breakerOptions[T](w)), callsOfAnAttempt
+	if w.percent(50) {
+		o.OnStateChange = func(c balancer.StateChange) { w.callback(c.Context, "hook", nil) }
+	}
+	n.describe(o)
+	return balancer.New(o)
+}
+
 func newStandard[T any](n *node) pipeline.Strategy[T] {
 	w := n.w
 	o := standard.Defaults[T]()
@@ -323,6 +360,9 @@ func newStandard[T any](n *node) pipeline.Strategy[T] {
 	o.Retry, o.Breaker = new(retryOptions[T](w)), new(breakerOptions[T](w))
 	o.Budget.Capacity, o.Adaptive.MaxLimit = w.between(1, 20), w.between(2, 8)
 	n.maxCalls = 1 + o.Retry.MaxRetryAttempts
+	if w.percent(30) {
+		o.Pool, n.maxCalls = newPool(w), n.maxCalls*callsOfAnAttempt
+	}
 	n.describe([]any{o, *o.Retry, *o.Breaker})
 	return standard.New(o)
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/holdfast/holdfast/clock"
 	"github.com/holdfast/holdfast/internal/backoff"
+	"github.com/holdfast/holdfast/internal/failover"
 	"github.com/holdfast/holdfast/internal/loop"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
@@ -39,6 +40,9 @@ func (s *strategy[T]) wait(c *Circuit, call *callInfo, admitted *admission, refu
 			return loop.NotStarted(ctx, nil)
 		}
 		d, woken, err := s.nextWait(c, call, refused, watch.Elapsed(), hadTime)
+		if a := failover.Of(ctx); err == nil && a != nil && a.MoveOn() {
+			err = refused.OpenError // Another endpoint is better than a wait.
+		}
 		if err == nil && !c.sleep(ctx, d, woken, cmp.Or(s.MaxQueue, defaultMaxQueue)) {
 			err = refused.OpenError
 		}

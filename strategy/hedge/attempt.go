@@ -26,13 +26,13 @@ type signal struct {
 	timer   int
 }
 
-func (a *attempt[T]) run(ctx pipeline.Context, next pipeline.Next[T], signals chan<- signal) {
+func (a *attempt[T]) run(ctx pipeline.Context, next pipeline.Next[T], signals chan<- signal, timed bool) {
 	defer func() {
 		a.panicked = pipeline.CatchPanic(ctx, recover())
 		signals <- signal{attempt: a.Number}
 	}()
 	var watch clock.Stopwatch
-	if ctx.Listening() {
+	if timed {
 		watch = clock.Start(ctx.Clock())
 	}
 	a.held.Call(ctx, next)

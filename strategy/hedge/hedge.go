@@ -32,10 +32,13 @@ func New[T any](opts Options[T]) pipeline.Strategy[T] {
 	if opts.Budget == nil && !opts.Unbudgeted {
 		opts.Budget = budget.New(BudgetDefaults())
 	}
-	return &strategy[T]{opts}
+	return &strategy[T]{Options: opts, recent: newQuantile(opts.Quantile)}
 }
 
-type strategy[T any] struct{ Options[T] }
+type strategy[T any] struct {
+	Options[T]
+	recent *quantile // nil without a Quantile
+}
 
 func (s *strategy[T]) Describe() pipeline.Description {
 	return pipeline.Description{Name: s.Name, Kind: "hedge", Summary: s.summary()}
@@ -48,13 +51,14 @@ func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outco
 	most := 1 + min(max(s.MaxHedgedAttempts, 0), maxHedges) // A wrapper may have skipped Validate.
 	shared, cancel := context.WithCancel(cmp.Or(ctx.Context, context.Background()))
 	r := race[T]{
-		opts: &s.Options, ctx: ctx, next: next, shared: shared, cancel: cancel,
+		opts: &s.Options, recent: s.recent, ctx: ctx, next: next, shared: shared, cancel: cancel,
 		attempts: make([]attempt[T], 0, most), signals: make(chan signal, 3*most),
 	}
 	defer r.release()
 
 	winner := r.run()
 	r.stop()
+	r.learn(winner)
 	r.reportLosers()
 	r.raise()
 	if winner != nil {

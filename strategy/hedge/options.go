@@ -28,6 +28,10 @@ type Options[T any] struct {
 	// Delay is the time from the start of one attempt to the start of the next,
 	// from 0 to 24 hours. 0 starts them all at once.
 	Delay time.Duration
+	// Quantile, unless 0, takes the delay from recent calls: with 0.95, a call is hedged once it
+	// has taken longer than 95% of them did. It is from 0.5 to 0.9999. Delay serves until
+	// enough calls have been seen, which for 0.95 is 20.
+	Quantile float64
 	// DelayGenerator, if it returns true and zero or more, replaces the delay
 	// before the given attempt. The first hedge is attempt 1.
 	DelayGenerator func(ctx pipeline.Context, attempt int) (time.Duration, bool)
@@ -71,6 +75,9 @@ func (o Options[T]) Validate() error {
 		p.Addf("MaxHedgedAttempts", "is %d: must be from 1 to %d; for no hedges, leave the strategy out", o.MaxHedgedAttempts, maxHedges)
 	}
 	p.Delay("Delay", o.Delay)
+	if o.Quantile != 0 && !(o.Quantile >= 0.5 && o.Quantile <= 0.9999) {
+		p.Addf("Quantile", "is %v: must be from 0.5 to 0.9999, such as 0.95 for the 95th percentile, or 0", o.Quantile)
+	}
 	if o.Budget != nil {
 		p.Nested("Budget", o.Budget.Validate())
 		if o.Unbudgeted {
@@ -80,17 +87,23 @@ func (o Options[T]) Validate() error {
 	return p.Err()
 }
 
-func (o *Options[T]) delay(ctx pipeline.Context, attempt int) time.Duration {
+func (o *Options[T]) delay(ctx pipeline.Context, attempt int, recent *quantile) time.Duration {
 	if o.DelayGenerator != nil {
 		if d, ok := o.DelayGenerator(ctx.WithAttempt(attempt), attempt); ok && d >= 0 {
 			return d
 		}
+	}
+	if d, ok := recent.value(); ok {
+		return d
 	}
 	return o.Delay
 }
 
 func (o *Options[T]) summary() string {
 	text := fmt.Sprintf("hedges %d, delay %v", o.MaxHedgedAttempts, o.Delay)
+	if o.Quantile != 0 {
+		text += fmt.Sprintf(", then quantile %v", o.Quantile)
+	}
 	if !o.Unbudgeted {
 		text += ", budget"
 	}

@@ -2,17 +2,14 @@ package hedge
 
 import (
 	"context"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/holdfast/holdfast/pipeline"
 )
 
-var (
-	notBefore = pipeline.NewKey[time.Time]("hedge.notBefore")
-	// postponeMu makes one step of reading and raising notBefore.
-	postponeMu sync.Mutex
-)
+// notBefore holds the end of an execution's pause, or nil.
+var notBefore = pipeline.NewKey[atomic.Pointer[time.Time]]("hedge.notBefore")
 
 // Postpone lets no hedge of this execution start for d. Call it inside an
 // operation whose dependency has asked for a pause. One hedge starts when the pause
@@ -24,21 +21,19 @@ func Postpone(ctx context.Context, d time.Duration) {
 	if d <= 0 {
 		return
 	}
-	end := pipeline.From(ctx).Clock().Now().Add(d)
-	postponeMu.Lock()
-	defer postponeMu.Unlock()
-	if old, ok := notBefore.Get(ctx); !ok || end.After(old) {
-		notBefore.Set(ctx, end)
+	c := pipeline.From(ctx)
+	end, held := c.Clock().Now().Add(d), notBefore.Shared(c)
+	for old := held.Load(); (old == nil || end.After(*old)) && !held.CompareAndSwap(old, &end); {
+		old = held.Load()
 	}
 }
 
 // pause returns what is left of the pause that [Postpone] asked for.
 func (r *race[T]) pause() time.Duration {
-	end, ok := notBefore.Get(r.ctx.AsContext())
-	if !ok {
-		return 0
+	if end := notBefore.Shared(r.ctx).Load(); end != nil {
+		return max(end.Sub(r.ctx.Clock().Now()), 0)
 	}
-	return max(end.Sub(r.ctx.Clock().Now()), 0)
+	return 0
 }
 
 // postpone makes the next hedge, which err may have set off, due after pause.

@@ -15,6 +15,7 @@ import (
 // race is the state of one call of Execute. Only that goroutine touches it.
 type race[T any] struct {
 	opts   *Options[T]
+	recent *quantile
 	ctx    pipeline.Context
 	next   pipeline.Next[T]
 	shared context.Context // of every attempt
@@ -74,7 +75,7 @@ func (r *race[T]) start() {
 	r.stopTimer()
 	n := len(r.attempts)
 	if n+1 < cap(r.attempts) {
-		if r.delay = r.opts.delay(r.ctx, n+1); r.delay > 0 {
+		if r.delay = r.opts.delay(r.ctx, n+1, r.recent); r.delay > 0 {
 			// Only a first attempt starts during a pause, which its operation may wait out.
 			r.setTimer(max(r.delay+r.pause(), r.delay)) // The sum may overflow.
 		}
@@ -84,7 +85,7 @@ func (r *race[T]) start() {
 	a.Number = n
 	r.running++
 	r.paid, r.postponed, r.cause = false, false, nil
-	go a.run(r.ctx.WithContext(r.shared).WithAttempt(n), r.next, r.signals)
+	go a.run(r.ctx.WithContext(r.shared).WithAttempt(n), r.next, r.signals, r.recent != nil || r.ctx.Listening())
 }
 
 // mayHedge reports whether another attempt is allowed, budget aside.

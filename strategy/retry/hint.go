@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/backoff"
+	"github.com/holdfast/holdfast/internal/failover"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/predicate"
@@ -30,6 +31,9 @@ func (x *execution[T]) nextDelay(ctx pipeline.Context) (delay, asked time.Durati
 		return delay, 0
 	case !x.isHint(ctx, asked):
 		return asked, asked
+	}
+	if wait, ok := failover.TakeWait(ctx); ok {
+		asked = wait // The hint was one endpoint's, and another is free sooner.
 	}
 	spread := x.spread(ctx, asked)
 	// A hint in a result, as Retry-After is, says only when not to come. One of 0 says nothing.

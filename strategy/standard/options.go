@@ -7,7 +7,9 @@ import (
 
 	"github.com/holdfast/holdfast/internal/check"
 	"github.com/holdfast/holdfast/internal/keyed"
+	"github.com/holdfast/holdfast/internal/stack"
 	"github.com/holdfast/holdfast/predicate"
+	"github.com/holdfast/holdfast/strategy/balancer"
 	"github.com/holdfast/holdfast/strategy/breaker"
 	"github.com/holdfast/holdfast/strategy/budget"
 	"github.com/holdfast/holdfast/strategy/limiter"
@@ -43,6 +45,9 @@ type Options[T any] struct {
 	// MaxKeys keys. It does not apply to state that is shared or has its own Key.
 	Key     func(context.Context) string
 	MaxKeys int
+	// Pool, if set, gives each attempt one of its endpoints, which the operation reads with
+	// [balancer.Chosen]. Each endpoint then has its own circuit and limit, and they share the budget.
+	Pool *balancer.Pool
 }
 
 // Defaults returns a stack that rides out a short outage, backs off from a long
@@ -65,19 +70,8 @@ func Defaults[T any]() Options[T] {
 			GiveUpEarly:      true,
 		},
 		// Most of the budget is earned by traffic, so a fleet of quiet clients has little each.
-		Budget: &budget.Options{Capacity: 10, Ratio: 0.5, Window: 3 * time.Second, TimeoutCost: 5, MaxKeys: keyed.DefaultMax},
-		// A ratio would turn a partial outage into a total one.
-		Breaker: &breaker.Options[T]{
-			ConsecutiveFailures:    20,
-			MaxConsecutiveFailures: 160,
-			IgnoreRetries:          true,
-			ConsecutiveDuration:    250 * time.Millisecond,
-			BreakDuration:          100 * time.Millisecond,
-			MaxBreakDuration:       500 * time.Millisecond,
-			GracePeriod:            time.Second,
-			RejectionDelay:         time.Second,
-			MaxQueue:               breaker.Defaults[T]().MaxQueue,
-		},
+		Budget:   &budget.Options{Capacity: 10, Ratio: 0.5, Window: 3 * time.Second, TimeoutCost: 5, MaxKeys: keyed.DefaultMax},
+		Breaker:  stack.Breaker[T](),
 		Adaptive: new(limiter.AdaptiveDefaults()),
 		MaxKeys:  keyed.DefaultMax,
 	}
@@ -117,6 +111,9 @@ func (o Options[T]) Validate() error {
 		p.Nested("Adaptive", o.Adaptive.Validate())
 	}
 	keyed.Check(&p, o.Key, o.MaxKeys)
+	if o.Pool != nil {
+		p.Nested("Pool", o.Pool.Validate())
+	}
 	if o.Limiter != nil {
 		return errors.Join(p.Err(), limiter.Options[T]{Limiter: o.Limiter}.Validate())
 	}

@@ -2,7 +2,8 @@
 //
 // From the outside in, it is a total timeout, a budgeted retry that honours
 // retry-after hints, a breaker, an adaptive concurrency limit and a timeout for
-// each attempt. Each part can be tuned or left out.
+// each attempt. Each part can be tuned or left out. With a pool of endpoints, a
+// balancer follows the retry.
 package standard
 
 import (
@@ -16,6 +17,7 @@ import (
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/predicate"
+	"github.com/holdfast/holdfast/strategy/balancer"
 	"github.com/holdfast/holdfast/strategy/breaker"
 	"github.com/holdfast/holdfast/strategy/budget"
 	"github.com/holdfast/holdfast/strategy/limiter"
@@ -25,8 +27,8 @@ import (
 
 // New returns the stack as one strategy. [pipeline.New] reports invalid options.
 //
-// In events its parts are named total_timeout, retry, breaker, limiter and
-// attempt_timeout, after the stack's Name and a dot if it has one.
+// In events its parts are named total_timeout, retry, balancer, breaker, limiter
+// and attempt_timeout, after the stack's Name and a dot if it has one.
 func New[T any](opts Options[T]) pipeline.Strategy[T] {
 	d := pipeline.Description{Name: opts.Name, Kind: "standard"}
 	if err := opts.Validate(); err != nil {
@@ -35,13 +37,12 @@ func New[T any](opts Options[T]) pipeline.Strategy[T] {
 	if opts.TotalTimeout > 0 && opts.AttemptTimeout > opts.TotalTimeout {
 		opts.AttemptTimeout = 0 // It could never be reached.
 	}
-	parts := []pipeline.Strategy[T]{
-		opts.timeout("total_timeout", opts.TotalTimeout),
-		opts.retry(),
-		opts.breaker(),
-		opts.limiter(),
-		opts.timeout("attempt_timeout", opts.AttemptTimeout),
+	parts := []pipeline.Strategy[T]{opts.timeout("total_timeout", opts.TotalTimeout), opts.retry()}
+	if opts.Pool != nil {
+		parts = append(parts, opts.balancer())
+		opts.Key, opts.MaxKeys = stack.EndpointKey(opts.Key, balancer.Chosen, opts.MaxKeys)
 	}
+	parts = append(parts, opts.breaker(), opts.limiter(), opts.timeout("attempt_timeout", opts.AttemptTimeout))
 	parts = slices.DeleteFunc(parts, func(s pipeline.Strategy[T]) bool { return s == nil })
 	p, err := pipeline.New(pipeline.Options{}, parts...)
 	if err != nil {
@@ -77,18 +78,33 @@ func (o *Options[T]) retry() pipeline.Strategy[T] {
 	return retry.New(r)
 }
 
+func (o *Options[T]) balancer() pipeline.Strategy[T] {
+	opts := balancer.Options[T]{Name: o.partName("balancer"), Pool: o.Pool, ShouldHandle: faults(o.ShouldHandle), NoBreaker: o.Breaker == nil}
+	if o.Breaker != nil {
+		opts.ShouldHandle = faults(o.failures(o.Breaker.ShouldHandle))
+		opts.Breaker = new(*o.Breaker)
+		opts.Breaker.ShouldHandle, opts.Breaker.Circuit, opts.Breaker.Circuits = nil, nil, nil
+	}
+	return balancer.New(opts)
+}
+
+// faults returns handles, which may be nil, less what is never the dependency's fault.
+func faults[T any](handles predicate.Predicate[T]) predicate.Predicate[T] {
+	if handles == nil {
+		return nil
+	}
+	return func(a predicate.Arguments[T]) bool {
+		kind := outcome.KindOf(a.Outcome.Err)
+		return kind != outcome.KindRejected && kind != outcome.KindCallerFault && handles(a)
+	}
+}
+
 func (o *Options[T]) breaker() pipeline.Strategy[T] {
 	if o.Breaker == nil {
 		return nil
 	}
 	b := *o.Breaker
-	b.Name = cmp.Or(b.Name, o.partName("breaker"))
-	if handles := o.failures(b.ShouldHandle); handles != nil {
-		b.ShouldHandle = func(a predicate.Arguments[T]) bool {
-			kind := outcome.KindOf(a.Outcome.Err)
-			return kind != outcome.KindRejected && kind != outcome.KindCallerFault && handles(a)
-		}
-	}
+	b.Name, b.ShouldHandle = cmp.Or(b.Name, o.partName("breaker")), faults(o.failures(b.ShouldHandle))
 	if b.Circuit == nil && b.Circuits == nil && o.Key != nil {
 		b.Circuits = breaker.NewCircuits(breaker.CircuitsOptions{Key: o.Key, MaxKeys: o.MaxKeys})
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/holdfast/holdfast/clock"
 	"github.com/holdfast/holdfast/internal/cause"
 	"github.com/holdfast/holdfast/internal/check"
+	"github.com/holdfast/holdfast/internal/failover"
 	"github.com/holdfast/holdfast/internal/loop"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
@@ -140,6 +141,7 @@ func (x *execution[T]) announce(ctx pipeline.Context, delay, polled time.Duratio
 // pause waits for the next poll, and returns an error if the wait ends first.
 func (x *execution[T]) pause(ctx pipeline.Context, delay time.Duration) error {
 	x.release()
+	failover.NextPoll(ctx)
 	failure := x.Failure()
 	switch {
 	case x.Pause(x.bounded, x.schedule.trim(delay, x.elapsed.Elapsed())):

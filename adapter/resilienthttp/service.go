@@ -1,0 +1,161 @@
+package resilienthttp
+
+import (
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/holdfast/holdfast/internal/check"
+	"github.com/holdfast/holdfast/internal/keyed"
+	"github.com/holdfast/holdfast/pipeline"
+	"github.com/holdfast/holdfast/strategy/balancer"
+	"github.com/holdfast/holdfast/strategy/standard"
+)
+
+// Service is the endpoints behind one host. Each is named by its base URL, such as
+// "https://eu.example.com/v1", whose scheme, host and path prefix a request is given. Set one of
+// URLs, Pool and Pipeline.
+type Service struct {
+	// URLs are equal replicas.
+	URLs []string
+	// Pool has endpoints with tiers or weights, which can be replaced while the transport runs.
+	Pool *balancer.Pool
+	// Pipeline takes the place of the transport's stack for this host. It must have a balancer,
+	// as one from a file may.
+	Pipeline *pipeline.Pipeline[*http.Response]
+	// Headers are set on the requests to an endpoint, by its base URL, as for a provider's own key.
+	Headers map[string]http.Header
+	// ShareCredentials sends a request's credentials and cookies to every endpoint, and accepts
+	// cookies from each. Without it, that is so only for an endpoint on the request's own host.
+	ShareCredentials bool
+}
+
+// pool returns the pool of s, or nil if it is inside a pipeline.
+func (s *Service) pool() *balancer.Pool {
+	if s.Pool != nil || s.Pipeline != nil {
+		return s.Pool
+	}
+	opts := balancer.PoolDefaults()
+	for _, name := range s.URLs {
+		opts.Endpoints = append(opts.Endpoints, balancer.Endpoint{Name: name})
+	}
+	return balancer.NewPool(opts)
+}
+
+func (o *Options) checkServices(p *check.Problems) {
+	if o.Standard != nil && o.Standard.Pool != nil {
+		p.Addf("Standard.Pool", "is set: put it in Services, under the host that it serves")
+	}
+	seen := make(map[string]bool)
+	for _, host := range slices.Sorted(maps.Keys(o.Services)) {
+		field, s := fmt.Sprintf("Services[%q]", host), o.Services[host]
+		if u, err := url.Parse("//" + host); err != nil || host == "" || u.Host != host {
+			p.Addf("Services", "has a key that is not a host: write one such as \"users\" or \"api.example.com:8443\"")
+			continue
+		}
+		if seen[strings.ToLower(host)] {
+			p.Addf(field, "is there twice, in different case")
+		}
+		seen[strings.ToLower(host)] = true
+		if o.Pipeline != nil && s.Pipeline == nil {
+			p.Addf(field, "has no Pipeline, and the transport's own cannot be given a balancer: set one that has")
+		}
+		switch set := slices.DeleteFunc([]bool{len(s.URLs) > 0, s.Pool != nil, s.Pipeline != nil}, func(b bool) bool { return !b }); {
+		case len(set) != 1:
+			p.Addf(field, "has %d of URLs, Pool and Pipeline: set one", len(set))
+		default:
+			p.Nested(field, s.problems())
+		}
+	}
+}
+
+func (s *Service) problems() error {
+	var p check.Problems
+	if s.Pipeline != nil && s.Pipeline.AsStrategy() == nil { //nolint:bodyclose // only a type argument
+		p.Addf("Pipeline", "was not made by pipeline.New")
+	}
+	for i, name := range s.URLs {
+		if _, err := parseBase(name); err != nil {
+			p.Addf(fmt.Sprintf("URLs[%d]", i), "%v", err)
+		} else if first := slices.Index(s.URLs, name); first < i {
+			p.Addf(fmt.Sprintf("URLs[%d]", i), "is the same as URLs[%d]", first)
+		}
+	}
+	if s.Pool != nil {
+		p.Nested("Pool", s.Pool.Validate())
+		for i, e := range s.Pool.Endpoints() {
+			if _, err := parseBase(e.Name); err != nil {
+				p.Addf(fmt.Sprintf("Pool.Endpoints[%d].Name", i), "%v", err)
+			}
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Headers)) {
+		if _, err := parseBase(name); err != nil {
+			p.Addf("Headers", "has a key that %v", err)
+		} else if len(s.URLs) > 0 && !slices.ContainsFunc(s.URLs, func(u string) bool { return sameBase(u) == sameBase(name) }) {
+			p.Addf("Headers", "has the key %q, which is not in URLs", name)
+		}
+	}
+	return p.Err()
+}
+
+// sameBase returns one spelling for a base URL with and without a slash at its end.
+func sameBase(name string) string { return strings.TrimRight(name, "/") }
+
+// service is a Service as a transport uses it.
+type service struct {
+	pipeline         *pipeline.Pipeline[*http.Response]
+	headers          map[string]http.Header
+	shareCredentials bool
+	routes           keyed.Table[cachedRoute]
+}
+
+// services finds a service by the host of a URL. A nil *services has none.
+type services struct{ byHost map[string]*service }
+
+func newServices(o *Options, t *Transport) (*services, error) {
+	if len(o.Services) == 0 {
+		return nil, nil
+	}
+	all := &services{byHost: make(map[string]*service)}
+	for host, given := range o.Services {
+		p := given.Pipeline
+		if p == nil {
+			stack := o.stack() //nolint:bodyclose // only a type argument
+			stack.Pool = given.pool()
+			var err error
+			//nolint:bodyclose // only a type argument
+			if p, err = pipeline.New(pipeline.Options{Name: o.Name, Instance: host, Listeners: o.Listeners}, standard.New(stack)); err != nil {
+				return nil, err
+			}
+		}
+		s := &service{pipeline: t.adopt(p), headers: make(map[string]http.Header), shareCredentials: given.ShareCredentials} //nolint:bodyclose // only a type argument
+		for name, h := range given.Headers {
+			s.headers[sameBase(name)] = make(http.Header)
+			for key, values := range h {
+				s.headers[sameBase(name)][http.CanonicalHeaderKey(key)] = slices.Clip(slices.Clone(values))
+			}
+		}
+		all.byHost[strings.ToLower(host)] = s
+	}
+	return all, nil
+}
+
+// find takes a default port to be the same as none.
+func (all *services) find(u *url.URL) *service {
+	if all == nil {
+		return nil
+	}
+	host := strings.ToLower(u.Host)
+	if s := all.byHost[host]; s != nil {
+		return s
+	}
+	port := defaultPort(strings.ToLower(u.Scheme))
+	if u.Port() == "" {
+		return all.byHost[host+port]
+	}
+	return all.byHost[strings.TrimSuffix(host, port)]
+}

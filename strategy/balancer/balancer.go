@@ -1,0 +1,165 @@
+// Package balancer spreads calls over the endpoints of one dependency, and leaves the bad ones.
+//
+// A [Pool] holds the endpoints and what has been learned of them. Each attempt gets one, which
+// the operation reads with [Chosen]. Tiers are used in order. Within a tier, calls follow the
+// weights, and avoid an endpoint that is slow, failing or crowded. A retry or a hedge goes to an
+// endpoint that its execution has not tried.
+//
+// Most programs set the Pool of the standard stack. [New] is the layer for a pipeline of your
+// own: put it inside the retry or hedge, and outside what is for one endpoint.
+package balancer
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/failover"
+	"github.com/holdfast/holdfast/internal/loop"
+	"github.com/holdfast/holdfast/outcome"
+	"github.com/holdfast/holdfast/pipeline"
+	"github.com/holdfast/holdfast/predicate"
+	"github.com/holdfast/holdfast/strategy/breaker"
+	"github.com/holdfast/holdfast/telemetry"
+)
+
+const kind = "balancer"
+
+// ErrNoEndpoints is the rejection of a pool that is empty. It matches [outcome.ErrRejected].
+var ErrNoEndpoints = fmt.Errorf("the pool has no endpoints: %w", outcome.ErrRejected)
+
+// New returns a balancer strategy. [pipeline.New] reports invalid options.
+func New[T any](opts Options[T]) pipeline.Strategy[T] {
+	s := &strategy[T]{Options: opts}
+	if opts.NoBreaker || opts.Validate() != nil {
+		return s
+	}
+	name, b := cmp.Or(opts.Name, kind), opts.breaker()
+	b.Name, b.Circuit = name+".breaker", &opts.Pool.circuit
+	inner := pipeline.Named(name, pipeline.StrategyFunc[T](s.balance))
+	s.inOutage = pipeline.Must(pipeline.New(pipeline.Options{}, breaker.New(b), pipeline.Described(pipeline.Description{Kind: kind}, inner))).AsStrategy()
+	return s
+}
+
+type strategy[T any] struct {
+	Options[T]
+	inOutage pipeline.Strategy[T] // balance behind the pool's breaker, or nil
+}
+
+func (s *strategy[T]) Describe() pipeline.Description {
+	return pipeline.Description{Name: s.Name, Kind: kind, Summary: s.Pool.summary()}
+}
+
+func (s *strategy[T]) Gauges() []telemetry.Gauge { return s.Pool.gauges() }
+
+func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outcome.Outcome[T] {
+	// A pool with every endpoint ejected is one dependency that is down, and a breaker knows
+	// how to treat that. At any other time it could only keep calls from a good endpoint.
+	if t := s.Pool.table.Load(); t != nil && t.allEjected && s.inOutage != nil {
+		return s.inOutage.Execute(ctx, next)
+	}
+	return s.balance(ctx, next)
+}
+
+// maxMoves bounds the endpoints that one attempt is offered to, since a limit that all of them
+// share refuses each time.
+const maxMoves = 16
+
+// balance makes one attempt, at the first endpoint whose inner layers admit it.
+func (s *strategy[T]) balance(ctx pipeline.Context, next pipeline.Next[T]) (out outcome.Outcome[T]) {
+	var (
+		x       = s.Pool.executions.Shared(ctx)
+		refused []*endpoint
+		queue   *endpoint // the first whose layers would have let the call wait
+	)
+	for len(refused) < maxMoves {
+		if err := loop.NotStarted(ctx, out.Err); err != nil {
+			return outcome.Outcome[T]{Err: err}
+		}
+		now, err := s.Pool.prepare(ctx, s.OnStateChange)
+		if err != nil {
+			return outcome.Outcome[T]{Err: err}
+		}
+		c := x.choose(ctx, s.Pool, now, refused)
+		if c == nil {
+			break
+		}
+		if out = s.call(ctx, next, c, now); !isRefusal(out.Err) || !ctx.Repeatable() || ctx.Err() != nil {
+			return out
+		}
+		if refused = append(refused, c.endpoint); queue == nil && c.wouldWait.Load() {
+			queue = c.endpoint
+		}
+	}
+	switch {
+	case len(refused) == 0:
+		out.Err = ErrNoEndpoints
+	case queue != nil:
+		out = s.call(ctx, next, &choice{Context: ctx.Context, pool: s.Pool, endpoint: queue, isLast: true}, s.Pool.now())
+	}
+	return out
+}
+
+func isRefusal(err error) bool {
+	return err != nil && errors.Is(err, outcome.ErrRejected) && outcome.KindOf(err) == outcome.KindRejected
+}
+
+// call sends the attempt to one endpoint, and tells the pool how it went.
+func (s *strategy[T]) call(ctx pipeline.Context, next pipeline.Next[T], c *choice, began time.Duration) outcome.Outcome[T] {
+	var held loop.Held[T]
+	epoch := c.endpoint.begin(began)
+	defer func() {
+		c.endpoint.inFlight.Add(-1)
+		held.Discard(next)
+	}()
+	inner := ctx.WithContext(c)
+	held.Call(inner, next)
+
+	r := report{endpoint: c.endpoint, epoch: epoch, isProbe: c.isProbe, now: s.Pool.now()}
+	r.took = r.now - began
+	s.judge(inner, held.Outcome, &r)
+	r.timed = r.timed && !c.untimed.Load()
+	changes := s.Pool.learn(&r)
+	if r.hint > 0 {
+		if wait, ok := s.Pool.waitBesides(c.endpoint, r.now); ok && wait < r.hint {
+			failover.SetWait(ctx, wait)
+		}
+	}
+	announce(ctx, changes, s.OnStateChange)
+	return held.Take()
+}
+
+// judge fills in what an outcome says of its endpoint.
+func (s *strategy[T]) judge(ctx pipeline.Context, out outcome.Outcome[T], r *report) {
+	kind := pipeline.KindOf(ctx, out)
+	r.busy = kind == outcome.KindOverloaded || kind == outcome.KindTimedOut
+	switch {
+	case kind == outcome.KindRejected:
+		r.verdict = refusal
+		return
+	case kind == outcome.KindCanceled:
+		r.verdict = abandoned
+		return
+	case out.Err != nil && ctx.Err() != nil:
+		r.verdict, r.err = outOfTime, out.Err
+		return
+	}
+	failed := kind.IsFault()
+	if s.ShouldHandle != nil {
+		failed = s.ShouldHandle(predicate.Arguments[T]{Context: ctx, Outcome: out, Attempt: ctx.Attempt()})
+	}
+	r.err = pipeline.ErrorOf(ctx, out)
+	switch {
+	case r.err == nil && !failed:
+		r.verdict, r.timed = success, true
+		return
+	case errors.Is(r.err, outcome.ErrRejected) && !failed:
+		return // Its hint is not the endpoint's.
+	case failed:
+		r.verdict = failure
+	case kind != outcome.KindCallerFault:
+		r.verdict = success
+	}
+	r.hint, _ = outcome.RetryAfter(r.err)
+}

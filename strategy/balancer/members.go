@@ -1,0 +1,59 @@
+package balancer
+
+import (
+	"cmp"
+	"slices"
+)
+
+// members are a pool's options and endpoints. They do not change once a table has them.
+type members struct {
+	opts  PoolOptions
+	err   error
+	all   []*endpoint // in the order of opts.Endpoints
+	tiers []tierMembers
+}
+
+type tierMembers struct {
+	*tier
+	number    int
+	endpoints []*endpoint
+	weights   []float64
+}
+
+// replace returns the members for opts, with the state of the endpoints and tiers that stay.
+func (m *members) replace(opts PoolOptions) *members {
+	opts.Endpoints = slices.Clone(opts.Endpoints)
+	old := make(map[string]*endpoint, len(m.all))
+	for _, e := range m.all {
+		old[e.name] = e
+	}
+	tiers := make(map[int]*tierMembers)
+	for _, t := range m.tiers {
+		tiers[t.number] = &tierMembers{tier: t.tier, number: t.number}
+	}
+	next := &members{opts: opts}
+	for _, given := range opts.Endpoints {
+		e := old[given.Name]
+		if delete(old, given.Name); e == nil {
+			e = &endpoint{name: given.Name}
+		}
+		t := tiers[given.Tier]
+		if t == nil {
+			t = &tierMembers{tier: new(tier), number: given.Tier}
+			tiers[given.Tier] = t
+		}
+		e.tier.Store(t.tier)
+		t.endpoints, t.weights = append(t.endpoints, e), append(t.weights, float64(max(given.Weight, 1)))
+		next.all = append(next.all, e)
+	}
+	for _, e := range old {
+		e.remove()
+	}
+	for _, t := range tiers {
+		if len(t.endpoints) > 0 {
+			next.tiers = append(next.tiers, *t)
+		}
+	}
+	slices.SortFunc(next.tiers, func(a, b tierMembers) int { return cmp.Compare(a.number, b.number) })
+	return next
+}

@@ -1,0 +1,143 @@
+package balancer
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/check"
+	"github.com/holdfast/holdfast/internal/stack"
+	"github.com/holdfast/holdfast/predicate"
+	"github.com/holdfast/holdfast/strategy/breaker"
+)
+
+// Options configure a balancer strategy. Only Pool must be set.
+type Options[T any] struct {
+	// Name identifies the layer in errors and events. Empty means "balancer".
+	Name string
+	// Pool has the endpoints.
+	Pool *Pool
+	// ShouldHandle picks the outcomes that count against an endpoint. Nil means
+	// [predicate.Faults]. It is not asked about a rejection, or once the context is done.
+	ShouldHandle predicate.Predicate[T]
+	// Breaker holds calls back while every endpoint is ejected. Its circuit is the pool's, so
+	// leave Circuit and Circuits unset. Nil means the breaker of the standard stack.
+	Breaker *breaker.Options[T]
+	// NoBreaker lets every call through even then.
+	NoBreaker bool
+	// OnStateChange runs when an endpoint leaves or returns, with the context of the call
+	// that found it so. It may be called concurrently.
+	OnStateChange func(StateChange)
+}
+
+// Defaults returns the options of a balancer over a new, empty pool.
+func Defaults[T any]() Options[T] {
+	return Options[T]{Pool: NewPool(PoolDefaults()), Breaker: stack.Breaker[T]()}
+}
+
+// Validate reports every invalid field. [pipeline.New] calls it.
+func (o Options[T]) Validate() error {
+	var p check.Problems
+	if o.Pool == nil {
+		p.Addf("Pool", "is nil: make one with NewPool")
+	} else {
+		p.Nested("Pool", o.Pool.Validate())
+	}
+	if b := o.Breaker; b != nil {
+		p.Nested("Breaker", b.Validate())
+		if b.Circuit != nil || b.Circuits != nil {
+			p.Addf("Breaker", "has a Circuit or Circuits: leave them unset, since the pool has its own")
+		}
+	}
+	return p.Err()
+}
+
+func (o *Options[T]) breaker() breaker.Options[T] {
+	b := *stack.Breaker[T]()
+	if o.Breaker != nil {
+		b = *o.Breaker
+	}
+	if b.ShouldHandle == nil {
+		b.ShouldHandle = o.ShouldHandle
+	}
+	return b
+}
+
+// Endpoint is one replica, region or provider.
+type Endpoint struct {
+	// Name is what [Chosen] returns, such as an address. It appears in events and logs, so
+	// keep secrets out of it.
+	Name string
+	// Tier 0 is preferred. A later tier gets the calls that the earlier ones cannot take.
+	Tier int
+	// Weight is the endpoint's share of its tier's calls, relative to the others. 0 means 1.
+	Weight int
+}
+
+// PoolOptions configure a [Pool]. A setting that is 0 has its value from [PoolDefaults].
+type PoolOptions struct {
+	// Endpoints have different names. There are at most 10,000, and there may be none.
+	Endpoints []Endpoint
+	// ConsecutiveFailures is the number of failures in a row that eject an endpoint. It takes
+	// more if the endpoint fails so often that such a run could be chance.
+	ConsecutiveFailures int
+	// BreakDuration is the time until an ejected endpoint gets a call as a probe. It doubles
+	// with each probe, up to MaxBreakDuration.
+	BreakDuration, MaxBreakDuration time.Duration
+	// SlowStart is the longest time over which an endpoint that has returned grows to its full
+	// share. It takes no more than half as long as the endpoint was away.
+	SlowStart time.Duration
+	// MaxRest is the longest that an endpoint's retry-after hint keeps calls from it.
+	MaxRest time.Duration
+}
+
+// PoolDefaults returns a pool with no endpoints. It ejects one after 5 failures in a row, probes it
+// after 1 second and then up to 30, and brings it back over up to 10. A hint rests it for up to 5 minutes.
+func PoolDefaults() PoolOptions {
+	return PoolOptions{
+		ConsecutiveFailures: 5, BreakDuration: time.Second, MaxBreakDuration: 30 * time.Second,
+		SlowStart: 10 * time.Second, MaxRest: 5 * time.Minute,
+	}
+}
+
+// Validate reports every invalid field.
+func (o PoolOptions) Validate() error {
+	var p check.Problems
+	if len(o.Endpoints) > stack.MaxEndpoints {
+		p.Addf("Endpoints", "has %d: must have at most %d", len(o.Endpoints), stack.MaxEndpoints)
+		return p.Err()
+	}
+	first := make(map[string]int, len(o.Endpoints))
+	for i, e := range o.Endpoints {
+		var own check.Problems
+		if earlier, taken := first[e.Name]; taken && e.Name != "" {
+			own.Addf("Name", "is %q, as is that of endpoint %d: must be unique", e.Name, earlier)
+		} else if first[e.Name] = i; e.Name == "" {
+			own.Addf("Name", "is empty")
+		}
+		own.AtLeast("Tier", e.Tier, 0)
+		own.AtLeast("Weight", e.Weight, 0)
+		if err := own.Err(); err != nil {
+			p.Nested(fmt.Sprintf("Endpoints[%d]", i), err)
+		}
+	}
+	p.AtLeast("ConsecutiveFailures", o.ConsecutiveFailures, 0)
+	p.Delay("BreakDuration", o.BreakDuration)
+	p.Delay("MaxBreakDuration", o.MaxBreakDuration)
+	if o.MaxBreakDuration > 0 && o.MaxBreakDuration < o.BreakDuration {
+		p.Addf("MaxBreakDuration", "is %v: must be 0 or at least BreakDuration, %v", o.MaxBreakDuration, o.BreakDuration)
+	}
+	p.Delay("SlowStart", o.SlowStart)
+	p.Delay("MaxRest", o.MaxRest)
+	return p.Err()
+}
+
+// filled returns o with a default for each setting that is 0.
+func (o PoolOptions) filled() PoolOptions {
+	d := PoolDefaults()
+	o.ConsecutiveFailures = cmp.Or(o.ConsecutiveFailures, d.ConsecutiveFailures)
+	o.BreakDuration = cmp.Or(o.BreakDuration, d.BreakDuration)
+	o.MaxBreakDuration = cmp.Or(o.MaxBreakDuration, max(d.MaxBreakDuration, o.BreakDuration))
+	o.SlowStart, o.MaxRest = cmp.Or(o.SlowStart, d.SlowStart), cmp.Or(o.MaxRest, d.MaxRest)
+	return o
+}

@@ -1,0 +1,200 @@
+package balancer
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/holdfast/holdfast/clock"
+	"github.com/holdfast/holdfast/pipeline"
+	"github.com/holdfast/holdfast/strategy/breaker"
+)
+
+var errNotMade = errors.New("was not made by NewPool")
+
+// Pool is the endpoints of one dependency, and what has been learned of them. Pipelines of any
+// type can share one, if they have the same clock. It is safe for concurrent use. Make one
+// with [NewPool].
+type Pool struct {
+	executions pipeline.Key[execution]
+	circuit    breaker.Circuit
+	table      atomic.Pointer[table]
+	watch      atomic.Pointer[clock.Stopwatch] // Every time in a pool is read from it.
+
+	// mu is held while the table is replaced. It comes before the lock of an endpoint.
+	mu sync.Mutex
+	// probesPaidAt is when the probes since the last success will have been paid for.
+	probesPaidAt time.Duration
+}
+
+// NewPool returns a pool whose endpoints are all serving. [pipeline.New] reports invalid options.
+func NewPool(opts PoolOptions) *Pool {
+	p := &Pool{executions: pipeline.NewKey[execution]("balancer")}
+	p.table.Store(&table{members: new(members)})
+	if err := p.Configure(opts); err != nil {
+		p.table.Store(&table{members: &members{err: err}})
+	}
+	return p
+}
+
+// Validate reports every invalid field of the options.
+func (p *Pool) Validate() error {
+	t := p.table.Load()
+	if t == nil {
+		return errNotMade
+	}
+	return t.err
+}
+
+// Configure replaces the options, if they are valid. An endpoint that keeps its name keeps its
+// state, and calls in flight go on.
+func (p *Pool) Configure(opts PoolOptions) error {
+	if p.table.Load() == nil {
+		return fmt.Errorf("the Pool %w", errNotMade)
+	}
+	if err := opts.Validate(); err != nil {
+		return err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	old := p.table.Load()
+	t := p.publish(old.replace(opts.filled()), p.now())
+	if old.allEjected && !t.allEjected {
+		p.circuit.Close() // The calls that wait there can go to a new endpoint.
+	}
+	return nil
+}
+
+// Endpoints returns the endpoints as they were given, each with its state.
+func (p *Pool) Endpoints() []EndpointState {
+	t := p.table.Load()
+	if t == nil {
+		return nil
+	}
+	now, list := p.now(), make([]EndpointState, len(t.all))
+	for i, e := range t.all {
+		list[i] = EndpointState{Endpoint: t.opts.Endpoints[i], State: e.stateAt(now), InFlight: int(e.inFlight.Load())}
+	}
+	return list
+}
+
+func (p *Pool) summary() string {
+	if p == nil || p.table.Load() == nil {
+		return ""
+	}
+	t := p.table.Load()
+	return fmt.Sprintf("endpoints %d, tiers %d", len(t.all), len(t.tiers))
+}
+
+// now is 0 until the first call, which brings the clock.
+func (p *Pool) now() time.Duration {
+	if w := p.watch.Load(); w != nil {
+		return w.Elapsed()
+	}
+	return 0
+}
+
+// prepare brings the table up to date for a choice, and returns the time.
+func (p *Pool) prepare(ctx pipeline.Context, hook func(StateChange)) (time.Duration, error) {
+	if err := p.Validate(); err != nil {
+		return 0, fmt.Errorf("invalid pool: %w", err)
+	}
+	if p.watch.Load() == nil {
+		p.watch.CompareAndSwap(nil, new(clock.Start(ctx.Clock())))
+	}
+	now := p.now()
+	if t := p.table.Load(); t.isStale(now) {
+		announce(ctx, p.refresh(t, now), hook)
+	}
+	return now, nil
+}
+
+// refresh replaces stale, unless another call has, and returns the changes that time has brought.
+func (p *Pool) refresh(stale *table, now time.Duration) (changes []StateChange) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.table.Load() != stale {
+		return nil
+	}
+	for _, e := range stale.all {
+		changes = e.passTime(changes, &stale.opts, now)
+	}
+	p.publish(stale.members, now)
+	return changes
+}
+
+// learn takes the report of a call, and returns the changes of state that follow from it.
+func (p *Pool) learn(r *report) []StateChange {
+	t, e := p.table.Load(), r.endpoint
+	if r.verdict == outOfTime {
+		r.verdict = e.verdictOnDeadline(r.took, t.latency)
+	}
+	changes, counted := e.learn(r, t)
+	tier := e.tier.Load()
+	tierIsDown := counted && tier.add(r.verdict == failure, t.opts.ConsecutiveFailures)
+	if len(changes) == 0 && !tierIsDown && (!r.isProbe || r.verdict != refusal) {
+		return nil
+	}
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	t = p.table.Load()
+	for _, other := range t.all {
+		switch {
+		case tierIsDown && other.tier.Load() == tier:
+			changes = other.ejectWithTier(changes, &t.opts, r)
+		case t.allEjected && r.verdict == success:
+			// The outage is probably over for all, and one endpoint must not take the load alone.
+			other.probeNow(r.now)
+		}
+	}
+	if r.verdict == success {
+		p.probesPaidAt = 0
+	}
+	p.publish(t.members, r.now)
+	return changes
+}
+
+// Probes are real calls, so however many endpoints are ejected, a pool makes probeBurst of them and
+// then two in each BreakDuration, until one succeeds.
+const probeBurst = 8
+
+// publish replaces the table. The caller holds mu.
+func (p *Pool) publish(m *members, now time.Duration) *table {
+	t := newTable(m, now)
+	t.nextProbe = max(t.nextProbe, p.probesPaidAt-(probeBurst-1)*m.opts.BreakDuration/2)
+	p.table.Store(t)
+	return t
+}
+
+// takeProbe returns the ejected endpoint whose probe is the most overdue, or nil.
+func (p *Pool) takeProbe(now time.Duration) *endpoint {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	t := p.table.Load()
+	if now < t.nextProbe {
+		return nil
+	}
+	defer p.publish(t.members, now)
+	if !t.toProbe.startProbe(&t.opts, now) {
+		return nil
+	}
+	p.probesPaidAt = max(p.probesPaidAt, now) + t.opts.BreakDuration/2
+	return t.toProbe
+}
+
+// waitBesides returns how long it is until an endpoint other than e will take a call, if that is known.
+func (p *Pool) waitBesides(e *endpoint, now time.Duration) (wait time.Duration, known bool) {
+	t := p.table.Load()
+	if t.servesBesides(e) {
+		return 0, true
+	}
+	for _, other := range t.resting[:min(len(t.resting), 2)] {
+		if other != e {
+			return max(other.restsUntil()-now, 0), true
+		}
+	}
+	return 0, false
+}

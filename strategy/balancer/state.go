@@ -1,0 +1,98 @@
+package balancer
+
+import (
+	"log/slog"
+	"strconv"
+	"time"
+
+	"github.com/holdfast/holdfast/pipeline"
+	"github.com/holdfast/holdfast/telemetry"
+)
+
+// Names of the events. Each has the attributes balancer.endpoint and balancer.reason.
+const (
+	// OnEndpointEjected follows a change to Ejected. It is Warning.
+	OnEndpointEjected = "OnEndpointEjected"
+	// OnEndpointResting follows a change to Resting. It is Warning.
+	OnEndpointResting = "OnEndpointResting"
+	// OnEndpointReturned follows a change to Serving. It is Information.
+	OnEndpointReturned = "OnEndpointReturned"
+)
+
+// State says whether an endpoint gets calls.
+type State int
+
+// The states of an endpoint.
+const (
+	Serving State = iota // It gets its share of the calls.
+	Ejected              // It has failed, and gets only probes.
+	Resting              // It has asked for a pause, and gets calls only if none is serving.
+	removed              // It is no longer in its pool.
+)
+
+// String returns "serving", "ejected" or "resting".
+func (s State) String() string {
+	if names := [...]string{"serving", "ejected", "resting"}; s >= 0 && int(s) < len(names) {
+		return names[s]
+	}
+	return "State(" + strconv.Itoa(int(s)) + ")"
+}
+
+// EndpointState is an endpoint as its pool sees it.
+type EndpointState struct {
+	Endpoint
+	State State
+	// InFlight is the number of calls that have been given the endpoint and have not returned.
+	InFlight int
+}
+
+// StateChange describes an endpoint's move from one state to another.
+type StateChange struct {
+	Context  pipeline.Context
+	Endpoint string
+	From, To State
+	// Reason is "failures", "tier_failures" or "silence" for an ejection, "hint" for a rest, and
+	// "answered" or "rested" for a return.
+	Reason string
+	// Err is the failure that led to the change, if one did.
+	Err error
+	// Delay is the time until the first probe, or the length of the rest.
+	Delay time.Duration
+}
+
+// announce reports changes, and gives them to hook, which may be nil. No lock may be held.
+func announce(ctx pipeline.Context, changes []StateChange, hook func(StateChange)) {
+	for _, c := range changes {
+		if c.Context = ctx; ctx.Listening() {
+			ctx.Report(c.event())
+		}
+		if hook != nil {
+			hook(c)
+		}
+	}
+}
+
+func (c *StateChange) event() telemetry.Event {
+	e := telemetry.Event{
+		Name: OnEndpointReturned, Attempt: c.Context.Attempt(), Delay: c.Delay, Err: c.Err,
+		Attrs: []slog.Attr{slog.String("balancer.endpoint", c.Endpoint), slog.String("balancer.reason", c.Reason)},
+	}
+	switch c.To {
+	case Ejected:
+		e.Name, e.Severity = OnEndpointEjected, telemetry.Warning
+	case Resting:
+		e.Name, e.Severity = OnEndpointResting, telemetry.Warning
+	}
+	return e
+}
+
+func (p *Pool) gauges() []telemetry.Gauge {
+	gauges := make([]telemetry.Gauge, removed)
+	for state := range removed {
+		gauges[state] = telemetry.Gauge{Name: telemetry.GaugeEndpoints, State: state.String(), Owner: p}
+	}
+	for _, e := range p.Endpoints() {
+		gauges[e.State].Value++
+	}
+	return gauges
+}
