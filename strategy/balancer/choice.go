@@ -66,8 +66,11 @@ const maxTried = 64
 type execution struct {
 	mu    sync.Mutex
 	first choice
+	later *history // nil until the second choice
+}
+
+type history struct {
 	tried []*endpoint // the latest is last
-	room  [2]*endpoint
 	polls int64
 }
 
@@ -75,28 +78,31 @@ type execution struct {
 func (x *execution) choose(ctx pipeline.Context, p *Pool, now time.Duration, refused []*endpoint) *choice {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	c := &x.first
-	if c.pool == nil {
-		x.tried = x.room[:0]
-	} else {
-		c = new(choice)
-		failover.TakeWait(ctx) // It was about an earlier attempt.
-		if polls := failover.Polls(ctx); polls != x.polls {
-			x.polls, x.tried = polls, x.tried[:0]
-		}
+	c, s := &x.first, search{pool: p, table: p.table.Load(), random: ctx.Randomizer(), now: now, refused: refused}
+	if c.endpoint != nil {
+		c, s.tried = new(choice), x.tried(ctx)
 	}
-	s := search{pool: p, table: p.table.Load(), random: ctx.Randomizer(), now: now, tried: x.tried, refused: refused}
-	e, isProbe := s.run()
-	if e == nil {
+	if c.endpoint, c.isProbe = s.run(); c.endpoint == nil {
 		return nil
 	}
-	if len(x.tried) > 0 {
-		x.tried = slices.DeleteFunc(x.tried[max(len(x.tried)+1-maxTried, 0):], func(t *endpoint) bool { return t == e })
+	if h := x.later; h != nil {
+		h.tried = slices.DeleteFunc(h.tried[max(len(h.tried)+1-maxTried, 0):], func(e *endpoint) bool { return e == c.endpoint })
+		h.tried = append(h.tried, c.endpoint)
 	}
-	x.tried = append(x.tried, e)
-	c.Context, c.pool, c.endpoint, c.isProbe = ctx.Context, p, e, isProbe
-	if c.Context == nil {
+	if c.Context, c.pool = ctx.Context, p; c.Context == nil {
 		c.Context = context.Background()
 	}
 	return c
+}
+
+// tried returns the endpoints that have had the question which a later attempt is about to ask.
+func (x *execution) tried(ctx pipeline.Context) []*endpoint {
+	if x.later == nil {
+		x.later = &history{tried: []*endpoint{x.first.endpoint}}
+	}
+	failover.TakeWait(ctx) // It was about an earlier attempt.
+	if polls := failover.Polls(ctx); polls != x.later.polls {
+		*x.later = history{polls: polls}
+	}
+	return x.later.tried
 }

@@ -26,9 +26,10 @@ func (s *streak) add(failed bool, gap time.Duration) {
 		return
 	}
 	// An endpoint that gets few calls for its failures must be able to live them down.
-	s.run, s.rate = 0, s.rate*(1-min(max(gap.Seconds()/10, 1.0/rateMemory), 0.5))
-	if s.rate < 1e-3 {
+	if s.run = 0; s.rate < 1e-3 {
 		s.rate = 0
+	} else {
+		s.rate *= 1 - min(max(gap.Seconds()/10, 1.0/rateMemory), 0.5)
 	}
 }
 
@@ -82,7 +83,7 @@ func (l *latency) add(took, now time.Duration) {
 	case took > l.mean: // One slow call is no slow endpoint.
 		l.mean += (min(took, 4*(l.mean+latencyNoise)) - l.mean) / 8
 	default: // A slow endpoint gets few calls, so each must count for more.
-		l.mean -= time.Duration(float64(l.mean-took) * min(max((now-l.at).Seconds(), 1.0/8), 0.5))
+		l.mean -= time.Duration(float64(l.mean-took) * min(max(float64(now-l.at)/float64(time.Second), 1.0/8), 0.5))
 	}
 	l.at = now
 }
