@@ -52,7 +52,7 @@ func (o Options) Validate() error {
 		problems = append(problems, fmt.Errorf("MaxRetryAfter is %v: must be from 0 to %v", o.MaxRetryAfter, longestRetryAfter))
 	}
 	if o.Standard != nil && o.Standard.Pool != nil {
-		problems = append(problems, errors.New("Standard.Pool is set: gRPC chooses addresses by its own resolver and balancer")) //nolint:staticcheck // it starts with a field's name
+		problems = append(problems, errors.New("Standard.Pool is set: gRPC chooses addresses by its own resolver and balancer"))
 	}
 	if o.Pipeline == nil {
 		return errors.Join(append(problems, nilListeners(o.Listeners), within("Standard", o.stack().Validate()))...)
