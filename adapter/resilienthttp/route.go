@@ -1,13 +1,13 @@
 package resilienthttp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
 	"sync"
 
@@ -68,20 +68,32 @@ func parseBase(name string) (*url.URL, error) {
 
 // direct points req, which is a copy of the caller's, at the endpoint.
 func (r *route) direct(req *http.Request, c *call) {
-	u := *req.URL
-	u.Scheme, u.Host = r.base.Scheme, r.base.Host
-	u.Path, u.RawPath = r.base.Path+rooted(req.URL.Path), r.base.EscapedPath()+rooted(req.URL.EscapedPath())
 	if strings.EqualFold(req.Host, req.URL.Host) { // Any other Host is one that the caller has asked for.
 		req.Host = ""
 	}
-	req.URL, req.Header = &u, maps.Clone(req.Header)
+	req.URL, req.Header = r.target(req.URL), maps.Clone(req.Header)
 	if !r.getsCredentials(c) {
-		u.User = nil
+		req.URL.User = nil
 		maps.DeleteFunc(req.Header, func(name string, _ []string) bool { return isCredential(name) })
 	}
 	if req.Header != nil {
 		maps.Copy(req.Header, r.header)
 	}
+	req.Host = cmp.Or(r.header.Get("Host"), req.Host) // net/http sends this field in place of the header.
+}
+
+// target returns the URL at the endpoint for one at the service.
+func (r *route) target(requested *url.URL) *url.URL {
+	u := *requested
+	u.Scheme, u.Host = r.base.Scheme, r.base.Host
+	u.Path, u.RawPath = r.base.Path+rooted(requested.Path), r.base.EscapedPath()+rooted(requested.EscapedPath())
+	if rest, hasHost := strings.CutPrefix(u.Opaque, "//"); hasHost {
+		_, path, _ := strings.Cut(rest, "/")
+		u.Opaque = "//" + r.base.Host + r.base.EscapedPath() + "/" + path
+	} else if u.Opaque != "" {
+		u.Opaque = r.base.EscapedPath() + rooted(u.Opaque)
+	}
+	return &u
 }
 
 func rooted(path string) string {
@@ -94,21 +106,6 @@ func rooted(path string) string {
 // getsCredentials reports whether the endpoint may see what was meant for the request's own host.
 func (r *route) getsCredentials(c *call) bool { return c.service.shareCredentials || r.host == c.host }
 
-// isCredential knows the standard headers, and the ways in which providers name their own.
-func isCredential(name string) bool {
-	name = strings.ReplaceAll(strings.ToLower(name), "_", "-")
-	return name != "proxy-authorization" && slices.ContainsFunc([]string{
-		"authorization", "authentication", "auth", "cookie", "cookie2", "api-key", "apikey", "access-key", "auth-key",
-		"subscription-key", "functions-key", "secret", "secret-key", "password", "credential", "credentials", "session-id", "jwt", "jwt-assertion", "token",
-	}, func(suffix string) bool { return strings.HasSuffix(name, suffix) }) && !isPlainToken(name)
-}
-
-// isPlainToken reports whether a header with a name like a credential's only says where to go on from.
-func isPlainToken(name string) bool {
-	return slices.ContainsFunc([]string{"page-token", "next-token", "continuation-token", "idempotency-token", "lock-token"},
-		func(suffix string) bool { return strings.HasSuffix(name, suffix) })
-}
-
 // translate makes resp read as an answer of the service, which is where the client takes it to come from.
 func (r *route) translate(ctx context.Context, resp *http.Response, c *call) {
 	if resp.StatusCode >= http.StatusBadRequest {
@@ -118,20 +115,32 @@ func (r *route) translate(ctx context.Context, resp *http.Response, c *call) {
 		delete(resp.Header, "Set-Cookie")
 	}
 	if location := soleValue(resp.Header, "Location"); location != "" {
-		resp.Header.Set("Location", r.relocate(location, c.req.URL))
+		r.relocate(resp, location, c.req)
 	}
 }
 
-// relocate returns a Location in terms of the service if it is under the base URL, and otherwise whole.
-func (r *route) relocate(location string, requested *url.URL) string {
-	sent := *r.base
-	sent.Path, sent.RawPath, sent.RawQuery = r.base.Path+rooted(requested.Path), r.base.EscapedPath()+rooted(requested.EscapedPath()), requested.RawQuery
+// outsideKey holds, in the context of a response's Request, a Location that leaves the base URL.
+type outsideKey struct{}
+
+// relocate writes a Location in terms of the service if it is under the base URL, and otherwise whole.
+func (r *route) relocate(resp *http.Response, location string, requested *http.Request) {
+	sent := r.target(requested.URL)
+	sent.User = nil
 	u, err := sent.Parse(location)
 	if err != nil {
-		return location
+		return
 	}
 	if rest, ok := strings.CutPrefix(u.EscapedPath(), r.base.EscapedPath()); ok && rest == rooted(rest) && hostKey(u) == r.host {
-		u.Scheme, u.Host, u.Path, u.RawPath = requested.Scheme, requested.Host, strings.TrimPrefix(u.Path, r.base.Path), rest
+		u.Scheme, u.Host, u.Path, u.RawPath = requested.URL.Scheme, requested.URL.Host, strings.TrimPrefix(u.Path, r.base.Path), rest
+	} else if hostKey(u) == r.host {
+		resp.Request = requested.WithContext(context.WithValue(requested.Context(), outsideKey{}, u.String()))
 	}
-	return u.String()
+	resp.Header.Set("Location", u.String())
+}
+
+// leavesService reports whether req follows a redirect to an endpoint's host, outside its base URL.
+// If that host is also the service's, the request must not be given the prefix again.
+func leavesService(req *http.Request) bool {
+	from := req.Response
+	return from != nil && from.Request != nil && from.Request.Context().Value(outsideKey{}) == req.URL.String()
 }

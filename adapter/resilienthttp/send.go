@@ -50,11 +50,12 @@ func (c *call) send(ctx context.Context, trace *sendTrace) (*http.Response, erro
 		if err != nil {
 			return nil, err
 		}
-		if trace.answered(); route != nil {
-			route.translate(ctx, resp, c)
-		}
+		trace.answered()
 		if resp.Request == nil || resp.Request.URL == req.URL {
 			resp.Request = c.req // not a copy, whose context ends with the body
+		}
+		if route != nil {
+			route.translate(ctx, resp, c)
 		}
 		resp.Body = wrap(resp.Body, body{ctx: ctx, release: release, call: c, uploading: hasBody(req)})
 		return resp, nil

@@ -234,3 +234,34 @@ func TestInvalidServicesAreNamedWithoutTheirSecrets(t *testing.T) {
 		assert.NotContains(t, err.Error(), "secret")
 	}
 }
+
+func TestARedirectOutOfThePrefixOnTheServicesOwnHostGetsNoPrefix(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := inMemory(t, func(n int, w http.ResponseWriter, r *http.Request) {
+			if n == 1 {
+				http.Redirect(w, r, "/v2/new", http.StatusFound)
+				return
+			}
+			echoTarget(n, w, r)
+		})
+		client := &http.Client{Transport: serving(t, s.base, service{URLs: []string{"http://users.test/v1"}})}
+		assert.Equal(t, "users.test/v2/new", mustFetch(t, baseFunc(client.Do), get(t, "http://users.test/old")))
+	})
+}
+
+func TestAnOpaquePathAndAnEndpointsHostHeaderAreRouted(t *testing.T) {
+	for opaque, want := range map[string]string{"/a%2Fb": "/v1/a%2Fb", "//users.test/a%2Fb": "http://eu.test/v1/a%2Fb"} {
+		var sent *http.Request
+		transport := serving(t, baseFunc(func(r *http.Request) (*http.Response, error) {
+			sent = r
+			return &http.Response{StatusCode: http.StatusOK}, nil
+		}), service{URLs: []string{"http://eu.test/v1"}, Headers: map[string]http.Header{"http://eu.test/v1": {"Host": {"virtual.test"}}}})
+		req := get(t, "http://users.test")
+		req.URL.Opaque = opaque
+		req.Header = http.Header{"Dd-Application-Key": {"k"}, "X-Session": {"s"}, "X-Amz-Signature": {"s"}, "Idempotency-Key": {"1"}}
+		mustFetch(t, transport, req)
+		assert.Equal(t, want, sent.URL.RequestURI())
+		assert.Equal(t, "virtual.test", sent.Host)
+		assert.Equal(t, http.Header{"Idempotency-Key": {"1"}, "Host": {"virtual.test"}}, sent.Header)
+	}
+}

@@ -86,8 +86,8 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	defer c.finish()
 	c.propagates = *t.propagate != nil && (*t.propagate)(req)
 	p := t.pipeline
-	if c.service = t.services.find(req.URL); c.service != nil {
-		p = c.service.pipeline
+	if s := t.services.find(req.URL); s != nil && !leavesService(req) {
+		c.service, p = s, s.pipeline
 	}
 	resp, err := p.Execute(c, c.attempt)
 	if err != nil {

@@ -33,8 +33,9 @@ func Of(ctx context.Context) Attempt {
 
 // notes are what outer layers and a balancer leave for each other in one execution.
 type notes struct {
-	wait  atomic.Pointer[time.Duration]
-	polls atomic.Int64
+	wait     atomic.Pointer[time.Duration]
+	polls    atomic.Int64
+	probeEnd atomic.Pointer[time.Time]
 }
 
 var notesKey = pipeline.NewKey[notes]("failover")
@@ -55,3 +56,19 @@ func NextPoll(ctx pipeline.Context) { notesKey.Shared(ctx).polls.Add(1) }
 
 // Polls counts the calls of NextPoll.
 func Polls(ctx pipeline.Context) int64 { return notesKey.Shared(ctx).polls.Load() }
+
+// HoldHedges lets no hedge start for d, or until release is called. A probe that always lost to
+// its hedge could never show that its endpoint is back.
+func HoldHedges(ctx pipeline.Context, d time.Duration) (release func()) {
+	n := notesKey.Shared(ctx)
+	n.probeEnd.Store(new(ctx.Clock().Now().Add(d)))
+	return func() { n.probeEnd.Store(nil) }
+}
+
+// HedgesHeld returns what is left of the time that HoldHedges was given.
+func HedgesHeld(ctx pipeline.Context) time.Duration {
+	if end := notesKey.Shared(ctx).probeEnd.Load(); end != nil {
+		return max(end.Sub(ctx.Clock().Now()), 0)
+	}
+	return 0
+}

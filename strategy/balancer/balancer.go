@@ -113,6 +113,9 @@ func (s *strategy[T]) call(ctx pipeline.Context, next pipeline.Next[T], c *choic
 		c.endpoint.inFlight.Add(-1)
 		held.Discard(next)
 	}()
+	if c.isProbe {
+		defer failover.HoldHedges(ctx, c.endpoint.probeTime(s.Pool.table.Load().latency))()
+	}
 	inner := ctx.WithContext(c)
 	held.Call(inner, next)
 

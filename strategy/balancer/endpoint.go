@@ -1,6 +1,7 @@
 package balancer
 
 import (
+	"cmp"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -55,6 +56,7 @@ type endpoint struct {
 	strainedUntil       time.Duration // a second after its own layers last refused a call
 	restEnd, probeAt    time.Duration
 	doublings           int  // of the break
+	unanswered          int  // calls since the last answer that were abandoned when overdue
 	silenced            bool // it was ejected for silence, which any answer disproves
 }
 
@@ -107,17 +109,20 @@ func (e *endpoint) learn(r *report, t *table) (changes []StateChange, counted bo
 			e.doublings, e.probeAt = max(e.doublings-1, 0), r.now+opts.BreakDuration
 		}
 	case abandoned:
-		if current && e.latency.samples > 0 && r.took > e.latency.mean {
-			e.latency.add(r.took, r.now)
+		if current && e.state == Serving && e.noteAbandoned(r, t) {
+			changes = e.ejectForSilence(changes, opts, r.now)
 		}
 	case success:
 		if e.state == Ejected && (current || e.silenced) {
-			changes = e.restore(changes, opts, r.now, "answered")
+			if changes = e.restore(changes, opts, r.now, "answered"); current && e.silenced {
+				e.latency = latency{} // It may have been slower all along.
+			}
 		}
 		if r.timed && current {
 			e.latency.add(r.took, r.now)
+			e.latency.answered = e.latency.mean
 		}
-		e.answeredAt, counted = r.now, true
+		e.answeredAt, e.unanswered, counted = r.now, 0, true
 	case failure:
 		counted = current && e.state != Ejected
 	}
@@ -156,10 +161,38 @@ func (e *endpoint) passTime(changes []StateChange, opts *PoolOptions, now time.D
 	case e.state == Resting && now >= e.restEnd:
 		return e.restore(changes, opts, now, "rested")
 	case e.state == Serving && e.isSilent(now):
-		changes = e.eject(changes, opts, now, "silence", nil)
-		e.silenced = true
+		return e.ejectForSilence(changes, opts, now)
 	}
 	return changes
+}
+
+func (e *endpoint) ejectForSilence(changes []StateChange, opts *PoolOptions, now time.Duration) []StateChange {
+	changes = e.eject(changes, opts, now, "silence", nil)
+	e.silenced = true
+	return changes
+}
+
+// noteAbandoned takes a call whose caller left, and reports whether e has fallen silent. Under a
+// hedge, that is all that is ever seen of an endpoint that hangs.
+func (e *endpoint) noteAbandoned(r *report, t *table) (silent bool) {
+	if e.latency.samples > 0 && r.took > e.latency.mean {
+		e.latency.add(r.took, r.now)
+	}
+	usual := cmp.Or(e.latency.answered, t.latency)
+	if usual == 0 || r.took < usual*3/2+latencyNoise {
+		return false
+	}
+	e.unanswered++
+	return e.unanswered >= silentCalls && r.now-max(e.answeredAt, e.returnedAt) > minSilence && t.servesBesides(e) && t.canSpare(e)
+}
+
+// probeTime returns how long a probe may take before it is hedged. It grows with the probes that
+// have failed, since e may have become slower.
+func (e *endpoint) probeTime(ofPool time.Duration) time.Duration {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	usual := max(e.latency.answered, ofPool, latencyNoise)
+	return min(backoff.Exponential(usual, e.doublings), max(4*usual, time.Second))
 }
 
 func (e *endpoint) isSilent(now time.Duration) bool {

@@ -65,7 +65,8 @@ const latencyNoise = time.Millisecond
 // latency follows the time of an endpoint's good answers.
 type latency struct {
 	mean, peak time.Duration
-	samples    int // up to warmUp
+	answered   time.Duration // mean as of the last answer, without the abandoned calls since
+	samples    int           // up to warmUp
 	at         time.Duration
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -15,6 +16,7 @@ import (
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/strategy/balancer"
 	"github.com/holdfast/holdfast/strategy/breaker"
+	"github.com/holdfast/holdfast/strategy/hedge"
 	"github.com/holdfast/holdfast/strategy/retry"
 	"github.com/holdfast/holdfast/telemetry"
 )
@@ -224,4 +226,64 @@ func TestConcurrentUse(t *testing.T) {
 		})
 	}
 	wg.Wait()
+}
+
+func quantileHedge() strategy {
+	opts := hedge.Defaults[string]()
+	opts.Quantile = 0.95
+	return hedge.New(opts)
+}
+
+func TestUnderAHedgeAnEndpointThatHangsIsLeft(t *testing.T) {
+	for _, warmUp := range []time.Duration{0, 5 * time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			pool := poolOf("a", "b")
+			r := newRig(t, quantileHedge(), over(pool))
+			r.set(taking(20*time.Millisecond), "a", "b")
+			r.traffic(warmUp)
+			r.set(taking(time.Hour), "a")
+			start := time.Now()
+			assert.Less(t, r.traffic(time.Minute)["a"], 60, warmUp)
+			assert.Less(t, time.Since(start), 62*time.Second, "no request was left to hang")
+			assert.Equal(t, balancer.Ejected, stateOf(pool, "a"), warmUp)
+		})
+	}
+}
+
+func TestUnderAHedgeASlowerEndpointStillReturns(t *testing.T) {
+	for _, warmUp := range []time.Duration{0, 5 * time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t, quantileHedge(), over(tiersOf("a", "b")))
+			r.set(taking(100*time.Millisecond), "a")
+			r.set(taking(20*time.Millisecond), "b")
+			r.traffic(warmUp)
+			r.set(failWith(errDown), "a")
+			r.traffic(time.Minute)
+			for _, e := range r.events.Named(telemetry.PipelineExecuted) {
+				require.Less(t, e.Duration, 150*time.Millisecond, "a probe that fails holds no hedge back")
+			}
+			r.set(taking(100*time.Millisecond), "a")
+			r.traffic(time.Minute)
+			assert.Equal(t, 100, r.traffic(time.Second)["a"], warmUp)
+		})
+	}
+}
+
+func TestASlowStartEndsOnTimeInALargeAndQuietPool(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		opts := named("first")
+		for _, e := range manyEndpoints(999).Endpoints() {
+			opts.Endpoints = append(opts.Endpoints, balancer.Endpoint{Name: e.Name, Tier: 1})
+		}
+		r := newRig(t, over(balancer.NewPool(opts)))
+		for _, answer := range []func(context.Context) error{failWith(errDown), nil, nil} {
+			r.set(answer, "first")
+			r.takeCalls()
+			for range 30 {
+				_, _ = r.request()
+				time.Sleep(time.Second)
+			}
+		}
+		assert.Equal(t, slices.Repeat([]string{"first"}, 30), r.takeCalls())
+	})
 }

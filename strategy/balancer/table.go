@@ -30,9 +30,10 @@ type table struct {
 // refreshEvery is the age at which a table's latencies and slow starts are out of date.
 const refreshEvery = 50 * time.Millisecond
 
-// isStale waits for enough uses to pay for the next table, however many endpoints there are.
+// isStale waits for enough uses to pay for the next table, however many endpoints there are, but
+// for no more than a second.
 func (t *table) isStale(now time.Duration) bool {
-	return now >= t.nextReturn || now >= t.staleAt && t.staleUses.Add(1) >= int64(len(t.all))-4
+	return now >= t.nextReturn || now >= t.staleAt && (t.staleUses.Add(1) >= int64(len(t.all))-4 || now >= t.staleAt+time.Second)
 }
 
 func newTable(m *members, now time.Duration) *table {

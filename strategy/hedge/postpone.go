@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/failover"
 	"github.com/holdfast/holdfast/pipeline"
 )
 
@@ -28,12 +29,13 @@ func Postpone(ctx context.Context, d time.Duration) {
 	}
 }
 
-// pause returns what is left of the pause that [Postpone] asked for.
+// pause returns what is left of the pause that [Postpone] or a balancer's probe asked for.
 func (r *race[T]) pause() time.Duration {
+	left := failover.HedgesHeld(r.ctx)
 	if end := notBefore.Shared(r.ctx).Load(); end != nil {
-		return max(end.Sub(r.ctx.Clock().Now()), 0)
+		left = max(left, end.Sub(r.ctx.Clock().Now()))
 	}
-	return 0
+	return left
 }
 
 // postpone makes the next hedge, which err may have set off, due after pause.

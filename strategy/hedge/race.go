@@ -76,8 +76,12 @@ func (r *race[T]) start() {
 	n := len(r.attempts)
 	if n+1 < cap(r.attempts) {
 		if r.delay = r.opts.delay(r.ctx, n+1, r.recent); r.delay > 0 {
-			// Only a first attempt starts during a pause, which its operation may wait out.
-			r.setTimer(max(r.delay+r.pause(), r.delay)) // The sum may overflow.
+			// Only the first attempt of a retried race starts during a pause, which its operation may wait out.
+			var pause time.Duration
+			if r.ctx.Attempt() > 0 {
+				pause = r.pause()
+			}
+			r.setTimer(max(r.delay+pause, r.delay)) // The sum may overflow.
 		}
 	}
 	r.attempts = r.attempts[:n+1]
