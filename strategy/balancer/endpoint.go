@@ -55,9 +55,10 @@ type endpoint struct {
 	slowStart           time.Duration // from returnedAt
 	strainedUntil       time.Duration // a second after its own layers last refused a call
 	restEnd, probeAt    time.Duration
-	doublings           int  // of the break
-	unanswered          int  // calls since the last answer that were abandoned when overdue
-	silenced            bool // it was ejected for silence, which any answer disproves
+	doublings           int     // of the break
+	overdue             float64 // the share of recent calls that were abandoned when overdue
+	unanswered          int     // calls since the last answer that were abandoned when overdue
+	silenced            bool    // it was ejected for silence, which any answer disproves
 }
 
 // An endpoint that hangs must not get calls until they time out. It is ejected when silentCalls
@@ -123,6 +124,7 @@ func (e *endpoint) learn(r *report, t *table) (changes []StateChange, counted bo
 			e.latency.answered = e.latency.mean
 		}
 		e.answeredAt, e.unanswered, counted = r.now, 0, true
+		e.overdue -= e.overdue / rateMemory
 	case failure:
 		counted = current && e.state != Ejected
 	}
@@ -154,13 +156,14 @@ func (e *endpoint) isWorking(now, ofPool time.Duration) bool {
 }
 
 // passTime makes the changes that no call's end brings about.
-func (e *endpoint) passTime(changes []StateChange, opts *PoolOptions, now time.Duration) []StateChange {
+func (e *endpoint) passTime(changes []StateChange, t *table, now time.Duration) []StateChange {
+	opts := &t.opts
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	switch {
 	case e.state == Resting && now >= e.restEnd:
 		return e.restore(changes, opts, now, "rested")
-	case e.state == Serving && e.isSilent(now):
+	case e.state == Serving && e.isSilent(now) && t.canSpare(e):
 		return e.ejectForSilence(changes, opts, now)
 	}
 	return changes
@@ -183,6 +186,7 @@ func (e *endpoint) noteAbandoned(r *report, t *table) (silent bool) {
 		return false
 	}
 	e.unanswered++
+	e.overdue += (1 - e.overdue) / rateMemory
 	return e.unanswered >= silentCalls && r.now-max(e.answeredAt, e.returnedAt) > minSilence && t.servesBesides(e) && t.canSpare(e)
 }
 

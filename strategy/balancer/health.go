@@ -104,7 +104,7 @@ func (e *endpoint) read(now time.Duration) reading {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	r := reading{state: e.state, failureRate: e.streak.rate, ramp: 1, heardAt: max(e.heardAt, e.latency.at), answeredAt: e.answeredAt, due: e.restEnd}
-	r.calm = e.streak.rate < 0.1 && now >= e.strainedUntil
+	r.calm = e.streak.rate+e.overdue < 0.1 && now >= e.strainedUntil
 	if e.state == Ejected {
 		r.due = e.probeDue()
 	}

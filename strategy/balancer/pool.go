@@ -119,7 +119,7 @@ func (p *Pool) refresh(stale *table, now time.Duration) (changes []StateChange) 
 		return nil
 	}
 	for _, e := range stale.all {
-		changes = e.passTime(changes, &stale.opts, now)
+		changes = e.passTime(changes, stale, now)
 	}
 	p.publish(stale.members, now)
 	return changes
