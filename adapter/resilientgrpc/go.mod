@@ -3,7 +3,7 @@ module github.com/holdfast/holdfast/adapter/resilientgrpc
 go 1.26.0
 
 require (
-	github.com/holdfast/holdfast v0.0.0-20261229053959-5ef51daf6a13
+	github.com/holdfast/holdfast v0.0.0-20261229061154-a49ff6e1b30c
 	github.com/stretchr/testify v1.12.1
 	golang.org/x/net v0.60.0
 	google.golang.org/genproto/googleapis/rpc v0.0.0-20260817212433-ac3dfec99bb1

@@ -5,7 +5,7 @@ go 1.26.0
 require (
 	github.com/jonboulle/clockwork v0.5.0
 	github.com/redis/go-redis/v9 v9.24.0
-	github.com/holdfast/holdfast v0.0.0-20261229053959-5ef51daf6a13
+	github.com/holdfast/holdfast v0.0.0-20261229061154-a49ff6e1b30c
 	github.com/stretchr/testify v1.12.1
 )
 
