@@ -19,7 +19,6 @@ import (
 	"github.com/holdfast/holdfast/internal/loop"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
-	"github.com/holdfast/holdfast/predicate"
 	"github.com/holdfast/holdfast/strategy/breaker"
 	"github.com/holdfast/holdfast/telemetry"
 )
@@ -131,38 +130,4 @@ func (s *strategy[T]) call(ctx pipeline.Context, next pipeline.Next[T], c *choic
 	}
 	announce(ctx, changes, s.OnStateChange)
 	return held.Take()
-}
-
-// judge fills in what an outcome says of its endpoint.
-func (s *strategy[T]) judge(ctx pipeline.Context, out outcome.Outcome[T], r *report) {
-	kind := pipeline.KindOf(ctx, out)
-	r.busy = kind == outcome.KindOverloaded || kind == outcome.KindTimedOut
-	switch {
-	case kind == outcome.KindRejected:
-		r.verdict = refusal
-		return
-	case kind == outcome.KindCanceled:
-		r.verdict = abandoned
-		return
-	case out.Err != nil && ctx.Err() != nil:
-		r.verdict, r.err = outOfTime, out.Err
-		return
-	}
-	failed := kind.IsFault()
-	if s.ShouldHandle != nil {
-		failed = s.ShouldHandle(predicate.Arguments[T]{Context: ctx, Outcome: out, Attempt: ctx.Attempt()})
-	}
-	r.err = pipeline.ErrorOf(ctx, out)
-	switch {
-	case r.err == nil && !failed:
-		r.verdict, r.timed = success, true
-		return
-	case errors.Is(r.err, outcome.ErrRejected) && !failed:
-		return // Its hint is not the endpoint's.
-	case failed:
-		r.verdict = failure
-	case kind != outcome.KindCallerFault:
-		r.verdict = success
-	}
-	r.hint, _ = outcome.RetryAfter(r.err)
 }

@@ -1,38 +1,10 @@
 package balancer
 
 import (
-	"cmp"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/holdfast/holdfast/internal/backoff"
 )
-
-// verdict is what a call says of its endpoint.
-type verdict int
-
-const (
-	nothing   verdict = iota
-	success           // It answered.
-	failure           // It is to blame.
-	refusal           // The call never reached it.
-	abandoned         // The caller left, so all that is known is that it takes longer.
-	outOfTime         // The caller's deadline passed, which is a failure or an abandoned call.
-)
-
-// report is how one call went. Its times are those of the pool.
-type report struct {
-	endpoint  *endpoint
-	epoch     uint64
-	isProbe   bool
-	verdict   verdict
-	err       error
-	busy      bool // the failure may come of too much load
-	timed     bool // took is the latency of a good answer
-	hint      time.Duration
-	now, took time.Duration
-}
 
 // endpoint is the state of one endpoint.
 type endpoint struct {
@@ -61,36 +33,12 @@ type endpoint struct {
 	silenced            bool    // it was ejected for silence, which any answer disproves
 }
 
-// An endpoint that hangs must not get calls until they time out. It is ejected when silentCalls
-// have waited for minSilence, and for several times as long as its slowest recent answer took.
-const (
-	silentCalls = 5
-	minSilence  = 250 * time.Millisecond
-)
-
 // begin counts a call as in flight, and returns its epoch.
 func (e *endpoint) begin(now time.Duration) uint64 {
 	if e.inFlight.Add(1) == silentCalls {
 		e.crowdedAt.Store(int64(now))
 	}
 	return e.epoch.Load()
-}
-
-// verdictOnDeadline blames e for a call that ran out of its caller's time only if that time was
-// ample. If e has no latency yet, the pool's serves, and without that a second is ample.
-func (e *endpoint) verdictOnDeadline(took, ofPool time.Duration) verdict {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	ample := time.Second
-	if e.latency.samples > 0 {
-		ample = 2 * (e.latency.mean + latencyNoise)
-	} else if ofPool > 0 {
-		ample = 2 * (ofPool + latencyNoise)
-	}
-	if took >= ample {
-		return failure
-	}
-	return abandoned
 }
 
 // learn takes the report of a call. It returns the changes of state, and whether the call
@@ -169,41 +117,6 @@ func (e *endpoint) passTime(changes []StateChange, t *table, now time.Duration) 
 	return changes
 }
 
-func (e *endpoint) ejectForSilence(changes []StateChange, opts *PoolOptions, now time.Duration) []StateChange {
-	changes = e.eject(changes, opts, now, "silence", nil)
-	e.silenced = true
-	return changes
-}
-
-// noteAbandoned takes a call whose caller left, and reports whether e has fallen silent. Under a
-// hedge, that is all that is ever seen of an endpoint that hangs.
-func (e *endpoint) noteAbandoned(r *report, t *table) (silent bool) {
-	if e.latency.samples > 0 && r.took > e.latency.mean {
-		e.latency.add(r.took, r.now)
-	}
-	usual := cmp.Or(e.latency.answered, t.latency)
-	if usual == 0 || r.took < usual*3/2+latencyNoise {
-		return false
-	}
-	e.unanswered++
-	e.overdue += (1 - e.overdue) / rateMemory
-	return e.unanswered >= silentCalls && r.now-max(e.answeredAt, e.returnedAt) > minSilence && t.servesBesides(e) && t.canSpare(e)
-}
-
-// probeTime returns how long a probe may take before it is hedged. It grows with the probes that
-// have failed, since e may have become slower.
-func (e *endpoint) probeTime(ofPool time.Duration) time.Duration {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	usual := max(e.latency.answered, ofPool, latencyNoise)
-	return min(backoff.Exponential(usual, e.doublings), max(4*usual, time.Second))
-}
-
-func (e *endpoint) isSilent(now time.Duration) bool {
-	since := max(e.heardAt, e.returnedAt, time.Duration(e.crowdedAt.Load()))
-	return e.inFlight.Load() >= silentCalls && e.latency.samples > 0 && now-since > max(minSilence, 4*e.latency.peak)
-}
-
 // ejectWithTier ejects e because its tier is down, unless it may be about to prove otherwise.
 func (e *endpoint) ejectWithTier(changes []StateChange, opts *PoolOptions, r *report) []StateChange {
 	e.mu.Lock()
@@ -236,33 +149,6 @@ func (e *endpoint) restore(changes []StateChange, opts *PoolOptions, now time.Du
 func (e *endpoint) enter(changes []StateChange, c StateChange) []StateChange {
 	c.Endpoint, c.From, e.state = e.name, e.state, c.To
 	return append(changes, c)
-}
-
-func (e *endpoint) probeDue() time.Duration { return max(e.probeAt, e.restEnd) }
-
-// putOffProbe starts the next break. It does so as a probe starts, since one may hang.
-func (e *endpoint) putOffProbe(opts *PoolOptions, now time.Duration) {
-	d := min(backoff.Exponential(opts.BreakDuration, e.doublings), opts.MaxBreakDuration)
-	if e.probeAt = now + d; d < opts.MaxBreakDuration {
-		e.doublings++
-	}
-}
-
-// startProbe reports whether a probe of e is due, and if so takes it.
-func (e *endpoint) startProbe(opts *PoolOptions, now time.Duration) bool {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	due := e.state == Ejected && now >= e.probeDue()
-	if due {
-		e.putOffProbe(opts, now)
-	}
-	return due
-}
-
-func (e *endpoint) probeNow(now time.Duration) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.probeAt, e.doublings = now, 0
 }
 
 func (e *endpoint) remove() {

@@ -157,32 +157,12 @@ func (p *Pool) learn(r *report) []StateChange {
 	return changes
 }
 
-// Probes are real calls, so however many endpoints are ejected, a pool makes probeBurst of them and
-// then two in each BreakDuration, until one succeeds.
-const probeBurst = 8
-
 // publish replaces the table. The caller holds mu.
 func (p *Pool) publish(m *members, now time.Duration) *table {
 	t := newTable(m, now)
 	t.nextProbe = max(t.nextProbe, p.probesPaidAt-(probeBurst-1)*m.opts.BreakDuration/2)
 	p.table.Store(t)
 	return t
-}
-
-// takeProbe returns the ejected endpoint whose probe is the most overdue, or nil.
-func (p *Pool) takeProbe(now time.Duration) *endpoint {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	t := p.table.Load()
-	if now < t.nextProbe {
-		return nil
-	}
-	defer p.publish(t.members, now)
-	if !t.toProbe.startProbe(&t.opts, now) {
-		return nil
-	}
-	p.probesPaidAt = max(p.probesPaidAt, now) + t.opts.BreakDuration/2
-	return t.toProbe
 }
 
 // waitBesides returns how long it is until an endpoint other than e will take a call, if that is known.

@@ -1,0 +1,39 @@
+package balancer
+
+import (
+	"cmp"
+	"time"
+)
+
+// An endpoint that hangs must not get calls until they time out. It is ejected when silentCalls
+// have waited for minSilence, and for several times as long as its slowest recent answer took.
+const (
+	silentCalls = 5
+	minSilence  = 250 * time.Millisecond
+)
+
+func (e *endpoint) isSilent(now time.Duration) bool {
+	since := max(e.heardAt, e.returnedAt, time.Duration(e.crowdedAt.Load()))
+	return e.inFlight.Load() >= silentCalls && e.latency.samples > 0 && now-since > max(minSilence, 4*e.latency.peak)
+}
+
+// noteAbandoned takes a call whose caller left, and reports whether e has fallen silent. Under a
+// hedge, that is all that is ever seen of an endpoint that hangs.
+func (e *endpoint) noteAbandoned(r *report, t *table) (silent bool) {
+	if e.latency.samples > 0 && r.took > e.latency.mean {
+		e.latency.add(r.took, r.now)
+	}
+	usual := cmp.Or(e.latency.answered, t.latency)
+	if usual == 0 || r.took < usual*3/2+latencyNoise {
+		return false
+	}
+	e.unanswered++
+	e.overdue += (1 - e.overdue) / rateMemory
+	return e.unanswered >= silentCalls && r.now-max(e.answeredAt, e.returnedAt) > minSilence && t.servesBesides(e) && t.canSpare(e)
+}
+
+func (e *endpoint) ejectForSilence(changes []StateChange, opts *PoolOptions, now time.Duration) []StateChange {
+	changes = e.eject(changes, opts, now, "silence", nil)
+	e.silenced = true
+	return changes
+}
