@@ -321,10 +321,12 @@ func newChaos[T any](n *node) pipeline.Strategy[T] {
 // callsOfAnAttempt is the most that a balancer makes: one for each endpoint, and one that may wait.
 const callsOfAnAttempt = 4
 
+// newPool keeps its names over reloads, since one that left and came back would be a fourth endpoint.
 func newPool(w *world) *balancer.Pool {
+	names := []string{"a", "b", "c"}[:w.between(1, 3)]
 	opts := func(d *dice) balancer.PoolOptions {
 		o := balancer.PoolOptions{ConsecutiveFailures: d.between(1, 3), BreakDuration: d.ticks(1, 4), MaxBreakDuration: 8 * tick, MaxRest: 6 * tick}
-		for _, name := range []string{"a", "b", "c"}[:d.between(1, 3)] {
+		for _, name := range names {
 			o.Endpoints = append(o.Endpoints, balancer.Endpoint{Name: name, Tier: d.between(0, 1), Weight: d.between(0, 3)})
 		}
 		return o

@@ -84,7 +84,7 @@ func (s *strategy[T]) balance(ctx pipeline.Context, next pipeline.Next[T]) (out 
 		if c == nil {
 			break
 		}
-		if out = s.call(ctx, next, c, now); !isRefusal(out.Err) || !ctx.Repeatable() || ctx.Err() != nil {
+		if out = keepRefusal(ctx, s.call(ctx, next, c, now), out.Err); !isRefusal(out.Err) || !ctx.Repeatable() || ctx.Err() != nil {
 			return out
 		}
 		if refused = append(refused, c.endpoint); queue == nil && c.wouldWait.Load() {
@@ -95,7 +95,16 @@ func (s *strategy[T]) balance(ctx pipeline.Context, next pipeline.Next[T]) (out 
 	case len(refused) == 0:
 		out.Err = ErrNoEndpoints
 	case queue != nil:
-		out = s.call(ctx, next, &choice{Context: ctx.Context, pool: s.Pool, endpoint: queue, isLast: true}, s.Pool.now())
+		last := &choice{Context: ctx.Context, pool: s.Pool, endpoint: queue, isLast: true}
+		out = keepRefusal(ctx, s.call(ctx, next, last, s.Pool.now()), out.Err)
+	}
+	return out
+}
+
+// keepRefusal adds to the error of a call that was cut short the refusal before it, which may be nil.
+func keepRefusal[T any](ctx pipeline.Context, out outcome.Outcome[T], refusal error) outcome.Outcome[T] {
+	if refusal != nil && out.Err != nil && ctx.Err() != nil {
+		out.Err = loop.Interrupted(ctx, out.Err, refusal)
 	}
 	return out
 }

@@ -229,3 +229,14 @@ func TestAChoiceAllocatesOnce(t *testing.T) {
 		assert.LessOrEqual(t, allocs(over(manyEndpoints(n)))-allocs(), 1.0)
 	}
 }
+
+func TestAWaiterInsideDoesNotMakeAnEndpointRefuseTwice(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		opts := waiter.Defaults[string]()
+		opts.MaxAttempts, opts.Acceptors = 2, []waiter.Acceptor[string]{{State: waiter.Success, Matcher: predicate.Results(func(string) bool { return true })}}
+		r := newRig(t, over(tiersOf("a", "b")), waiter.New(opts))
+		r.set(failWith(outcome.ErrRejected), "a", "b")
+		_, _ = r.request()
+		assert.Equal(t, []string{"a", "a", "b", "b"}, r.takeCalls())
+	})
+}

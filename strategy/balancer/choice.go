@@ -80,7 +80,7 @@ func (x *execution) choose(ctx pipeline.Context, p *Pool, now time.Duration, ref
 	defer x.mu.Unlock()
 	c, s := &x.first, search{pool: p, table: p.table.Load(), random: ctx.Randomizer(), now: now, refused: refused}
 	if c.endpoint != nil {
-		c, s.tried = new(choice), x.tried(ctx)
+		c, s.tried = new(choice), x.tried(ctx, refused)
 	}
 	if c.endpoint, c.isProbe = s.run(); c.endpoint == nil {
 		return nil
@@ -96,13 +96,13 @@ func (x *execution) choose(ctx pipeline.Context, p *Pool, now time.Duration, ref
 }
 
 // tried returns the endpoints that have had the question which a later attempt is about to ask.
-func (x *execution) tried(ctx pipeline.Context) []*endpoint {
+func (x *execution) tried(ctx pipeline.Context, refused []*endpoint) []*endpoint {
 	if x.later == nil {
 		x.later = &history{tried: []*endpoint{x.first.endpoint}}
 	}
 	failover.TakeWait(ctx) // It was about an earlier attempt.
 	if polls := failover.Polls(ctx); polls != x.later.polls {
-		*x.later = history{polls: polls}
+		*x.later = history{polls: polls, tried: slices.Clone(refused)} // The waiter may be inside the balancer.
 	}
 	return x.later.tried
 }
