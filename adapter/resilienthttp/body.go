@@ -37,13 +37,12 @@ func wrap(rc io.ReadCloser, b body) io.ReadCloser {
 	return new(b)
 }
 
-// keptIfDiscarded marks rc, which wrap returned, as the body of the only answer that c can get.
-func keptIfDiscarded(rc io.ReadCloser, c *call) io.ReadCloser {
-	if rc == http.NoBody {
-		rc = &body{ReadCloser: rc, ctx: c, release: func() {}, call: c}
+// markOnlyAnswer marks resp, whose body wrap made, as the only answer that c can get.
+func markOnlyAnswer(resp *http.Response, c *call) {
+	if resp.Body == http.NoBody {
+		resp.Body = &body{ReadCloser: http.NoBody, ctx: c, release: func() {}, call: c}
 	}
-	ownBody(&http.Response{Body: rc}).onlyAnswer = true
-	return rc
+	ownBody(resp).onlyAnswer = true
 }
 
 // ownBody returns the body that wrap made for resp, or nil.

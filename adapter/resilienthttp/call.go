@@ -102,7 +102,7 @@ func (c *call) attemptOnce(ctx context.Context) (*http.Response, error) {
 	case err != nil:
 		c.guard.failure.Store(new(err))
 	default:
-		resp.Body = keptIfDiscarded(resp.Body, c)
+		markOnlyAnswer(resp, c)
 	}
 	return resp, err
 }

@@ -28,21 +28,28 @@ func (e *permanentError) Unwrap() error { return e.error }
 func (e *permanentError) Timeout() bool { return cause.IsTimeout(e.error) }
 
 // permanent reports whether err, in which the traced send ended, would come again.
-func (t *sendTrace) permanent(err error, base http.RoundTripper) bool {
+func (t *sendTrace) permanent(err error) bool {
 	if errors.Is(err, context.Canceled) {
 		return false
 	}
 	switch t.lastStep() {
 	case stepUnknown: // It is known of http.Transport that it had not yet left this process.
-		_, known := base.(*http.Transport)
-		return known && t.plainScheme && !fromNetwork(err)
+		_, known := t.call.transport.base.(*http.Transport)
+		scheme := t.call.req.URL.Scheme // Any other may have gone to a protocol that the user registered.
+		return known && (scheme == "http" || scheme == "https") && !fromNetwork(err)
 	case stepDial: // A dialer's own error may mean anything, so only a proxy's refusal counts.
 		return isProxyRefusal(err)
-	case stepHandshake: // An early end that is wrapped is a callback's, since crypto/tls wraps none.
-		//nolint:errorlint // Identity is the point.
-		return !fromNetwork(err) || err != io.EOF && err != io.ErrUnexpectedEOF && !holds[*net.OpError](err) && errors.Is(err, io.ErrUnexpectedEOF)
+	case stepHandshake:
+		return !fromNetwork(err) || isCallbacksEOF(err)
 	}
 	return false
+}
+
+// isCallbacksEOF reports whether err wraps an early end of input. In a handshake that is the error
+// of a user's callback, since crypto/tls returns its own unwrapped.
+func isCallbacksEOF(err error) bool {
+	//nolint:errorlint // Identity is the point.
+	return err != io.ErrUnexpectedEOF && errors.Is(err, io.ErrUnexpectedEOF) && !holds[*net.OpError](err)
 }
 
 // endpointError is an error that cannot improve at its endpoint, as with an expired certificate.
@@ -99,7 +106,8 @@ func permanent(err error) bool {
 			return isSOCKSRefusal(op.Err)
 		}
 	}
-	return refusedElsewhere(err) || holds[*tls.ECHRejectionError](err) || holds[net.UnknownNetworkError](err) || holds[*tls.CertificateVerificationError](err) || holds[tls.RecordHeaderError](err) ||
+	return refusedElsewhere(err) || holds[*tls.ECHRejectionError](err) || holds[net.UnknownNetworkError](err) ||
+		holds[*tls.CertificateVerificationError](err) || holds[tls.RecordHeaderError](err) ||
 		holds[x509.UnknownAuthorityError](err) || holds[x509.HostnameError](err) ||
 		holds[x509.CertificateInvalidError](err) || holds[*net.AddrError](err) || holds[*getBodyError](err) ||
 		errors.Is(err, http.ErrSchemeMismatch) || errors.Is(err, errBaseNoResponse) || saysPermanent(err.Error())

@@ -23,12 +23,10 @@ func WithIdempotent(ctx context.Context) context.Context {
 	return context.WithValue(ctx, idempotentKey{}, true)
 }
 
+// idempotent follows RFC 9110, section 9.2.2, and what the caller has said.
 func idempotent(req *http.Request) bool {
-	switch req.Method {
-	case "", http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace, http.MethodPut, http.MethodDelete:
-		return true // RFC 9110, section 9.2.2
-	}
-	return hasIdempotencyKey(req) || req.Context().Value(idempotentKey{}) != nil
+	return !isWrite(req) || req.Method == http.MethodPut || req.Method == http.MethodDelete ||
+		hasIdempotencyKey(req) || req.Context().Value(idempotentKey{}) != nil
 }
 
 func isWrite(req *http.Request) bool {

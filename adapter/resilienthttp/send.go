@@ -78,7 +78,7 @@ func (c *call) roundTrip(req *http.Request, trace *sendTrace) (resp *http.Respon
 		if source := sourceError(req, upload, err); source != nil {
 			return nil, &permanentError{source}
 		}
-		if !permanent(err) && trace.permanent(err, c.transport.base) {
+		if !permanent(err) && trace.permanent(err) {
 			return nil, &permanentError{err}
 		}
 	}

@@ -33,9 +33,9 @@ type Service struct {
 	ShareCredentials bool
 }
 
-// pool returns the pool of s, or nil if it is inside a pipeline.
+// pool returns the pool of a service that has no Pipeline.
 func (s *Service) pool() *balancer.Pool {
-	if s.Pool != nil || s.Pipeline != nil {
+	if s.Pool != nil {
 		return s.Pool
 	}
 	opts := balancer.PoolDefaults()
@@ -63,13 +63,22 @@ func (o *Options) checkServices(p *check.Problems) {
 		if o.Pipeline != nil && s.Pipeline == nil {
 			p.Addf(field, "has no Pipeline, and the transport's own cannot be given a balancer: set one that has")
 		}
-		switch set := slices.DeleteFunc([]bool{len(s.URLs) > 0, s.Pool != nil, s.Pipeline != nil}, func(b bool) bool { return !b }); {
-		case len(set) != 1:
-			p.Addf(field, "has %d of URLs, Pool and Pipeline: set one", len(set))
-		default:
+		if n := s.sources(); n != 1 {
+			p.Addf(field, "has %d of URLs, Pool and Pipeline: set one", n)
+		} else {
 			p.Nested(field, s.problems())
 		}
 	}
+}
+
+// sources counts the fields that say where the endpoints come from.
+func (s *Service) sources() (n int) {
+	for _, set := range []bool{len(s.URLs) > 0, s.Pool != nil, s.Pipeline != nil} {
+		if set {
+			n++
+		}
+	}
+	return n
 }
 
 func (s *Service) problems() error {

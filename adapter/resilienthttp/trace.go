@@ -24,12 +24,11 @@ const (
 // sendTrace follows one send through what the base transport reports to net/http/httptrace.
 // The hooks run on other goroutines, and may do so after the send has ended.
 type sendTrace struct {
-	hooks       httptrace.ClientTrace
-	call        *call
-	host        string // where the request goes, as HostKey writes it
-	retiring    stalledConn
-	conns       atomic.Int32 // that one round trip has been given
-	plainScheme bool         // no protocol that the user registered can have taken the request
+	hooks    httptrace.ClientTrace
+	call     *call
+	host     string // where the request goes, as HostKey writes it
+	retiring stalledConn
+	conns    atomic.Int32 // that one round trip has been given
 
 	mu        sync.Mutex
 	step      step
@@ -39,7 +38,7 @@ type sendTrace struct {
 }
 
 func (t *sendTrace) watch(ctx context.Context, c *call) context.Context {
-	t.call, t.host, t.plainScheme = c, c.host, c.req.URL.Scheme == "http" || c.req.URL.Scheme == "https"
+	t.call, t.host = c, c.host
 	t.hooks.GetConn = func(string) { t.reach(stepDial) }
 	t.hooks.TLSHandshakeDone = func(_ tls.ConnectionState, err error) {
 		if err != nil {

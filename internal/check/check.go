@@ -46,6 +46,13 @@ func (p *Problems) Delay(field string, d time.Duration) {
 	}
 }
 
+// Cap is [Problems.Delay] for the cap on another field. Unless it is 0, it must not be below that.
+func (p *Problems) Cap(field string, d time.Duration, baseField string, base time.Duration) {
+	if p.Delay(field, d); d > 0 && d < base {
+		p.Addf(field, "is %v: must be 0 or at least %s, %v", d, baseField, base)
+	}
+}
+
 // Period requires d to be above 0 and at most [MaxDuration].
 func (p *Problems) Period(field string, d time.Duration) {
 	if d <= 0 || d > MaxDuration {

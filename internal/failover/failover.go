@@ -15,7 +15,7 @@ type Attempt interface {
 	// MoveOn is called by a layer that has refused the call and would now wait. If it returns
 	// true the layer returns its refusal at once, and the balancer tries another endpoint.
 	MoveOn() bool
-	// HasAlternative reports whether another endpoint is serving.
+	// HasAlternative reports whether another endpoint is serving, or will be after its rest.
 	HasAlternative() bool
 	// IgnoreLatency says that the call's result is an error in all but type, so that its speed
 	// must not attract calls.

@@ -36,8 +36,8 @@ func New[T any](opts Options[T]) pipeline.Strategy[T] {
 	}
 	name, b := cmp.Or(opts.Name, kind), opts.breaker()
 	b.Name, b.Circuit = name+".breaker", &opts.Pool.circuit
-	inner := pipeline.Named(name, pipeline.StrategyFunc[T](s.balance))
-	s.inOutage = pipeline.Must(pipeline.New(pipeline.Options{}, breaker.New(b), pipeline.Described(pipeline.Description{Kind: kind}, inner))).AsStrategy()
+	inner := pipeline.Described[T](pipeline.Description{Name: name, Kind: kind}, pipeline.StrategyFunc[T](s.balance))
+	s.inOutage = pipeline.Must(pipeline.New(pipeline.Options{}, breaker.New(b), inner)).AsStrategy()
 	return s
 }
 

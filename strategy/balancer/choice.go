@@ -14,7 +14,10 @@ import (
 // Chosen returns the name of the endpoint that the nearest balancer has given this attempt, or ""
 // outside one. It also serves as the Key of circuits or of a limiter inside the balancer.
 func Chosen(ctx context.Context) string {
-	if c, ok := failover.Of(pipeline.From(ctx).Context).(*choice); ok {
+	if ctx == nil {
+		return ""
+	}
+	if c, ok := failover.Of(ctx).(*choice); ok {
 		return c.endpoint.name
 	}
 	return ""
@@ -52,8 +55,8 @@ func (c *choice) MoveOn() bool {
 }
 
 func (c *choice) HasAlternative() bool {
-	t := c.pool.table.Load()
-	return t.servesBesides(c.endpoint) || slices.ContainsFunc(t.resting, func(e *endpoint) bool { return e != c.endpoint })
+	_, known := c.pool.waitBesides(c.endpoint, c.pool.now())
+	return known
 }
 
 func (c *choice) IgnoreLatency() { c.untimed.Store(true) }

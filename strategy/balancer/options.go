@@ -123,10 +123,7 @@ func (o PoolOptions) Validate() error {
 	}
 	p.AtLeast("ConsecutiveFailures", o.ConsecutiveFailures, 0)
 	p.Delay("BreakDuration", o.BreakDuration)
-	p.Delay("MaxBreakDuration", o.MaxBreakDuration)
-	if o.MaxBreakDuration > 0 && o.MaxBreakDuration < o.BreakDuration {
-		p.Addf("MaxBreakDuration", "is %v: must be 0 or at least BreakDuration, %v", o.MaxBreakDuration, o.BreakDuration)
-	}
+	p.Cap("MaxBreakDuration", o.MaxBreakDuration, "BreakDuration", o.BreakDuration)
 	p.Delay("SlowStart", o.SlowStart)
 	p.Delay("MaxRest", o.MaxRest)
 	return p.Err()

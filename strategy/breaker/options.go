@@ -135,10 +135,7 @@ func (o Options[T]) Validate() error {
 	p.Delay("ConsecutiveDuration", o.ConsecutiveDuration)
 	p.AtLeast("MaxConsecutiveFailures", o.MaxConsecutiveFailures, 0)
 	p.Period("BreakDuration", o.BreakDuration)
-	p.Delay("MaxBreakDuration", o.MaxBreakDuration)
-	if o.MaxBreakDuration > 0 && o.MaxBreakDuration < o.BreakDuration {
-		p.Addf("MaxBreakDuration", "is %v: must be 0 or at least BreakDuration, %v", o.MaxBreakDuration, o.BreakDuration)
-	}
+	p.Cap("MaxBreakDuration", o.MaxBreakDuration, "BreakDuration", o.BreakDuration)
 	p.Delay("GracePeriod", o.GracePeriod)
 	p.Delay("MaxWait", o.MaxWait)
 	p.Delay("RejectionDelay", o.RejectionDelay)
