@@ -34,6 +34,7 @@ func Apply[R any](ctx context.Context, s Strategy[any], op func(context.Context)
 		_ = outer.Err() // This ends a deadline that is due on a fake clock.
 		f.scope = &scope{configs: noSettings.configs, outermost: outer.frame.root(), operation: f}
 		f.inherited.Options = outer.settings().Options
+		f.beginAt(outer)
 		if around := outer.frame.operationFrame(); around.noRepeat.Load()&unsafeToRepeat == 0 {
 			f.enclosing = around
 		}

@@ -56,7 +56,7 @@ func (p *Pipeline[T]) start(ctx context.Context, end tail[T]) outcome.Outcome[T]
 	next := Next[T]{layer: &p.layers[0], run: r}
 	switch {
 	case p.reports():
-		return observe(c, next)
+		return p.observe(c, next)
 	case r.Err() != nil:
 		return outcome.Outcome[T]{Err: outcome.Canceled(ctx, nil)}
 	}
@@ -67,7 +67,8 @@ func (p *Pipeline[T]) start(ctx context.Context, end tail[T]) outcome.Outcome[T]
 func (p *Pipeline[T]) reports() bool { return len(p.configs[0].Listeners) > 0 }
 
 // observe runs a whole pipeline between its two events.
-func observe[T any](ctx Context, next Next[T]) outcome.Outcome[T] {
+func (p *Pipeline[T]) observe(ctx Context, next Next[T]) outcome.Outcome[T] {
+	p.warnOnce(ctx)
 	ctx.report(&telemetry.Event{Name: telemetry.PipelineExecuting, Severity: telemetry.Debug})
 	watch := clock.Start(ctx.Clock())
 	var (

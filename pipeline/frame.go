@@ -27,10 +27,20 @@ type scope struct {
 	inherited            settings
 	// enclosing is set by [Apply], to the frame of the operation around this one.
 	enclosing *frame
+	// outer and outerLayer are where this scope began, for [Context.MayRetry].
+	outer      *scope
+	outerLayer *layerConfig
 }
 
 // join makes s part of the execution that f belongs to.
 func (s *scope) join(f *frame) { s.outermost, s.operation = f.root(), f.operationFrame() }
+
+// beginAt notes that s runs inside the layer of ctx.
+func (s *scope) beginAt(ctx Context) {
+	if ctx.frame != nil {
+		s.outer, s.outerLayer = ctx.frame.scope, ctx.config()
+	}
+}
 
 func (f *frame) root() *frame {
 	if f.outermost != nil {

@@ -36,11 +36,12 @@ func (n nested[T]) Execute(ctx Context, next Next[T]) outcome.Outcome[T] {
 	j := &joined[T]{next: next}
 	j.scope = scope{configs: n.p.configs, inherited: ctx.settings()}
 	j.scope.join(&next.run.frame)
+	j.scope.beginAt(ctx)
 	j.run.scope, j.run.tail = &j.scope, j
 	ctx.frame, ctx.at = &j.run.frame, ctx.at.withLayer(0)
 	inner := Next[T]{layer: &n.p.layers[0], run: &j.run}
 	if n.p.reports() {
-		return observe(ctx, inner)
+		return n.p.observe(ctx, inner)
 	}
 	return inner.Call(ctx)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"github.com/holdfast/holdfast/clock"
 	"github.com/holdfast/holdfast/internal/check"
@@ -27,6 +28,9 @@ type Options struct {
 	Listeners []telemetry.Listener
 	// SeverityOf, if set, replaces each event's severity. None drops the event.
 	SeverityOf func(telemetry.Event) telemetry.Severity
+	// RetrySwitch turns the pipeline's retries and hedges off while it has a hold. Set it to share
+	// one, or to keep a hold when the pipeline is built anew. Nil gives the pipeline its own.
+	RetrySwitch *Switch
 }
 
 // settings are what a nested pipeline inherits, unless it has its own.
@@ -72,7 +76,8 @@ type Pipeline[T any] struct {
 	// layers of nested pipelines are spliced in, so nesting costs nothing.
 	layers []layer[T]
 	scope
-	gauges gauges.Set // keeps alive what the listeners read
+	gauges gauges.Set   // keeps alive what the listeners read
+	warned *atomic.Bool // shared with its copies
 }
 
 // layerConfig is the part of a layer that a Context, which has no type parameter, needs.
@@ -80,6 +85,8 @@ type layerConfig struct {
 	settings
 	strategy string // the name in events
 	kind     string // empty if it is the same as the name
+	// retrySwitches are those of the pipeline, and of each one around it that it is spliced into.
+	retrySwitches []*Switch
 }
 
 type layer[T any] struct {
@@ -99,7 +106,9 @@ func New[T any](opts Options, strategies ...Strategy[T]) (*Pipeline[T], error) {
 		return nil, invalid(opts.Name, errors.Join(errs...))
 	}
 	opts.Listeners = slices.Clone(opts.Listeners)
+	opts.RetrySwitch = cmp.Or(opts.RetrySwitch, new(Switch))
 	p := link(settings{Options: opts}, slices.Clone(strategies), nil)
+	p.warned = new(atomic.Bool)
 	if p.reports() {
 		gauges.Show(p.gauges.Replace(p.Gaugers()), opts.Listeners)
 	}
@@ -128,7 +137,7 @@ func (p *Pipeline[T]) WithDiscard(release func(T)) *Pipeline[T] {
 // relink returns a copy of p with other settings and another discard function.
 func (p *Pipeline[T]) relink(s settings, discard func(T)) *Pipeline[T] {
 	c := link(s, p.strategies, discard)
-	c.gauges = p.gauges
+	c.gauges, c.warned = p.gauges, p.warned
 	return c
 }
 
@@ -174,6 +183,7 @@ func link[T any](opts settings, strategies []Strategy[T], discard func(T)) *Pipe
 			l.discard = discard
 		}
 		at.inherit(&opts)
+		at.RetrySwitch, at.retrySwitches = opts.RetrySwitch, append(slices.Clip(at.retrySwitches), opts.RetrySwitch)
 		p.layers, p.configs = append(p.layers, l), append(p.configs, at)
 	}
 	add(layer[T]{}, layerConfig{})

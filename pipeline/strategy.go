@@ -12,7 +12,7 @@ import (
 // it keeps the counters of one execution in local variables. It must also:
 //
 //   - test [Context.Err] before a second call or a fallback, and
-//     [Context.Repeatable] before a second call;
+//     [Context.MayRetry] before a second call;
 //   - ask [KindOf] whether an outcome was the dependency's fault;
 //   - return a success that it does not handle, even if ctx is done by then;
 //   - keep the last failure in its own errors, with %w or [outcome.Canceled];

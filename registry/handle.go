@@ -32,7 +32,7 @@ func Get[T any](r *Registry, name string, handling Handling[T]) (*pipeline.Pipel
 	case *pipeline.Pipeline[T]:
 		return p, nil
 	case *pipeline.Pipeline[any]:
-		return pipeline.New(pipeline.Options{Name: name}, pipeline.Adapt[T](p.AsStrategy()))
+		return pipeline.New(pipeline.Options{Name: name, RetrySwitch: r.retrySwitch(name)}, pipeline.Adapt[T](p.AsStrategy()))
 	default:
 		return nil, fmt.Errorf("registry: pipeline %q was built in code for another result type than %v", name, reflect.TypeFor[T]())
 	}
@@ -89,6 +89,11 @@ type handleKey struct{}
 
 func (h *handle) current() pipeline.Strategy[any] {
 	return (*h.registry.current.Load())[h.name].strategy
+}
+
+// ForwardsTo lets a snapshot show the layers that are in force.
+func (h *handle) ForwardsTo() *pipeline.Pipeline[any] {
+	return (*h.registry.current.Load())[h.name].whole
 }
 
 func (h *handle) Describe() pipeline.Description {

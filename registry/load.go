@@ -46,7 +46,7 @@ func (r *Registry) load(ctx context.Context, path string, read func() ([]byte, e
 	if !r.made() {
 		return errNotMade
 	}
-	fresh, err := r.replace(path, read)
+	fresh, changed, err := r.replace(path, read)
 	gauges.Show(fresh, r.opts.Listeners)
 
 	e := telemetry.Event{Name: OnReload, Source: telemetry.Source{Pipeline: r.opts.Name, Instance: r.opts.Instance, Strategy: "registry"}}
@@ -56,6 +56,12 @@ func (r *Registry) load(ctx context.Context, path string, read func() ([]byte, e
 	if path != "" {
 		e.Attrs = []slog.Attr{slog.String("file.path", path)}
 	}
+	r.report(ctx, e)
+	r.announce(ctx, changed)
+	return err
+}
+
+func (r *Registry) report(ctx context.Context, e telemetry.Event) {
 	if r.opts.SeverityOf != nil {
 		e.Severity = r.opts.SeverityOf(e)
 	}
@@ -64,17 +70,16 @@ func (r *Registry) load(ctx context.Context, path string, read func() ([]byte, e
 			l.Handle(pipeline.From(ctx).Context, e)
 		}
 	}
-	return err
 }
 
 // replace does the part of a load that needs the locks, and calls no listener. It
 // returns the gauges that listeners have yet to be shown.
-func (r *Registry) replace(path string, read func() ([]byte, error)) ([]*gauges.Source, error) {
+func (r *Registry) replace(path string, read func() ([]byte, error)) ([]*gauges.Source, changes, error) {
 	r.loading.Lock() // The read is under the lock, or an older file could be applied last.
 	defer r.loading.Unlock()
 	data, err := read()
 	if err != nil {
-		return nil, fmt.Errorf("registry: %w", err)
+		return nil, changes{}, fmt.Errorf("registry: %w", err)
 	}
 	d := decoder{Registry: r, keys: keyCache{}}
 	plan := d.file(data)
@@ -87,15 +92,16 @@ func (r *Registry) replace(path string, read func() ([]byte, error)) ([]*gauges.
 		}
 	}
 	if err := d.err(path); err != nil {
-		return nil, err
+		return nil, changes{}, err
 	}
 
-	next := d.takeOver(plan, *r.current.Load())
+	old := *r.current.Load()
+	next := d.takeOver(plan, old)
 	if next == nil {
-		return nil, d.err(path)
+		return nil, changes{}, d.err(path)
 	}
 	r.current.Store(&next)
-	return r.gauges.Replace(gaugersOf(next)), nil
+	return r.gauges.Replace(gaugersOf(next)), changes{before: old, after: next}, nil
 }
 
 func gaugersOf(pipelines map[string]*loaded) iter.Seq2[telemetry.Source, telemetry.Gauger] {

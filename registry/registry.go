@@ -37,6 +37,8 @@ type Registry struct {
 	inUse        map[string]bool
 	gauges       gauges.Set
 	current      atomic.Pointer[map[string]*loaded]
+
+	retrySwitches sync.Map // from a pipeline's name to its *pipeline.Switch
 }
 
 // Entry is something that code puts in a registry under a name. [Func],
@@ -104,6 +106,6 @@ func (r *Registry) made() bool { return r != nil && r.current.Load() != nil }
 
 func (r *Registry) optionsFor(name string) pipeline.Options {
 	opts := r.opts
-	opts.Name = name
+	opts.Name, opts.RetrySwitch = name, r.retrySwitch(name)
 	return opts
 }

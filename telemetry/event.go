@@ -26,6 +26,14 @@ const (
 	// OnPanic precedes a panic that a strategy carries over from another goroutine.
 	// Its attribute exception.stacktrace says where that began. It is Error.
 	OnPanic = "OnPanic"
+	// OnWarning tells once of a likely mistake in a pipeline's options, in its attribute
+	// warning.message. It is Warning.
+	OnWarning = "OnWarning"
+	// OnHoldStarted follows an operator's hold on a circuit, an endpoint or a pipeline's retries. Its
+	// Delay, unless 0, is how long that lasts. Its attributes are hold.action, hold.key and hold.note. It is Warning.
+	OnHoldStarted = "OnHoldStarted"
+	// OnHoldEnded follows the release or expiry of a hold, with the same attributes. It is Information.
+	OnHoldEnded = "OnHoldEnded"
 )
 
 // Names of the attributes that limiters put in the Attrs of their events.
@@ -62,6 +70,10 @@ type Event struct {
 	Duration, Delay time.Duration
 	// Err is the error of the outcome, or the one that its result stands for, as a 503 does.
 	Err error
+	// Key names the circuit, limit or endpoint of a refusal or a change of state, and Reason says in
+	// plain words on what evidence and under which setting it came about. They are for people to read,
+	// as on the page of package admin, and reach no metric or log.
+	Key, Reason string
 	// Attrs are the strategy's own attributes. They reach logs, but reach
 	// metrics only if the listener is told to add them. A listener must not
 	// change them.

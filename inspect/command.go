@@ -1,0 +1,146 @@
+package inspect
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Action is something that an operator does to a running pipeline.
+type Action string
+
+// The actions. All but Release and RetriesOn begin a [Hold], in place of any earlier one.
+const (
+	HoldOpen   Action = "hold_open"   // A circuit rejects every call.
+	HoldClosed Action = "hold_closed" // A circuit passes every call, however many fail.
+	Drain      Action = "drain"       // An endpoint gets no new calls.
+	Release    Action = "release"     // A circuit or an endpoint decides for itself again, from a clean record.
+	RetriesOff Action = "retries_off" // No retry or hedge of the pipeline makes another call.
+	RetriesOn  Action = "retries_on"  // This ends RetriesOff.
+)
+
+// Command is an action and its target.
+type Command struct {
+	Action Action
+	// Layer and Key name the state. Layer may be empty if only one layer has a state of that key
+	// which accepts the action. Both are empty for RetriesOff and RetriesOn.
+	Layer, Key string
+	// For, unless 0, is how long the hold lasts, on the pipeline's clock.
+	For time.Duration
+	// Note says who did it and why, in at most 200 bytes.
+	Note string
+}
+
+const maxNote = 200
+
+// Hold is an action that is in force.
+type Hold struct {
+	Action Action    `json:"action"`
+	Since  time.Time `json:"since"`
+	// Until is zero for a hold that lasts until it is released.
+	Until time.Time `json:"until,omitzero"`
+	Note  string    `json:"note,omitempty"`
+}
+
+// Apply carries out c on the running pipeline, and reports it to the listeners before it returns.
+// It changes nothing in p, so take a new snapshot to see the result.
+//
+// The target must be in p. If the key is not, the error is an [*UnknownKeyError].
+func (p Pipeline) Apply(ctx context.Context, c Command) error {
+	switch {
+	case ctx == nil:
+		return errors.New("the context is nil")
+	case p.Control == nil:
+		return errors.New("the pipeline is not from a running program's snapshot")
+	case c.Action == "":
+		return errors.New("the action is missing")
+	case c.For < 0:
+		return fmt.Errorf("the length of the hold is %v: must not be negative", c.For)
+	case len(c.Note) > maxNote:
+		return fmt.Errorf("the note has %d bytes: the limit is %d", len(c.Note), maxNote)
+	}
+	var err error
+	if c.Action == RetriesOff || c.Action == RetriesOn {
+		err = p.checkRetries(c)
+	} else {
+		c.Layer, err = p.layerFor(c)
+	}
+	if err != nil {
+		return err
+	}
+	return p.Control(ctx, c)
+}
+
+func (p Pipeline) checkRetries(c Command) error {
+	switch {
+	case c.Layer != "" || c.Key != "":
+		return fmt.Errorf("%s is for a whole pipeline: leave out the layer and the key", c.Action)
+	case c.Action == RetriesOn && p.Hold == nil:
+		return errors.New("the pipeline's retries are not off")
+	}
+	return nil
+}
+
+// layerFor returns the name of the one layer that c can mean.
+func (p Pipeline) layerFor(c Command) (string, error) {
+	var names, found, keys []string
+	for _, l := range p.Layers {
+		if names = append(names, l.Name); c.Layer != "" && c.Layer != l.Name {
+			continue
+		}
+		for _, s := range l.States {
+			if !s.accepts(c.Action) {
+				continue
+			}
+			if keys = append(keys, s.Key); s.Key == c.Key && !slices.Contains(found, l.Name) {
+				found = append(found, l.Name)
+			}
+		}
+	}
+	switch {
+	case len(found) == 1:
+		return found[0], nil
+	case len(found) > 1:
+		return "", fmt.Errorf("several layers have that key: name one of %s", quoted(found))
+	case c.Layer != "" && !slices.Contains(names, c.Layer):
+		return "", fmt.Errorf("no layer is named %s: the pipeline has %s", quote(c.Layer), quoted(names))
+	case len(keys) > 0:
+		return "", &UnknownKeyError{Key: c.Key, Action: c.Action, Near: nearest(c.Key, keys)}
+	case c.Action == Release:
+		return "", errors.New("nothing there is held")
+	}
+	return "", fmt.Errorf("nothing there accepts the action %s", quote(string(c.Action)))
+}
+
+func (s State) accepts(a Action) bool {
+	return a == Release && s.Hold != nil || slices.Contains(s.Actions, a)
+}
+
+// UnknownKeyError is the error of a command for a key that no state which accepts the action has.
+type UnknownKeyError struct {
+	Key    string
+	Action Action
+	// Near are up to five keys that would have been accepted, the most alike first.
+	Near []string
+}
+
+// Error names the key and the near ones.
+func (e *UnknownKeyError) Error() string {
+	return fmt.Sprintf("nothing with the key %s accepts %s: the nearest keys are %s", quote(e.Key), e.Action, quoted(e.Near))
+}
+
+func quote(text string) string { return fmt.Sprintf("%.300q", text) }
+
+func quoted(list []string) string {
+	if len(list) == 0 {
+		return "none"
+	}
+	each := make([]string, len(list))
+	for i, text := range list {
+		each[i] = quote(text)
+	}
+	return strings.Join(each, ", ")
+}

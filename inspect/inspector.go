@@ -1,0 +1,62 @@
+package inspect
+
+import (
+	"context"
+	"iter"
+	"slices"
+	"time"
+)
+
+// Inspector is implemented by a strategy, or a limiter, that has more to show than its name.
+// Inspect and the functions that it returns may be called at any time, from any goroutine.
+// Inspect itself must be quick, so it leaves the reading of state to [Details.States].
+type Inspector interface{ Inspect() Details }
+
+// Details is what an [Inspector] tells of itself. Every field is optional. None may hold a
+// secret or a result value.
+type Details struct {
+	Settings []Setting
+	// DryRun says that the layer only reports what it would refuse.
+	DryRun bool
+	// States gives the live state of each key, in any order.
+	States iter.Seq[State]
+	// Gauges maps the name of a reading to that of a gauge, which listeners get as the sum
+	// over the states. It is ignored if the strategy is also a telemetry.Gauger.
+	Gauges map[string]string
+	// Warnings finds the likely mistakes in the layer's options and in its place in the pipeline.
+	Warnings func(Place) []Warning
+	// Bounds returns the most that a call of the layer can cost, given that of a call to the
+	// layers inside it. Nil adds a caveat that the layer is taken to add nothing.
+	Bounds func(inner Bounds) Bounds
+	// Control carries out a command on a state that accepts it. Pass it on to a pipeline.Switch,
+	// which keeps, reports and ends the hold. Ctx has the layer's clock and listeners.
+	Control func(ctx context.Context, c Command) error
+}
+
+// Place is where a layer stands in its pipeline.
+type Place struct {
+	// Outer and Inner are the layers around it and inside it, outermost first, without their states.
+	Outer, Inner []Layer
+	// Timeout, unless 0, is the shortest time limit of the outer layers.
+	Timeout time.Duration
+}
+
+// Inside returns the name of the nearest outer layer that is of one of the kinds, or "".
+func (p Place) Inside(kinds ...string) string {
+	for _, l := range slices.Backward(p.Outer) {
+		if slices.Contains(kinds, l.Kind) {
+			return l.Name
+		}
+	}
+	return ""
+}
+
+// Around returns the name of the nearest inner layer that is of one of the kinds, or "".
+func (p Place) Around(kinds ...string) string {
+	for _, l := range p.Inner {
+		if slices.Contains(kinds, l.Kind) {
+			return l.Name
+		}
+	}
+	return ""
+}

@@ -1,0 +1,107 @@
+// Package options reads a struct of options for a snapshot, and finds those that have no effect.
+// A pipeline warns of these, and a registry refuses a file that writes one.
+package options
+
+import (
+	"fmt"
+	"log/slog"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/holdfast/holdfast/inspect"
+	"github.com/holdfast/holdfast/telemetry"
+)
+
+// Settings lists the numbers, durations, choices and flags that are set in the struct opts, each after
+// prefix. A function is only said to be set. Text and other values are left out, as they may be secret.
+func Settings(prefix string, opts any) (list []inspect.Setting) {
+	for f, v := range reflect.ValueOf(opts).Fields() {
+		switch {
+		case !f.IsExported() || v.IsZero() || f.Name == "ShouldHandle": // Strategies fill that one in.
+		case v.Kind() == reflect.Func:
+			list = append(list, inspect.Setting{Name: prefix + f.Name, Value: "a function"})
+		case v.CanInt() || v.CanFloat() || v.Kind() == reflect.Bool:
+			list = append(list, inspect.Setting{Name: prefix + f.Name, Value: fmt.Sprint(v)})
+		}
+	}
+	return list
+}
+
+// needs lists the fields of which one must be on for the given field to have an effect.
+func needs(field string) []string {
+	switch field {
+	case "MaxKeys":
+		return []string{"Key"}
+	case "MaxStale":
+		return []string{"TTL"}
+	case "SoftTimeout", "MaxBackoff", "OnStale":
+		return []string{"MaxStale"}
+	case "RefreshTimeout":
+		return []string{"MaxRefreshes"}
+	case "MaxTenants":
+		return []string{"Tenant"}
+	case "MaxWait", "OverloadWait":
+		return []string{"MaxQueue"}
+	case "ConsecutiveDuration", "MaxConsecutiveFailures":
+		return []string{"ConsecutiveFailures"}
+	case "MinimumThroughput", "SamplingDuration":
+		return []string{"FailureRatio", "SlowCallRatio"}
+	}
+	return nil
+}
+
+// Lacks returns the fields of the struct v of which the given one needs any, if none of them is on
+// or was chosen. A zero that was chosen turns a feature off on purpose, and its options may stay.
+func Lacks(v reflect.Value, field string, chosen func(field string) bool) []string {
+	others := slices.DeleteFunc(needs(field), func(name string) bool { return !v.FieldByName(name).IsValid() })
+	if len(others) == 0 || slices.ContainsFunc(others, func(name string) bool { return chosen(name) || !v.FieldByName(name).IsZero() }) {
+		return nil
+	}
+	return others
+}
+
+// Unused warns of each field of opts that is set to other than its default, and lacks what it needs.
+func Unused[O any](prefix string, opts, defaults O) (list []inspect.Warning) {
+	v, usual := reflect.ValueOf(opts), reflect.ValueOf(defaults)
+	for f, value := range v.Fields() {
+		if value.IsZero() || value.Comparable() && value.Equal(usual.FieldByIndex(f.Index)) {
+			continue
+		}
+		if others := Lacks(v, f.Name, func(string) bool { return false }); others != nil {
+			list = append(list, inspect.Warning{Field: prefix + f.Name, Cause: "has no effect without " + strings.Join(others, " or ")})
+		}
+	}
+	return list
+}
+
+// DelayIsCapped reports whether a retry's MaxDelay leaves its Delay with no effect.
+func DelayIsCapped(delay, maxDelay time.Duration) bool { return maxDelay > 0 && delay > maxDelay }
+
+// Warnf returns a warning of field, or with an empty field, of the whole layer.
+func Warnf(field, format string, args ...any) inspect.Warning {
+	return inspect.Warning{Field: field, Cause: fmt.Sprintf(format, args...)}
+}
+
+// Event returns the event that reports w.
+func Event(w inspect.Warning) telemetry.Event {
+	return telemetry.Event{
+		Name: telemetry.OnWarning, Severity: telemetry.Warning, Reason: w.String(),
+		Attrs: []slog.Attr{slog.String("warning.message", w.String())},
+	}
+}
+
+// SameBounds serves as the Bounds of a layer that adds no calls and no time.
+func SameBounds(inner inspect.Bounds) inspect.Bounds { return inner }
+
+// Queued returns inner with the wait in a queue of maxQueue calls added. A maxWait of 0 is no limit.
+func Queued(inner inspect.Bounds, maxQueue int, maxWait time.Duration) inspect.Bounds {
+	if maxQueue == 0 {
+		return inner
+	}
+	if maxWait == 0 {
+		inner.Time = 0
+	}
+	return inner.Wait(maxWait)
+}

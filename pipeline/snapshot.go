@@ -1,0 +1,92 @@
+package pipeline
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/holdfast/holdfast/inspect"
+	"github.com/holdfast/holdfast/internal/gauges"
+)
+
+// Snapshot returns p's layers, settings, warnings and live state, as the one pipeline of a
+// snapshot. It takes time in proportion to the number of keys.
+func (p *Pipeline[T]) Snapshot() inspect.Snapshot {
+	if !p.built() {
+		return inspect.Snapshot{}
+	}
+	o, own := outlineOf(p.stops()), p.configs[0]
+	shown := inspect.Pipeline{
+		Name: own.Name, Instance: own.Instance, Layers: slices.Clone(o.layers),
+		Warnings: o.warnings(), Bounds: o.bounds(), Hold: own.RetrySwitch.Hold(),
+		Control: func(ctx context.Context, c inspect.Command) error {
+			if c.Layer != "" {
+				return o.control(ctx, c)
+			}
+			own.RetrySwitch.Set(own.context(ctx), c, nil)
+			return nil
+		},
+	}
+	for i, d := range o.details {
+		if d.States != nil {
+			shown.Layers[i].States = slices.SortedStableFunc(d.States, func(a, b inspect.State) int {
+				return cmp.Or(cmp.Compare(b.Health, a.Health), cmp.Compare(a.Key, b.Key))
+			})
+		}
+	}
+	return inspect.Snapshot{Pipelines: []inspect.Pipeline{shown}}
+}
+
+// outline is what the layers of a pipeline tell of themselves, before any state is read. Its
+// slices run in parallel.
+type outline struct {
+	stops   []stop
+	details []inspect.Details
+	layers  []inspect.Layer
+}
+
+func outlineOf(stops []stop) *outline {
+	o := &outline{stops: stops, layers: []inspect.Layer{}}
+	uses := make(map[string]int)
+	for _, s := range stops {
+		l := inspect.Layer{Name: s.at.strategy, Kind: cmp.Or(s.at.kind, s.at.strategy), Summary: s.summary}
+		for uses[l.Name]++; uses[l.Name] > 1; uses[l.Name]++ {
+			l.Name = fmt.Sprintf("%s#%d", l.Name, uses[l.Name])
+		}
+		if d, ok := s.strategy.(Describer); ok && l.Summary == "" {
+			l.Summary = d.Describe().Summary
+		}
+		d := gauges.Details(s.strategy, l.Kind)
+		l.Settings, l.DryRun = d.Settings, d.DryRun
+		o.details, o.layers = append(o.details, d), append(o.layers, l)
+	}
+	return o
+}
+
+func (o *outline) bounds() inspect.Bounds {
+	b := inspect.Bounds{Calls: 1}
+	for i, d := range slices.Backward(o.details) {
+		if d.Bounds != nil {
+			b = d.Bounds(b)
+		} else {
+			b = b.WithCaveat(o.layers[i].Name + " is taken to add no calls and no time")
+		}
+	}
+	return b
+}
+
+func (o *outline) control(ctx context.Context, c inspect.Command) error {
+	i := slices.IndexFunc(o.layers, func(l inspect.Layer) bool { return l.Name == c.Layer })
+	if i < 0 || o.details[i].Control == nil {
+		return fmt.Errorf("the layer %q has no controls", c.Layer)
+	}
+	return o.details[i].Control(o.stops[i].at.context(ctx), c)
+}
+
+// context returns a Context with the layer's clock and listeners, outside any execution of it.
+func (at layerConfig) context(ctx context.Context) Context {
+	f := &frame{scope: &scope{configs: []layerConfig{at}}}
+	f.follow(ctx)
+	return Context{Context: f, frame: f}
+}

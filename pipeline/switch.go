@@ -1,0 +1,127 @@
+package pipeline
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+
+	"github.com/holdfast/holdfast/clock"
+	"github.com/holdfast/holdfast/inspect"
+	"github.com/holdfast/holdfast/telemetry"
+)
+
+// Switch keeps an operator's hold on one piece of state, such as a circuit or a pipeline's
+// retries. The zero Switch has none. It is safe for concurrent use, and must not be copied.
+type Switch struct {
+	mu      sync.Mutex // guards changes of current, and its timer
+	current atomic.Pointer[switchHold]
+}
+
+type switchHold struct {
+	inspect.Hold
+	ctx   Context
+	key   string
+	timer clock.Timer // nil if the hold does not expire
+}
+
+// Hold returns a copy of the hold in force, or nil.
+func (s *Switch) Hold() *inspect.Hold {
+	if h := s.current.Load(); h != nil {
+		return new(h.Hold)
+	}
+	return nil
+}
+
+// Set replaces the hold with the one that c begins, or with none if c ends a hold. It reports
+// the change as [telemetry.OnHoldStarted] or [telemetry.OnHoldEnded].
+//
+// Changed, unless nil, runs before that report, and again on a timer's goroutine if the hold
+// expires. It should read [Switch.Hold] under the state's lock, and make the state agree.
+func (s *Switch) Set(ctx context.Context, c inspect.Command, changed func()) {
+	var next *switchHold
+	if c.Action != inspect.Release && c.Action != inspect.RetriesOn {
+		at := From(ctx)
+		at = at.WithContext(context.WithoutCancel(at.inner()))
+		next = &switchHold{ctx: at, key: c.Key, Hold: inspect.Hold{Action: c.Action, Since: at.Clock().Now(), Note: c.Note}}
+		if c.For > 0 {
+			next.Until = next.Since.Add(c.For)
+		}
+	}
+	s.mu.Lock()
+	old := s.current.Swap(next)
+	if old != nil && old.timer != nil {
+		old.timer.Stop()
+	}
+	if next != nil && c.For > 0 {
+		next.timer = next.ctx.Clock().AfterFunc(c.For, func() { s.expire(next, changed) })
+	}
+	s.mu.Unlock()
+
+	if changed != nil {
+		changed()
+	}
+	switch {
+	case next != nil && c.For > 0:
+		next.report(telemetry.OnHoldStarted, "was set by hand for "+c.For.String(), c.Note)
+	case next != nil:
+		next.report(telemetry.OnHoldStarted, "was set by hand, until it is released", c.Note)
+	case old != nil:
+		old.report(telemetry.OnHoldEnded, "was released by hand", c.Note)
+	}
+}
+
+func (s *Switch) expire(h *switchHold, changed func()) {
+	s.mu.Lock()
+	current := s.current.CompareAndSwap(h, nil)
+	s.mu.Unlock()
+	if !current {
+		return
+	}
+	defer func() {
+		// No caller is there to take the panic of a hook or a listener, and it must not end the process.
+		if p := CatchPanic(h.ctx, recover()); p != nil {
+			defer func() { _ = recover() }()
+			p.Raise(h.ctx)
+		}
+	}()
+	if changed != nil {
+		changed()
+	}
+	h.report(telemetry.OnHoldEnded, "has expired after "+h.Until.Sub(h.Since).String(), h.Note)
+}
+
+func (h *switchHold) report(name, what, note string) {
+	e := telemetry.Event{
+		Name: name, Key: h.key, Reason: "the hold " + string(h.Action) + " " + what,
+		Attrs: []slog.Attr{slog.String("hold.action", string(h.Action))},
+	}
+	if name == telemetry.OnHoldStarted {
+		e.Severity, e.Delay = telemetry.Warning, max(h.Until.Sub(h.Since), 0)
+	}
+	if h.key != "" {
+		e.Attrs = append(e.Attrs, slog.String("hold.key", h.key))
+	}
+	if note != "" {
+		e.Reason += ": " + note
+		e.Attrs = append(e.Attrs, slog.String("hold.note", note))
+	}
+	h.ctx.Report(e)
+}
+
+// MayRetry reports whether a strategy may repeat a call that failed or is slow. That is so while
+// the operation is [Context.Repeatable], unless an operator has turned off the retries of this
+// pipeline or of one that it is part of.
+func (c Context) MayRetry() bool {
+	if c.frame == nil {
+		return true
+	}
+	for s, at := c.frame.scope, c.config(); s != nil; s, at = s.outer, s.outerLayer {
+		for _, each := range at.retrySwitches {
+			if each.current.Load() != nil {
+				return false
+			}
+		}
+	}
+	return c.Repeatable()
+}
