@@ -55,6 +55,8 @@ func parseCount(text string) (int, bool) {
 
 // parseReset returns the time until a reset, which is 0 if that has passed. It reads a delay in
 // seconds or with units, a Unix time in seconds or milliseconds, and a date.
+//
+// A time is measured from the response's Date, or else on the pipeline's clock.
 func parseReset(ctx context.Context, h http.Header, text string) (time.Duration, bool) {
 	var at time.Time
 	switch n, ok := parseNumber(text); {

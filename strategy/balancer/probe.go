@@ -11,6 +11,8 @@ import (
 const probeBurst = 8
 
 // takeProbe returns the ejected endpoint whose probe is the most overdue, or nil.
+//
+// An endpoint in a tier that gets no calls is not probed until that tier is needed.
 func (p *Pool) takeProbe(now time.Duration) *endpoint {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -17,6 +17,8 @@ const (
 )
 
 // valueID names a value. Operations with different result types never share one.
+//
+// An operation that returns any counts as one type, whatever it returns.
 type valueID struct {
 	key        string
 	resultType reflect.Type

@@ -18,6 +18,9 @@ const longestSharedWait = 30 * time.Second
 // flight is the search for one value, which its callers share. One of them at a time leads: it makes the
 // call, on its own goroutine and with its own operation. If it leaves, a follower
 // takes over, so no operation has to outlive its Execute.
+//
+// A call that starts again loses its progress, so a follower with time for only one call can time
+// out.
 type flight struct {
 	id        valueID
 	age       clock.Stopwatch

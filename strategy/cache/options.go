@@ -23,11 +23,14 @@ type Options[T any] struct {
 	Key func(context.Context) string
 	// TTL is how long a value is returned with no call, less up to a tenth at random. With 0 nothing
 	// is stored, and concurrent callers of one key only share their call.
+	// To call every time and keep the last good value only for failures, set a nanosecond.
 	TTL time.Duration
 	// MaxStale is how long after its TTL a value may stand in for a call that fails, is rejected, or has
 	// not answered shortly before the caller's deadline.
 	MaxStale time.Duration
 	// SoftTimeout, unless 0, is the longest that a caller waits while there is a stale value.
+	// Without [StoreOptions.MaxRefreshes] the call is then cancelled, so a dependency that is always
+	// slower than this is served stale until MaxStale runs out.
 	SoftTimeout time.Duration
 	// MaxBackoff bounds the growing time after a failure in which a stale value is served with no
 	// call. 0 means 30 seconds.
@@ -36,6 +39,8 @@ type Options[T any] struct {
 	// is ever stored. Nil means the dependency's faults and local rejections, but no permanent error.
 	ShouldHandle predicate.Predicate[T]
 	// Weight, if set, gives a value's part of the Store's MaxSize, such as its bytes. It counts as at least 1.
+	// It needs a Store. Each value takes about 230 bytes besides itself, and one that is heavier than
+	// MaxSize is not kept.
 	Weight func(T) int
 	// Store holds the values, and can invalidate them or refresh them in the background. Nil gives
 	// the strategy one of its own, with [StoreDefaults].

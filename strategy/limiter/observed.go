@@ -7,6 +7,9 @@ import (
 )
 
 // observed is what a dependency has said of one key's quota. The zero value holds nothing back.
+//
+// A key that is dropped from the table keeps its debt and its pause, but not what is left of a
+// window.
 type observed struct {
 	// Until the reading windowEnd, calls start only while windowLeft is above 0.
 	windowEnd  time.Duration

@@ -22,6 +22,9 @@ var (
 // Call it at most once for each attempt that was admitted, in the operation or after
 // Execute. With a Key, ctx must give the key that the call had. It may be done. Settle
 // waits for Redis no longer than the timeout, and in an outage not at all.
+//
+// A Settle, Observe or Pause that meets a backlog may not reach Redis, and is not sent later. A
+// refund does not move fixed turns, so it can let a new call start together with one.
 func (l *Limiter) Settle(ctx context.Context, reserved, used int) {
 	s, c, ok := l.beginAdjustment(ctx)
 	if !ok || reserved < 0 || used < 0 {
@@ -45,6 +48,9 @@ func (l *Limiter) Settle(ctx context.Context, reserved, used int) {
 // holds every process to Remaining until then, and pauses if that is 0. A negative
 // Remaining changes nothing. It waits for Redis as [Limiter.Settle] does, unless q leaves
 // room for a whole burst and for all that the limit adds before any Reset.
+//
+// It follows a report more loosely than [limiter.Rate.Observe] does: a refund can lift the tokens
+// above the report, and a window does not count the fixed turns that were given before it.
 func (l *Limiter) Observe(ctx context.Context, q limiter.Quota) {
 	s, c, ok := l.beginAdjustment(ctx)
 	if !ok || q.Remaining < 0 || s.fitsIn(q) {
@@ -76,6 +82,12 @@ func (o Options) fitsIn(q limiter.Quota) bool {
 //
 // A call that is already queued in another process learns of the pause if that process
 // has a Cost or a MaxPause, or has itself called Settle, Observe or Pause.
+//
+// Within [limiter.All], a call that has its turn and waits for another limiter misses a later
+// pause, and such calls can start together.
+//
+// A process that loses Redis keeps only its own pauses, and [Allow] ignores even those. If Redis
+// has lost a pause or never had it, a queued call of this process restores it when it next asks.
 func (l *Limiter) Pause(ctx context.Context, d time.Duration) {
 	if d <= 0 {
 		return

@@ -8,6 +8,8 @@ import (
 
 // liveness tells a backlog in this process from a fault of Redis, by the answers
 // that other calls get. Like the timeout, it keeps real time.
+//
+// It has only timing to go by, so an extreme backlog can still start an outage.
 type liveness struct {
 	mu       sync.Mutex
 	answered time.Time // the latest answer

@@ -17,6 +17,10 @@ import (
 const maxDuration = 24 * time.Hour
 
 // Fallback says what becomes of calls while Redis is unavailable.
+//
+// A local share starts with its whole burst, which is at least 1. In an outage, each process may
+// start one call that costs as much as the burst of all processes. The hint of a refusal by Reject
+// is the time until the next probe.
 type Fallback int
 
 // The fallbacks.
@@ -72,6 +76,9 @@ type Options struct {
 	MaxWait time.Duration
 	// MaxQueue is the number of calls that may wait for their turn, in all
 	// processes together.
+	// Where a turn is fixed, the calls ahead of it are taken to cost as much as it does, and each
+	// token of a debt takes a place, so the count is inexact. Calls with listed turns count only each
+	// other.
 	MaxQueue int
 	// Key, if set, gives each key a limit and a queue of its own. MaxKeys bounds
 	// the keys held in this process, as in [limiter.RateOptions]. Those in Redis
@@ -89,6 +96,8 @@ type Options struct {
 
 	// Timeout is the longest that a call waits for Redis, in real time and
 	// whatever the client's options.
+	// The round trip itself goes on until the client's ReadTimeout, or ends with Timeout if the client
+	// has ContextTimeoutEnabled. Its tokens are lost if a slow server runs the command after Timeout.
 	Timeout time.Duration
 	// ProbeInterval is the pause, during an outage, before one call tries Redis
 	// again.

@@ -64,6 +64,9 @@ func staleConn(err error) bool {
 
 // refusedSecondKey reports whether the bucket alone may be accepted: its slot is
 // being moved, a proxy ignores hash tags, or the user may touch only buckets.
+//
+// Such a request has no queue key, so its turn is fixed and a report's window is not kept. A pause
+// is then only a debt: it empties the bucket, and a refund shortens it.
 func refusedSecondKey(err error) bool {
 	return redis.IsTryAgainError(err) || redis.HasErrorPrefix(err, "CROSSSLOT") || redis.IsPermissionError(err)
 }

@@ -53,6 +53,9 @@ func escape(text string) string {
 // queueKey returns the key of the pause and the listed turns of the bucket at key.
 // Its hash tag puts it in the bucket's slot. It has the prefix of receipts, so that
 // whoever may write those may write it.
+//
+// Each request reads all of it, which takes Redis about 2 ms at the bound of 1,000 turns. Any
+// further turns are fixed.
 func queueKey(key string) string { return receiptPrefix + "{" + key + "}" }
 
 // newReceipt returns a key for one request, in the slot of the bucket at key.

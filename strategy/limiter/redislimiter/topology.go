@@ -28,6 +28,9 @@ var noWait = func() context.Context {
 // locate returns the address of the shard that holds key, without a round trip.
 // It is empty for a client with one server. It is also empty, and known is false,
 // if the client has no map yet or no working server for the key.
+//
+// A proxy, or a wrapper that hides the client's type, thus counts as one shard. With
+// cluster-require-full-coverage, all shards of a cluster fail together.
 func locate(client redis.UniversalClient, key string) (addr string, known bool) {
 	var node *redis.Client
 	var err error

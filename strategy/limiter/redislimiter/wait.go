@@ -18,6 +18,8 @@ const (
 )
 
 // await returns the permit of c once its turn t has come, or else gives the tokens back.
+//
+// They stay spent if the process ends first.
 func (l *Limiter) await(ctx pipeline.Context, s *settings, c call, t turn) (limiter.Permit, error) {
 	var err error
 	hasTokens := true
@@ -89,6 +91,9 @@ func (l *Limiter) wait(ctx pipeline.Context, s *settings, c *call, t turn) (hasT
 }
 
 // confirm asks Redis where the turn of c is now. If Redis has lost a listed turn, c takes its tokens again.
+//
+// So c pays twice if Redis has lost the queue key but kept the bucket, or if c asks over a minute
+// after its turn came.
 func (l *Limiter) confirm(ctx pipeline.Context, s *settings, c call, receipt string, longestWait time.Duration) (turn, error) {
 	c.ownPause = l.pauses.left(c.key)
 	r := c.request(actionConfirm, longestWait)
@@ -111,6 +116,9 @@ func (l *Limiter) startUnconfirmed(ctx pipeline.Context, s *settings, w *waiter)
 
 // sleepUntilPoll sleeps until a listed turn that is d away, or until it is time to ask
 // whether that turn has moved.
+//
+// A call may thus start up to a second after a refund has brought its turn, together with later
+// ones.
 func (l *Limiter) sleepUntilPoll(ctx pipeline.Context, w *waiter, d time.Duration) {
 	if l.waiters.isFirst(w) {
 		d = min(d, max(d/8, shortestPoll), longestPoll)
