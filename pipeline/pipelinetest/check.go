@@ -25,6 +25,12 @@ import (
 //
 // A strategy may repeat, overlap, delay, reject or skip calls, and may replace
 // outcomes. A rule that it gives no occasion to break passes.
+//
+// Check notices lost permits only if the strategy has at most 128, and sees a child
+// context only if it is passed to Next.Call or has a timer on the pipeline's clock.
+// A strategy that spins, or holds a mutex across a call or a wait, fails after 30
+// seconds of real time. A panic on a goroutine that nothing recovers ends the test
+// binary.
 func Check(t *testing.T, newStrategy func() pipeline.Strategy[int]) {
 	t.Helper()
 	for _, r := range rules() {

@@ -13,6 +13,11 @@ import (
 // Clock is a [clock.Clock] on which a sleep returns at once and moves the time
 // forward by its length. Concurrent sleeps add up rather than overlap. It is
 // safe for concurrent use. Make one with [NewClock].
+//
+// Nothing else moves the time but [Clock.Advance], so an operation that only waits
+// for its deadline waits for ever. A timeout's Done channel closes shortly after
+// Advance returns: wait on it before cancelling the parent, or the cancellation may
+// count first.
 type Clock struct {
 	fake   *clockwork.FakeClock
 	mu     sync.Mutex

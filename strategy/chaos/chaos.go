@@ -28,6 +28,10 @@ const (
 var ErrInjected = errors.New("chaos: injected failure")
 
 // New returns a chaos strategy. [pipeline.New] reports invalid options.
+//
+// A done context gets no injection, and ends an injected wait with an
+// [*outcome.CanceledError]. A call with both latency and an error or result reports
+// two events.
 func New[T any](opts Options[T]) pipeline.Strategy[T] { return &strategy[T]{opts} }
 
 type strategy[T any] struct{ Options[T] }

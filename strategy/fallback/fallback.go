@@ -20,6 +20,15 @@ import (
 const OnFallback = "OnFallback"
 
 // New returns a fallback strategy. [pipeline.New] reports invalid options.
+//
+// A done context gives an [*outcome.CanceledError] in place of a handled outcome or
+// a failed Action, but a successful Action is kept. The context is checked again
+// after OnFallback, so an announced fallback may never start.
+//
+// Action keeps the handled result by returning a value equal to it. Slices, maps
+// and functions are compared by address, so s[:n] is the same result and s[1:] is
+// another. Two references to one pooled object count as one result. An outer layer
+// may discard a replacement, so make a new one each time if it can be closed.
 func New[T any](opts Options[T]) pipeline.Strategy[T] {
 	return &strategy[T]{Options: opts, handles: opts.ShouldHandle.OrDefault()}
 }

@@ -72,6 +72,10 @@ func (r *race[T]) takeOutcome(a *attempt[T]) outcome.Outcome[T] {
 }
 
 // giveUp returns the outcome of a race that nobody won.
+//
+// If every attempt was rejected or cancelled, that is the first attempt's error,
+// which also matches the other rejections. If the budget refused the last hedge, a
+// handled error also matches [budget.ErrExhausted].
 func (r *race[T]) giveUp() outcome.Outcome[T] {
 	if r.ctx.Err() != nil {
 		return outcome.Outcome[T]{Err: r.interrupted()}

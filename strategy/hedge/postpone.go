@@ -18,6 +18,8 @@ var notBefore = pipeline.NewKey[atomic.Pointer[time.Time]]("hedge.notBefore")
 //
 // The pause that ends last counts, and attempts that have started go on. Outside an
 // execution Postpone does nothing.
+//
+// Only the context limits the pause, so bound a d that comes from a server.
 func Postpone(ctx context.Context, d time.Duration) {
 	if d <= 0 {
 		return

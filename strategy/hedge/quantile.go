@@ -11,6 +11,9 @@ import (
 const bucketsPerDoubling, buckets = 8, 8 * 32
 
 // quantile follows one quantile of recent latencies.
+//
+// Recent means about the last 50/(1-q) calls, or 1,000 for 0.95. The buckets round
+// the value up by at most a tenth.
 type quantile struct {
 	q       float64
 	needed  int // the samples that give the tail one of its own

@@ -32,6 +32,8 @@ func FailedNow(err error) Step { return Step{state: Failure, err: err} }
 // It returns nil, a [*FailedError], a [*MaxAttemptsExceededError] or, if ctx is
 // done, an [*outcome.CanceledError]. Inside an operation it uses that pipeline's
 // clock and listeners.
+//
+// If maxAttempts is 0, it makes no call and returns a [*MaxAttemptsExceededError].
 func Wait(ctx context.Context, step func(ctx context.Context, attempt int) Step,
 	maxAttempts int, minDelay, maxDelay time.Duration,
 ) error {

@@ -13,6 +13,8 @@ const maxModelBytes = 128 << 20
 // ParseModel picks the waiter called name out of a Smithy JSON model of at most
 // 128 MiB, and checks it as [Parse] does. Other waiters are not checked. If two
 // operations use the name, put the shape ID first: "example#GetJob/JobDone".
+//
+// The JSON may be nested at most 10,000 deep.
 func ParseModel(model []byte, name string) (Definition, error) {
 	wanted := Definition{Name: name}
 	if len(model) > maxModelBytes {

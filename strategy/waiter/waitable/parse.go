@@ -37,6 +37,13 @@ type Definition struct {
 // Its error names each bad acceptor, counting from 0, and the cause.
 //
 // A waiter may have 1 MiB and 256 acceptors, and a path 4,096 bytes.
+// The widths of a path's multi-selects and of its literals that are not arguments
+// of contains, with 2 for each to_string or join, may multiply to at most 4,096.
+//
+// Parse takes one waiter, not the trait's map of names to waiters. It refuses a
+// waiter with no success acceptor, an unknown state or comparator, a path that does
+// not compile or that misuses a function, a message outside a failure acceptor, and
+// delays that are below 1 or out of order.
 func Parse(data []byte) (Definition, error) { return parse(data, Definition{}) }
 
 // parse fills in def, which has only its name and operation.

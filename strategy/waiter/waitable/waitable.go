@@ -13,7 +13,27 @@
 // slices and maps are empty. A path may spell a struct field by its name, with a
 // lower-case first letter, or by its JSON tag. Map keys are exact.
 //
-// A value may hold a million elements, nested 1,000 deep.
+// The other conversions are these:
+//
+//   - Every number, [encoding/json.Number] and those of math/big included, is a
+//     float64, so integers beyond 2⁵³ lose precision. An integer enum is a number
+//     unless it has MarshalText.
+//   - A nil byte slice is null. Another nil slice or map is empty, but also null to
+//     ==, != and not_null.
+//   - A number, time or boolean that is a map key is written as text. The functions
+//     keys and values, and *, go in the order of the keys.
+//   - A struct is an object of its exported and promoted fields, less those that
+//     are null or tagged json:"-". Only the first letter of a name changes case, so
+//     id finds the field ID only if that is its tag.
+//   - A union of the AWS SDK is an object with one member, as in Item.state.S.
+//   - An [encoding/json.RawMessage] or a Smithy document is the JSON that it holds.
+//   - A value with no exported fields is its JSON if it is a struct with
+//     MarshalJSON, and otherwise its text if it has MarshalText. A zero value that
+//     refuses to marshal is null.
+//   - An [io.Reader] field, a function and a channel are null.
+//
+// A value may hold a million elements, where each 64 bytes of a blob count as one.
+// It may be nested 1,000 deep, counting pointers and interfaces.
 package waitable
 
 import (
@@ -34,7 +54,8 @@ import (
 // other error, as Smithy requires, or on an output that is cyclic or too large.
 // A failure acceptor's message goes to [waiter.FailedError.Message]. A path that
 // cannot be evaluated does not match, and a wait that runs out on such an output
-// wraps a [*PathError].
+// wraps a [*PathError]. If a message's path gives an array, its strings are joined
+// by "; ".
 func Options[T any](def Definition, input any) (waiter.Options[T], error) {
 	if len(def.acceptors) == 0 {
 		return waiter.Options[T]{}, errors.New("waitable: the Definition is empty: get one from Parse or ParseModel")
