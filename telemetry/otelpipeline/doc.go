@@ -27,6 +27,18 @@
 // such as circuit states and calls in flight, with the attributes pipeline.name,
 // pipeline.instance, strategy.name and strategy.state.
 //
+// Gauges of one source add up if they are built-in counts or Additive. For queue_delay the
+// longest counts, and for any other the newest pipeline's. Shared state counts once for each
+// source, so a sum over sources repeats it. A nested pipeline with listeners of its own is
+// watched when it is built, so its gauges inherit no name or instance. Do not build a pipeline
+// inside Gauges or a metric callback: the SDK holds a lock there that registering gauges needs.
+//
+// The histograms have 20 bucket boundaries, from a millisecond to an hour, unless a view in the
+// SDK overrides them. In log records, durations are in seconds, slog groups become dotted names,
+// and Critical is FATAL. Shut the providers down before exiting, or what is unsent is lost.
+//
+// A listener that wraps this one must be a [telemetry.Watcher] too, and pass Watch on.
+//
 // Spans come from the strategy that [NewSpan] returns. [CountResends] marks retries and
 // redirects on the spans of an HTTP client.
 package otelpipeline

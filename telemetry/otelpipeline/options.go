@@ -21,7 +21,7 @@ const scope = "github.com/holdfast/holdfast/telemetry/otelpipeline"
 type Options struct {
 	// MeterProvider receives the listener's metrics.
 	MeterProvider metric.MeterProvider
-	// LoggerProvider receives the listener's log records.
+	// LoggerProvider receives the listener's log records. One from log/noop turns them off.
 	LoggerProvider log.LoggerProvider
 	// TracerProvider receives the spans of [NewSpan].
 	TracerProvider trace.TracerProvider
@@ -29,6 +29,7 @@ type Options struct {
 	// measurements. Each distinct value makes new series, so take values from
 	// small fixed sets. A built-in attribute wins over one of the same name.
 	// The function is called concurrently, and its result is never changed.
+	// It does not apply to gauges. Return a slice built beforehand to avoid an allocation.
 	MetricAttributes func(context.Context, telemetry.Event) []attribute.KeyValue
 }
 
