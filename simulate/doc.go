@@ -13,4 +13,8 @@
 // The real pipeline runs in [testing/synctest], with a goroutine for each request.
 // It must do no real I/O, and its own work takes no time. The server finishes the
 // work of callers who have left, as most real servers do.
+//
+// A minute of 1,000 requests a second takes a second or two, and about ten times that under the
+// race detector. A fallback's result counts as served. A request that is still running ten minutes
+// after ten times the world's Duration is cancelled.
 package simulate

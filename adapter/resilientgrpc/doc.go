@@ -8,4 +8,12 @@
 //
 // [NewServerInterceptors] refuses the calls that a limiter does not admit, and
 // tells their clients when to come back.
+//
+// Retries and hedges carry grpc-previous-rpc-attempts. The call options Header, Trailer and Peer
+// get the deciding attempt's values, and OnFinish runs once. A waiter polls only an idempotent
+// method, and a fallback does not replace a stream's failure.
+//
+// Each attempt of an idempotent call has its own reply. So a codec other than protobuf must decode
+// into a new zero value, and a unary reply that is not a pointer makes the call count as not
+// idempotent. Do not change such a codec's request after starting a stream with it.
 package resilientgrpc

@@ -46,10 +46,14 @@ type Options struct {
 	// FirstMessageTimeout fails an attempt at a server-streaming call as timed out if its first
 	// message has not come in this time, even where the pipeline's own timeouts are shorter.
 	// Once the server's headers have come, only time spent in RecvMsg counts. 0 means no limit.
+	// The time includes connecting. Once the caller has the headers from Header, the call has left the
+	// pipeline, so a late message fails it with no retry. With no limit, a stream that is quiet at the
+	// pipeline's timeout leaves the pipeline as a success.
 	FirstMessageTimeout time.Duration
 	// IdleTimeout ends a stream of any kind with DeadlineExceeded when RecvMsg has waited this
 	// long, and nothing was sent meanwhile. FirstMessageTimeout, where it applies, takes its
 	// place for the first message. 0 means no limit.
+	// Time in a limiter's queue or between attempts is not idle. An idle stream reports no event.
 	IdleTimeout time.Duration
 	// HoldPermits makes a limiter's permit last until its stream ends. A caller must then
 	// receive until it gets an error or io.EOF, or cancel the stream's context.

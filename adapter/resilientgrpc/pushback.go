@@ -20,6 +20,8 @@ const envoyKey = "x-envoy-ratelimited"
 
 // RetryAfter returns the wait that a server's pushback or RetryInfo asks for, in a
 // pipeline that [ClientInterceptors] run. Use it as a retry's DelayGenerator.
+//
+// A retry without it waits for the pushback inside the next attempt's timeout.
 func RetryAfter(args predicate.Arguments[any]) (time.Duration, bool) {
 	return outcome.RetryAfter(args.Outcome.Err)
 }

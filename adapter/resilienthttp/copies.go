@@ -15,6 +15,10 @@ import (
 // ErrOutcomeUnknown is matched by the error of a write that got no answer, and whose repeat was
 // refused with a 409 or a 412. That refusal may be the doing of the first send, so the write may
 // well have taken effect. The error also matches both failures.
+//
+// An answer counts as lost after an error, a 502 or a 504. With an idempotency key, a 409 is
+// retried first. The 404 of a repeated DELETE is returned as it is, unless a hedge's other send is
+// still running.
 var ErrOutcomeUnknown = errors.New("resilienthttp: the request may have taken effect")
 
 var errConnLost = errors.New("a connection was lost")

@@ -35,12 +35,16 @@ type Options struct {
 	// Pipeline, if set, takes the place of the standard stack, so Name, Listeners
 	// and Standard must be unset. The transport uses a copy with its own discard
 	// function. [Handling] and [StandardDefaults] fit one to HTTP.
+	// A response from a fallback or from chaos needs only a StatusCode. If a waiter fails, the caller
+	// gets its error and no response. A strategy that asks for a forbidden second send gets a
+	// rejection, and the caller gets the outcome of the one send.
 	Pipeline *pipeline.Pipeline[*http.Response]
 	// MaxRetryAfter is the longest Retry-After to wait for. A response that asks
 	// for more is returned. 0 means Standard.Retry.MaxRetryAfter, or else 30 seconds.
 	MaxRetryAfter time.Duration
 	// MaxDrainBytes and DrainTimeout limit the reading of a discarded response,
 	// which lets its connection be used again. 0 means 64 KiB and 100 milliseconds.
+	// Past either, an HTTP/1.1 connection is closed. The time is real, whatever the pipeline's clock.
 	MaxDrainBytes int64
 	DrainTimeout  time.Duration
 	// Propagate picks the requests that go to your own services. Each of their attempts
@@ -52,19 +56,27 @@ type Options struct {
 	RepeatAfter429 bool
 	// Services maps a host, as the URLs of requests have it, to the endpoints that serve it. Each
 	// attempt goes to one of them. Requests to other hosts are sent as they are.
+	// In events and metrics, the service's host is the pipeline's instance.
 	Services map[string]Service
 	// Quotas, if set, are told what each response says of the server's quotas.
 	Quotas *Quotas
 	// IdleTimeout, unless 0, ends a response body when one Read has waited this long, on the
 	// pipeline's clock. That Read and all later ones return an [*outcome.TimeoutError]. The time
 	// between Reads does not count. It does not apply to the connection of a 101 response.
+	// One Read of a chunk or of a compressed body may wait for several packets, and writing the
+	// request's body does not extend the wait.
 	IdleTimeout time.Duration
 	// AwaitFirstByte makes an attempt that gets a 2xx last until the body's first byte or its end.
 	// A stream that stalls or breaks before then is a failed attempt, and is sent again if the
 	// request may be. It does not wait while the caller is still writing the request's body.
+	// A body with GetBody and a known length counts as written, and a file of unknown length never
+	// does. The answer to a CONNECT is not waited for. The first Read returns that byte alone.
 	AwaitFirstByte bool
 	// HoldPermits makes a limiter's permit last until the response body is closed, a Read of it
 	// returns an error or io.EOF, or the request's context ends.
+	// A response holds none if it has no body, a strategy has discarded it or set it aside, or a
+	// fallback has made or handled it. Nor does one that a strategy inside the limiter builds anew,
+	// with neither the Body nor the Request of the original.
 	HoldPermits bool
 }
 

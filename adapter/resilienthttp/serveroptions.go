@@ -20,6 +20,7 @@ type ServerOptions struct {
 	Listeners []telemetry.Listener
 	// Limiter decides which requests are served. Nil is a new limiter with
 	// [limiter.ConcurrencyDefaults]. Make its Key and Tenant, if any, with [ServerKey].
+	// Path values are set only inside a ServeMux, so for such a key wrap the route's handler.
 	Limiter limiter.Limiter
 	// Exempt picks the requests that pass the limiter by, such as health checks and
 	// streams. They get their priority, but no deadline from a header.

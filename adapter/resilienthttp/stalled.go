@@ -17,6 +17,9 @@ import (
 
 // connWatch finds the HTTP/2 connections that have stopped answering. net/http closes an HTTP/1
 // connection when its request times out, but sends the next request down the same HTTP/2 one.
+//
+// A caller's own deadline counts as such a timeout after a second. While a connection is retired,
+// a tracing base transport sees a few cancelled round trips that never reach the wire.
 type connWatch struct {
 	mu      sync.Mutex
 	inUse   map[net.Conn]connUse   // only while a request waits on the connection

@@ -15,6 +15,12 @@ import (
 // It does not match a cancellation, a rejection, or an error that cannot improve,
 // such as a bad certificate, an unknown host, a proxy's refusal or an invalid request.
 // Whether the request is safe to repeat is for the [Transport] to say.
+//
+// These cannot improve either: an error of the Proxy function, if the base is an http.Transport
+// itself; a token endpoint's refusal; a failed TLS handshake, unless the connection or the
+// server's own trouble is to blame; and an error of the request's body. Any other error of the
+// base matches, unless the base wraps it in retry.Permanent. So does an upload that stalls until
+// the attempt times out, a token endpoint's 5xx, and a proxy's refusal in unusual words.
 func Transient(a predicate.Arguments[*http.Response]) bool {
 	if err := a.Outcome.Err; err != nil {
 		return outcome.KindOf(err).IsFault() && !a.Context.IsCancellation(err) && !errors.Is(err, outcome.ErrRejected) && !permanent(err)
