@@ -27,6 +27,7 @@ type decoder struct {
 	problems []Problem
 	weight   int // of the strategies so far
 	keys     keyCache
+	review   *review // nil in a load
 	// Of the strategy being read, by the path in the file:
 	lines    map[string]int
 	rejected map[string]bool
@@ -97,7 +98,7 @@ func (d *decoder) err(path string) error {
 		return nil
 	}
 	listed := d.problems[:min(len(d.problems), maxProblems)]
-	slices.SortStableFunc(listed, func(a, b Problem) int { return a.Line - b.Line })
+	slices.SortStableFunc(listed, byLine)
 	if len(d.problems) > maxProblems {
 		listed = append(listed, Problem{Cause: "there are more problems"})
 	}

@@ -28,7 +28,7 @@ func (e *FileError) Error() string {
 // ErrorType gives the error.type of a failed load in metrics.
 func (*FileError) ErrorType() string { return "invalid_file" }
 
-// Problem is one mistake in a file.
+// Problem is one mistake in a file, or a warning or a note of a [Report].
 type Problem struct {
 	// Line counts from 1. It is 0 if the problem has no line.
 	Line int
@@ -47,6 +47,8 @@ func (p Problem) String() string {
 	}
 	return fmt.Sprintf("line %d: %s", p.Line, text)
 }
+
+func byLine(a, b Problem) int { return a.Line - b.Line }
 
 // known words the names that would have been right.
 func known(names []string) string {

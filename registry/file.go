@@ -2,14 +2,11 @@ package registry
 
 import (
 	"cmp"
-	"errors"
 	"maps"
 	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/holdfast/holdfast/internal/check"
 	"github.com/holdfast/holdfast/pipeline"
 )
 
@@ -100,9 +97,13 @@ func (d *decoder) pipelines(p place, members []place) map[string][]step {
 	}
 	all := make(map[string][]step)
 	for _, m := range members {
+		before := len(d.problems)
 		if all[m.name] = d.pipeline(m); d.weight > maxWeight {
 			d.failf(m, "takes the file past the limit of %d strategies, in which a standard stack counts as %d", maxWeight, standardWeight)
 			return nil
+		}
+		if d.review != nil && len(d.problems) == before && before <= maxProblems { // Past the limit, problems go uncounted.
+			d.review.sound = append(d.review.sound, m.name)
 		}
 	}
 	return all
@@ -151,7 +152,11 @@ func (d *decoder) strategy(item place, names map[string]int) (s step, ok bool) {
 		return s, false
 	}
 	p := members[0]
+	var isStandIn bool
 	if s.kind, ok = d.kinds[p.name]; !ok {
+		s.kind, isStandIn = d.standInKind(p)
+	}
+	if !ok && !isStandIn {
 		d.failf(p, "is an unknown strategy: %s", known(slices.Sorted(maps.Keys(d.kinds))))
 		return s, false
 	}
@@ -179,57 +184,22 @@ func (d *decoder) strategy(item place, names map[string]int) (s step, ok bool) {
 			members = slices.Delete(members, i, i+1)
 		}
 	}
-	d.options(members, s.options)
+	if !isStandIn {
+		d.options(members, s.options)
+	}
+	if d.review != nil {
+		d.review.lines[s.at.path] = d.lines
+	}
 	s.id = identity{kind: p.name, name: cmp.Or(s.name, p.name)}
 	d.try(&s, s.kind.newState())
 	return s, true
 }
 
-var (
-	goName    = regexp.MustCompile(`\b[A-Z]\w*`)
-	fileTerms = strings.NewReplacer("is nil", "is missing", "use Circuit", "leave circuits out", "the State Success", `"state: success"`)
-)
-
-// invalid reports what the strategy at p says of its own options, of type t, in
-// the file's terms.
-func (d *decoder) invalid(p place, t reflect.Type, err error) {
-	field, cause, _ := strings.Cut(strings.TrimPrefix(err.Error(), "Limiter: "), " ")
-	if e, ok := errors.AsType[*check.FieldError](err); ok {
-		field, cause = e.Field, e.Reason
+// requireInUse refuses a plan that lacks a pipeline which Get has handed out. The caller holds mu.
+func (d *decoder) requireInUse(p plan) {
+	for _, name := range slices.Sorted(maps.Keys(d.inUse)) {
+		if _, kept := p.pipelines[name]; !kept && p.pipelines != nil {
+			d.failf(p.at, "lacks %s, which the program is using: to turn it off, give it the list []", plain(name))
+		}
 	}
-	// A limiter's options stand beside those of its strategy.
-	field = strings.TrimSuffix(strings.TrimPrefix(field, "Limiter."), ":")
-
-	at := p
-	var keys []key
-	for part := range strings.SplitSeq(field, ".") {
-		name, index, indexed := strings.Cut(part, "[")
-		for t.Kind() == reflect.Pointer || t.Kind() == reflect.Slice {
-			t = t.Elem()
-		}
-		if keys = nil; t.Kind() == reflect.Struct {
-			keys = d.keys.of(t)
-		}
-		i := slices.IndexFunc(keys, func(k key) bool { return k.Name == name })
-		if i < 0 {
-			d.failf(p, "is invalid: %v", err)
-			return
-		}
-		t, at.path = keys[i].Type, at.path+"."+keys[i].name
-		if indexed {
-			at.path += "[" + index
-		}
-		if d.rejected[at.path] {
-			return // it has been reported, and what was checked is only the default
-		}
-		at.line = cmp.Or(d.lines[at.path], at.line)
-	}
-	cause = goName.ReplaceAllStringFunc(cause, func(word string) string {
-		if slices.ContainsFunc(keys, func(k key) bool { return k.Name == word }) {
-			return snake(word)
-		}
-		return word
-	})
-	d.failf(at, "%s", fileTerms.Replace(cause))
-	delete(d.rejected, at.path) // a key can break two rules
 }

@@ -40,10 +40,18 @@ func slipIn(text []byte, first, last int, among []slip) (note string) {
 		} else if n < first {
 			continue
 		}
-		line = line[:min(len(line), maxSlipColumn)]
-		if i := slices.IndexFunc(among, func(s slip) bool { return s.pattern.Match(line) }); i >= 0 {
-			note = fmt.Sprintf("; line %d %s", n, among[i].advice)
+		if advice := adviceFor(line, among); advice != "" {
+			note = fmt.Sprintf("; line %d %s", n, advice)
 		}
 	}
 	return note
+}
+
+// adviceFor words the first of the slips that text has, or returns "".
+func adviceFor(text []byte, among []slip) string {
+	text = text[:min(len(text), maxSlipColumn)]
+	if i := slices.IndexFunc(among, func(s slip) bool { return s.pattern.Match(text) }); i >= 0 {
+		return among[i].advice
+	}
+	return ""
 }

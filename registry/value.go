@@ -75,6 +75,9 @@ func (d *decoder) value(p place, f form, v reflect.Value) {
 			v.SetMapIndex(reflect.ValueOf(m.name).Convert(t.Key()), elem)
 		}
 	default:
+		if f == formFunc && d.standInFunc(p, v) {
+			return
+		}
 		if want := d.scalar(p, f, v); want != "" {
 			d.mustBe(p, want+d.quoting(p, f, t))
 		}
@@ -213,16 +216,20 @@ func (d *decoder) scalar(p place, f form, v reflect.Value) (want string) {
 }
 
 func (d *decoder) function(p place, v reflect.Value) (want string) {
-	unfit := func(name string) bool {
-		f, ok := d.funcs[name]
-		return !ok || !reflect.TypeOf(f).ConvertibleTo(v.Type())
-	}
-	if !p.is("!!str") || unfit(p.Value) {
-		if f, ok := d.funcs[p.Value]; ok {
+	f, ok := d.funcs[p.Value]
+	if !ok || !p.is("!!str") || !reflect.TypeOf(f).ConvertibleTo(v.Type()) {
+		if ok {
 			want = fmt.Sprintf("; this one is a %T, and the key takes a %v", f, v.Type())
 		}
-		return "the name of a registered function that fits here: " + known(slices.DeleteFunc(slices.Sorted(maps.Keys(d.funcs)), unfit)) + want
+		return "the name of a registered function that fits here: " + known(d.funcsThatFit(v.Type())) + want
 	}
-	v.Set(reflect.ValueOf(d.funcs[p.Value]).Convert(v.Type()))
+	v.Set(reflect.ValueOf(f).Convert(v.Type()))
 	return ""
+}
+
+// funcsThatFit lists the registered functions that a key of type t can take, sorted.
+func (d *decoder) funcsThatFit(t reflect.Type) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(d.funcs)), func(name string) bool {
+		return !reflect.TypeOf(d.funcs[name]).ConvertibleTo(t)
+	})
 }
