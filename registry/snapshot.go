@@ -21,12 +21,16 @@ func (r *Registry) Snapshot() (all inspect.Snapshot) {
 	for _, name := range slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(r.coded)), maps.Keys(current)))) {
 		p, coded := r.coded[name].(interface{ Snapshot() inspect.Snapshot })
 		if !coded {
-			// This gives the layers the listeners and the clock that a handle gives them.
-			p = pipeline.Must(pipeline.New[any](r.optionsFor(name), frozen{current[name].strategy, current[name].whole}))
+			p = r.view(name, current[name])
 		}
 		all.Pipelines = append(all.Pipelines, p.Snapshot().Pipelines...)
 	}
 	return all
+}
+
+// view returns l with the listeners and the clock that a handle gives it.
+func (r *Registry) view(name string, l *loaded) *pipeline.Pipeline[any] {
+	return pipeline.Must(pipeline.New[any](r.optionsFor(name), frozen{l.strategy, l.whole}))
 }
 
 // frozen is a handle that later loads leave as it is.
@@ -51,15 +55,10 @@ type changes struct {
 	before, after map[string]*loaded
 }
 
-// announce ends the holds on the retries of pipelines that are gone, and reports the new warnings.
+// announce ends the holds on what a load has dropped, and reports the new warnings.
 func (r *Registry) announce(ctx context.Context, c changes) {
-	for name := range c.before {
-		if c.after[name] != nil {
-			continue
-		}
-		if s, ok := r.retrySwitches.LoadAndDelete(name); ok {
-			s.(*pipeline.Switch).Set(ctx, inspect.Command{Action: inspect.RetriesOn, Note: "the pipeline has left the file"}, nil)
-		}
+	for name, old := range c.before {
+		r.releaseDropped(pipeline.From(ctx).Context, name, old, c.after[name])
 	}
 	if len(r.opts.Listeners) == 0 {
 		return
@@ -77,4 +76,42 @@ func (r *Registry) announce(ctx context.Context, c changes) {
 			}
 		}
 	}
+}
+
+// releaseDropped ends the holds of old that next, which may be nil, does not have. Otherwise they
+// would vanish with no word, and leave their timers running.
+func (r *Registry) releaseDropped(ctx context.Context, name string, old, next *loaded) {
+	const note = "a load has dropped what it held"
+	before := r.view(name, old).Snapshot().Pipelines[0]
+	var kept map[heldState]string
+	if next == nil {
+		if s, ok := r.retrySwitches.LoadAndDelete(name); ok {
+			s.(*pipeline.Switch).Set(ctx, inspect.Command{Action: inspect.RetriesOn, Note: note}, nil)
+		}
+	}
+	for state, layer := range heldIn(before) {
+		if kept == nil && next != nil {
+			kept = heldIn(next.whole.Snapshot().Pipelines[0])
+		}
+		if _, ok := kept[state]; !ok {
+			// It fails only if the hold has just ended.
+			_ = before.Apply(ctx, inspect.Command{Action: inspect.Release, Layer: layer, Key: state.key, Note: note})
+		}
+	}
+}
+
+// heldState names a state without its layer, whose name a load may change while it keeps the state.
+type heldState struct{ kind, key string }
+
+// heldIn returns the layer of each state in p that is held.
+func heldIn(p inspect.Pipeline) map[heldState]string {
+	held := make(map[heldState]string)
+	for _, l := range p.Layers {
+		for _, s := range l.States {
+			if s.Hold != nil {
+				held[heldState{s.Kind, s.Key}] = l.Name
+			}
+		}
+	}
+	return held
 }

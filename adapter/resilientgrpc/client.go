@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/holdfast/holdfast/inspect"
 	"github.com/holdfast/holdfast/pipeline"
 )
 
@@ -47,6 +48,9 @@ func NewClientInterceptors(opts Options) (*ClientInterceptors, error) {
 func (i *ClientInterceptors) DialOptions(more ...grpc.DialOption) []grpc.DialOption {
 	return append([]grpc.DialOption{grpc.WithChainUnaryInterceptor(i.Unary), grpc.WithChainStreamInterceptor(i.Stream)}, more...)
 }
+
+// Snapshot returns the pipeline with its live state by target.
+func (i *ClientInterceptors) Snapshot() inspect.Snapshot { return i.unary.Snapshot() }
 
 // Unary is a [grpc.UnaryClientInterceptor].
 func (i *ClientInterceptors) Unary(ctx context.Context, method string, req, reply any, cc *grpc.ClientConn, invoker grpc.UnaryInvoker, opts ...grpc.CallOption) error {

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
 
+	"github.com/holdfast/holdfast/inspect"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/strategy/limiter"
@@ -46,6 +47,9 @@ func NewServerInterceptors(opts ServerOptions) (*ServerInterceptors, error) {
 func (i *ServerInterceptors) ServerOptions(more ...grpc.ServerOption) []grpc.ServerOption {
 	return append([]grpc.ServerOption{grpc.ChainUnaryInterceptor(i.Unary), grpc.ChainStreamInterceptor(i.Stream)}, more...)
 }
+
+// Snapshot returns the limiter's settings and live state.
+func (i *ServerInterceptors) Snapshot() inspect.Snapshot { return i.pipeline.Snapshot() }
 
 // Unary is a [grpc.UnaryServerInterceptor].
 func (i *ServerInterceptors) Unary(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (reply any, err error) {

@@ -23,6 +23,8 @@ type ServerOptions struct {
 	// [limiter.ConcurrencyDefaults]. Its Key and Tenant, if any, get the call's context,
 	// in which [google.golang.org/grpc.Method] and the incoming metadata can be read.
 	Limiter limiter.Limiter
+	// DryRun sheds nothing, and only reports what the limiter would shed; see [limiter.Options].
+	DryRun bool
 	// Exempt picks the calls that pass the limiter by, such as health checks and streams.
 	Exempt func(ctx context.Context, fullMethod string) bool
 	// Priority gives the level of a call that brings none from a trusted caller. Nil
@@ -53,8 +55,10 @@ func (o ServerOptions) Validate() error {
 }
 
 func (o ServerOptions) limit() limiter.Options[any] {
+	limit := limiter.Options[any]{Limiter: o.Limiter}
 	if o.Limiter == nil {
-		return limiter.Defaults[any]()
+		limit = limiter.Defaults[any]()
 	}
-	return limiter.Options[any]{Limiter: o.Limiter}
+	limit.DryRun = o.DryRun
+	return limit
 }

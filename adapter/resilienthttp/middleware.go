@@ -10,12 +10,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/holdfast/holdfast/inspect"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/priority"
 	"github.com/holdfast/holdfast/strategy/limiter"
 	"github.com/holdfast/holdfast/strategy/retry"
-	"github.com/holdfast/holdfast/telemetry"
 )
 
 // NewMiddleware returns middleware that sheds the requests that a limiter
@@ -25,6 +25,23 @@ import (
 // A handler holds its permit until it returns or panics. Its context has the request's
 // priority, which the calls that it makes inherit.
 func NewMiddleware(opts ServerOptions) (func(http.Handler) http.Handler, error) {
+	m, err := NewServerMiddleware(opts)
+	if err != nil {
+		return nil, err
+	}
+	return m.Wrap, nil
+}
+
+// ServerMiddleware is the middleware of [NewMiddleware] as a value that can also be inspected.
+// Make one with [NewServerMiddleware].
+type ServerMiddleware struct {
+	opts     *ServerOptions
+	pipeline *pipeline.Pipeline[any]
+	answers  *slowestAnswer // nil unless the limit is adaptive
+}
+
+// NewServerMiddleware returns the middleware, or an error that names every invalid option.
+func NewServerMiddleware(opts ServerOptions) (*ServerMiddleware, error) {
 	if err := opts.Validate(); err != nil {
 		return nil, fmt.Errorf("invalid middleware:\n%w", err)
 	}
@@ -38,16 +55,18 @@ func NewMiddleware(opts ServerOptions) (func(http.Handler) http.Handler, error) 
 	if err != nil {
 		return nil, err
 	}
-	return func(next http.Handler) http.Handler {
-		return &shedder{opts: &opts, pipeline: p, answers: answers, next: next}
-	}, nil
+	return &ServerMiddleware{opts: &opts, pipeline: p, answers: answers}, nil
 }
 
+// Wrap returns next behind the limiter.
+func (m *ServerMiddleware) Wrap(next http.Handler) http.Handler { return &shedder{m, next} }
+
+// Snapshot returns the limiter's settings and live state.
+func (m *ServerMiddleware) Snapshot() inspect.Snapshot { return m.pipeline.Snapshot() }
+
 type shedder struct {
-	opts     *ServerOptions
-	pipeline *pipeline.Pipeline[any]
-	answers  *slowestAnswer // nil unless the limit is adaptive
-	next     http.Handler
+	*ServerMiddleware
+	next http.Handler
 }
 
 func (s *shedder) ServeHTTP(w http.ResponseWriter, original *http.Request) {
@@ -157,30 +176,3 @@ func shed(w http.ResponseWriter, err error) {
 	w.Header().Set("Retry-After", strconv.FormatInt(seconds, 10))
 	http.Error(w, http.StatusText(status), status)
 }
-
-// serverLimiter makes a wait for a permit end with the request's context.
-type serverLimiter struct{ limiter.Limiter }
-
-func (l serverLimiter) Acquire(ctx pipeline.Context) (limiter.Permit, error) {
-	if r, ok := ctx.Value(incomingKey{}).(*http.Request); ok {
-		ctx = ctx.WithContext(context.WithValue(r.Context(), incomingKey{}, r))
-	}
-	if ctx.Err() != nil {
-		return limiter.Permit{}, outcome.Mark(outcome.Canceled(ctx, nil), outcome.KindRejected)
-	}
-	permit, err := l.Limiter.Acquire(ctx)
-	if err != nil && ctx.IsCancellation(err) {
-		err = outcome.Mark(err, outcome.KindRejected) // The request never started, so its records are bounded as a refusal's are.
-	}
-	return permit, err
-}
-
-func (l serverLimiter) Gauges() []telemetry.Gauge {
-	if g, ok := l.Limiter.(telemetry.Gauger); ok {
-		return g.Gauges()
-	}
-	return nil
-}
-
-// GaugeOwner lets a listener count a shared limiter once.
-func (l serverLimiter) GaugeOwner() any { return l.Limiter }

@@ -22,6 +22,8 @@ type ServerOptions struct {
 	// [limiter.ConcurrencyDefaults]. Make its Key and Tenant, if any, with [ServerKey].
 	// Path values are set only inside a ServeMux, so for such a key wrap the route's handler.
 	Limiter limiter.Limiter
+	// DryRun sheds nothing, and only reports what the limiter would shed; see [limiter.Options].
+	DryRun bool
 	// Exempt picks the requests that pass the limiter by, such as health checks and
 	// streams. They get their priority, but no deadline from a header.
 	Exempt func(*http.Request) bool
@@ -51,10 +53,12 @@ func (o ServerOptions) Validate() error {
 }
 
 func (o ServerOptions) limit() limiter.Options[any] {
+	limit := limiter.Options[any]{Limiter: o.Limiter}
 	if o.Limiter == nil {
-		return limiter.Defaults[any]()
+		limit = limiter.Defaults[any]()
 	}
-	return limiter.Options[any]{Limiter: o.Limiter}
+	limit.DryRun = o.DryRun
+	return limit
 }
 
 // ServerKey returns a Key or a Tenant for a limiter's options that applies key to the

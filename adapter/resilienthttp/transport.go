@@ -4,9 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
+	"slices"
 	"time"
 
+	"github.com/holdfast/holdfast/inspect"
 	"github.com/holdfast/holdfast/internal/cause"
 	"github.com/holdfast/holdfast/pipeline"
 )
@@ -118,6 +121,17 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	return c.holds.handOver(resp), nil
+}
+
+// Snapshot returns the transport's pipeline with its live state by host, and then that of each [Service].
+func (t *Transport) Snapshot() inspect.Snapshot {
+	all := t.pipeline.Snapshot()
+	if t.services != nil {
+		for _, host := range slices.Sorted(maps.Keys(t.services.byHost)) {
+			all.Pipelines = append(all.Pipelines, t.services.byHost[host].pipeline.Snapshot().Pipelines...)
+		}
+	}
+	return all
 }
 
 // CloseIdleConnections calls that method of the base transport, if it has one.

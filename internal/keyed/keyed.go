@@ -4,6 +4,9 @@ package keyed
 import (
 	"context"
 	"crypto/sha256"
+	"iter"
+	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -184,4 +187,39 @@ func (t *Table[V]) All() []*V {
 		all = append(all, &e.State)
 	}
 	return all
+}
+
+// Listed gives each key as it is stored, with its state, outside the table's lock. If hasKeys is true, the
+// empty key is left out until it is used, so that nobody takes its state for that of all calls.
+func (t *Table[V]) Listed(hasKeys bool) iter.Seq2[string, *V] {
+	return func(yield func(string, *V) bool) {
+		if (!hasKeys || t.sharedUsed.Load()) && !yield("", &t.shared.State) {
+			return
+		}
+		t.mu.Lock()
+		entries := slices.AppendSeq(make([]*Entry[V], 0, len(t.entries)), maps.Values(t.entries))
+		t.mu.Unlock()
+		for _, e := range entries {
+			if !yield(e.key, &e.State) {
+				return
+			}
+		}
+	}
+}
+
+// UseListed is [Table.Use] for a key from [Table.Listed]. It returns nil if that has been dropped.
+func (t *Table[V]) UseListed(key string) *Entry[V] {
+	if key == "" {
+		return &t.shared
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	e := t.entries[key]
+	if e == nil {
+		return nil
+	}
+	if e.users++; e.users == 1 {
+		t.unused.remove(e)
+	}
+	return e
 }

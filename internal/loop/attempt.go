@@ -44,15 +44,18 @@ func (a *Attempt) ReportRetry(ctx pipeline.Context, delay time.Duration) {
 	a.report(ctx, telemetry.OnRetry, telemetry.Warning, delay)
 }
 
-// Warn reports an event of the strategy's own about the attempt.
-func (a *Attempt) Warn(ctx pipeline.Context, name string) { a.report(ctx, name, telemetry.Warning, 0) }
+// Event returns an event about the attempt.
+func (a *Attempt) Event(name string, severity telemetry.Severity) telemetry.Event {
+	return telemetry.Event{
+		Name: name, Severity: severity, Source: telemetry.Source{Strategy: a.Strategy}, Attempt: a.Number,
+		Handled: a.Handled, Duration: a.Duration, Err: cmp.Or(a.Err, a.ResultErr),
+	}
+}
 
 func (a *Attempt) report(ctx pipeline.Context, name string, severity telemetry.Severity, delay time.Duration) {
-	if !ctx.Listening() {
-		return
+	if ctx.Listening() {
+		e := a.Event(name, severity)
+		e.Delay = delay
+		ctx.Report(e)
 	}
-	ctx.Report(telemetry.Event{
-		Name: name, Severity: severity, Source: telemetry.Source{Strategy: a.Strategy}, Attempt: a.Number,
-		Handled: a.Handled, Duration: a.Duration, Delay: delay, Err: cmp.Or(a.Err, a.ResultErr),
-	})
 }

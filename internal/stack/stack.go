@@ -17,7 +17,7 @@ func Adaptive(opts limiter.AdaptiveOptions, key func(context.Context) string, ma
 	if opts.Key == nil {
 		opts.Key, opts.MaxKeys = key, maxKeys
 	}
-	if most := max(attemptTimeout, opts.OverloadWait); attemptTimeout > 0 && (opts.MaxWait == 0 || opts.MaxWait > most) {
+	if most := max(attemptTimeout, opts.OverloadWait); attemptTimeout > 0 && opts.MaxQueue > 0 && (opts.MaxWait == 0 || opts.MaxWait > most) {
 		opts.MaxWait = most
 	}
 	return opts

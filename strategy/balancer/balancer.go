@@ -15,17 +15,18 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/holdfast/holdfast/inspect"
 	"github.com/holdfast/holdfast/internal/failover"
 	"github.com/holdfast/holdfast/internal/loop"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/strategy/breaker"
-	"github.com/holdfast/holdfast/telemetry"
 )
 
 const kind = "balancer"
 
-// ErrNoEndpoints is the rejection of a pool that is empty. It matches [outcome.ErrRejected].
+// ErrNoEndpoints is the rejection of a pool that is empty, or whose endpoints are all drained. It
+// matches [outcome.ErrRejected].
 var ErrNoEndpoints = fmt.Errorf("the pool has no endpoints: %w", outcome.ErrRejected)
 
 // New returns a balancer strategy. [pipeline.New] reports invalid options.
@@ -37,20 +38,21 @@ func New[T any](opts Options[T]) pipeline.Strategy[T] {
 	name, b := cmp.Or(opts.Name, kind), opts.breaker()
 	b.Name, b.Circuit = name+".breaker", &opts.Pool.circuit
 	inner := pipeline.Described[T](pipeline.Description{Name: name, Kind: kind}, pipeline.StrategyFunc[T](s.balance))
-	s.inOutage = pipeline.Must(pipeline.New(pipeline.Options{}, breaker.New(b), inner)).AsStrategy()
+	outer := breaker.New(b)
+	s.inOutage = pipeline.Must(pipeline.New(pipeline.Options{}, outer, inner)).AsStrategy()
+	s.outageBreaker, _ = outer.(inspect.Inspector)
 	return s
 }
 
 type strategy[T any] struct {
 	Options[T]
-	inOutage pipeline.Strategy[T] // balance behind the pool's breaker, or nil
+	inOutage      pipeline.Strategy[T] // balance behind the pool's breaker, or nil
+	outageBreaker inspect.Inspector
 }
 
 func (s *strategy[T]) Describe() pipeline.Description {
 	return pipeline.Description{Name: s.Name, Kind: kind, Summary: s.Pool.summary()}
 }
-
-func (s *strategy[T]) Gauges() []telemetry.Gauge { return s.Pool.gauges() }
 
 func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outcome.Outcome[T] {
 	// A pool with every endpoint ejected is one dependency that is down, and a breaker knows
@@ -138,6 +140,6 @@ func (s *strategy[T]) call(ctx pipeline.Context, next pipeline.Next[T], c *choic
 			failover.SetWait(ctx, wait)
 		}
 	}
-	announce(ctx, changes, s.OnStateChange)
+	s.Pool.announce(ctx, changes, s.OnStateChange)
 	return held.Take()
 }

@@ -4,6 +4,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/holdfast/holdfast/pipeline"
 )
 
 // endpoint is the state of one endpoint.
@@ -15,10 +17,12 @@ type endpoint struct {
 	epoch atomic.Uint64
 	// crowdedAt is when the calls in flight last rose to silentCalls.
 	crowdedAt atomic.Int64
-	failing   atomic.Bool // its latest call failed
+	failing   atomic.Bool     // its latest call failed
+	manual    pipeline.Switch // has a hold while it is to be drained
 
 	mu      sync.Mutex
 	state   State
+	reason  string // that of the change to state
 	streak  streak
 	latency latency
 	// heardAt is when a call last ended in an answer or a failure, and answeredAt in an answer.
@@ -47,7 +51,7 @@ func (e *endpoint) learn(r *report, t *table) (changes []StateChange, counted bo
 	opts := &t.opts
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.state == removed {
+	if e.state == removed || e.state == Drained {
 		return nil, false
 	}
 	current := r.epoch == e.epoch.Load()
@@ -147,7 +151,7 @@ func (e *endpoint) restore(changes []StateChange, opts *PoolOptions, now time.Du
 }
 
 func (e *endpoint) enter(changes []StateChange, c StateChange) []StateChange {
-	c.Endpoint, c.From, e.state = e.name, e.state, c.To
+	c.Endpoint, c.From, e.state, e.reason = e.name, e.state, c.To, c.Reason
 	return append(changes, c)
 }
 

@@ -35,6 +35,7 @@ func TestABadEndpointIsEjectedProbedAndBroughtBackGradually(t *testing.T) {
 			{Name: telemetry.GaugeEndpoints, State: "serving", Value: 1, Owner: pool},
 			{Name: telemetry.GaugeEndpoints, State: "ejected", Value: 1, Owner: pool},
 			{Name: telemetry.GaugeEndpoints, State: "resting", Owner: pool},
+			{Name: telemetry.GaugeEndpoints, State: "drained", Owner: pool},
 		}, layer.(telemetry.Gauger).Gauges())
 
 		r.set(nil, "a")

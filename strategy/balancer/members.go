@@ -7,10 +7,12 @@ import (
 
 // members are a pool's options and endpoints. They do not change once a table has them.
 type members struct {
-	opts  PoolOptions
-	err   error
-	all   []*endpoint // in the order of opts.Endpoints
-	tiers []tierMembers
+	opts   PoolOptions
+	err    error
+	listed []*endpoint // in the order of opts.Endpoints
+	all    []*endpoint // those of listed that are not drained
+	absent []*endpoint // drained, and no longer listed: discovery that flaps must not end a drain
+	tiers  []tierMembers
 }
 
 type tierMembers struct {
@@ -23,8 +25,8 @@ type tierMembers struct {
 // replace returns the members for opts, with the state of the endpoints and tiers that stay.
 func (m *members) replace(opts PoolOptions) *members {
 	opts.Endpoints = slices.Clone(opts.Endpoints)
-	old := make(map[string]*endpoint, len(m.all))
-	for _, e := range m.all {
+	old := make(map[string]*endpoint, len(m.listed))
+	for _, e := range slices.Concat(m.listed, m.absent) {
 		old[e.name] = e
 	}
 	tiers := make(map[int]*tierMembers)
@@ -37,6 +39,9 @@ func (m *members) replace(opts PoolOptions) *members {
 		if delete(old, given.Name); e == nil {
 			e = &endpoint{name: given.Name}
 		}
+		if next.listed = append(next.listed, e); e.isDrained() {
+			continue
+		}
 		t := tiers[given.Tier]
 		if t == nil {
 			t = &tierMembers{tier: new(tier), number: given.Tier}
@@ -47,7 +52,11 @@ func (m *members) replace(opts PoolOptions) *members {
 		next.all = append(next.all, e)
 	}
 	for _, e := range old {
-		e.remove()
+		if e.isDrained() {
+			next.absent = append(next.absent, e)
+		} else {
+			e.remove()
+		}
 	}
 	for _, t := range tiers {
 		if len(t.endpoints) > 0 {

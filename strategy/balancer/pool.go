@@ -59,12 +59,17 @@ func (p *Pool) Configure(opts PoolOptions) error {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.rebuild(opts.filled())
+	return nil
+}
+
+// rebuild replaces the members. The caller holds mu.
+func (p *Pool) rebuild(opts PoolOptions) {
 	old := p.table.Load()
-	t := p.publish(old.replace(opts.filled()), p.now())
+	t := p.publish(old.replace(opts), p.now())
 	if old.allEjected && !t.allEjected {
 		p.circuit.Close() // The calls that wait there can go to a new endpoint.
 	}
-	return nil
 }
 
 // Endpoints returns the endpoints as they were given, each with its state.
@@ -73,8 +78,8 @@ func (p *Pool) Endpoints() []EndpointState {
 	if t == nil {
 		return nil
 	}
-	now, list := p.now(), make([]EndpointState, len(t.all))
-	for i, e := range t.all {
+	now, list := p.now(), make([]EndpointState, len(t.listed))
+	for i, e := range t.listed {
 		list[i] = EndpointState{Endpoint: t.opts.Endpoints[i], State: e.stateAt(now), InFlight: int(e.inFlight.Load())}
 	}
 	return list
@@ -85,7 +90,7 @@ func (p *Pool) summary() string {
 		return ""
 	}
 	t := p.table.Load()
-	return fmt.Sprintf("endpoints %d, tiers %d", len(t.all), len(t.tiers))
+	return fmt.Sprintf("endpoints %d, tiers %d", len(t.listed), len(t.tiers))
 }
 
 // now is 0 until the first call, which brings the clock.
@@ -106,7 +111,7 @@ func (p *Pool) prepare(ctx pipeline.Context, hook func(StateChange)) (time.Durat
 	}
 	now := p.now()
 	if t := p.table.Load(); t.isStale(now) {
-		announce(ctx, p.refresh(t, now), hook)
+		p.announce(ctx, p.refresh(t, now), hook)
 	}
 	return now, nil
 }

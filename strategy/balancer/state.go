@@ -15,6 +15,8 @@ const (
 	OnEndpointEjected = "OnEndpointEjected"
 	// OnEndpointResting follows a change to Resting. It is Warning.
 	OnEndpointResting = "OnEndpointResting"
+	// OnEndpointDrained follows a change to Drained. It is Warning.
+	OnEndpointDrained = "OnEndpointDrained"
 	// OnEndpointReturned follows a change to Serving. It is Information.
 	OnEndpointReturned = "OnEndpointReturned"
 )
@@ -27,12 +29,13 @@ const (
 	Serving State = iota // It gets its share of the calls.
 	Ejected              // It has failed, and gets only probes.
 	Resting              // It has asked for a pause, and gets calls only if none is serving.
+	Drained              // An operator has taken it out, and it gets no calls.
 	removed              // It is no longer in its pool.
 )
 
-// String returns "serving", "ejected" or "resting".
+// String returns "serving", "ejected", "resting" or "drained".
 func (s State) String() string {
-	if names := [...]string{"serving", "ejected", "resting"}; s >= 0 && int(s) < len(names) {
+	if names := [...]string{"serving", "ejected", "resting", "drained"}; s >= 0 && int(s) < len(names) {
 		return names[s]
 	}
 	return "State(" + strconv.Itoa(int(s)) + ")"
@@ -51,8 +54,8 @@ type StateChange struct {
 	Context  pipeline.Context
 	Endpoint string
 	From, To State
-	// Reason is "failures", "tier_failures" or "silence" for an ejection, "hint" for a rest, and
-	// "answered" or "rested" for a return.
+	// Reason is "failures", "tier_failures" or "silence" for an ejection, "hint" for a rest, "drained"
+	// for a drain, and "answered", "rested" or "released" for a return.
 	Reason string
 	// Err is the failure that led to the change, if one did.
 	Err error
@@ -61,10 +64,10 @@ type StateChange struct {
 }
 
 // announce reports changes, and gives them to hook, which may be nil. No lock may be held.
-func announce(ctx pipeline.Context, changes []StateChange, hook func(StateChange)) {
+func (p *Pool) announce(ctx pipeline.Context, changes []StateChange, hook func(StateChange)) {
 	for _, c := range changes {
 		if c.Context = ctx; ctx.Listening() {
-			ctx.Report(c.event())
+			ctx.Report(c.event(&p.table.Load().opts))
 		}
 		if hook != nil {
 			hook(c)
@@ -72,9 +75,9 @@ func announce(ctx pipeline.Context, changes []StateChange, hook func(StateChange
 	}
 }
 
-func (c *StateChange) event() telemetry.Event {
+func (c *StateChange) event(opts *PoolOptions) telemetry.Event {
 	e := telemetry.Event{
-		Name: OnEndpointReturned, Attempt: c.Context.Attempt(), Delay: c.Delay, Err: c.Err,
+		Name: OnEndpointReturned, Attempt: c.Context.Attempt(), Delay: c.Delay, Err: c.Err, Key: c.Endpoint, Reason: opts.explain(c.Reason),
 		Attrs: []slog.Attr{slog.String("balancer.endpoint", c.Endpoint), slog.String("balancer.reason", c.Reason)},
 	}
 	switch c.To {
@@ -82,17 +85,8 @@ func (c *StateChange) event() telemetry.Event {
 		e.Name, e.Severity = OnEndpointEjected, telemetry.Warning
 	case Resting:
 		e.Name, e.Severity = OnEndpointResting, telemetry.Warning
+	case Drained:
+		e.Name, e.Severity = OnEndpointDrained, telemetry.Warning
 	}
 	return e
-}
-
-func (p *Pool) gauges() []telemetry.Gauge {
-	gauges := make([]telemetry.Gauge, removed)
-	for state := range removed {
-		gauges[state] = telemetry.Gauge{Name: telemetry.GaugeEndpoints, State: state.String(), Owner: p}
-	}
-	for _, e := range p.Endpoints() {
-		gauges[e.State].Value++
-	}
-	return gauges
 }

@@ -18,6 +18,9 @@ const (
 	// OnCircuitRejected is the event of each rejected call. It is Debug, since an
 	// outage would otherwise flood the log.
 	OnCircuitRejected = "OnCircuitRejected"
+	// OnCircuitWouldReject takes its place in a dry run, for each call that would have been
+	// rejected or made to wait. It is Debug too.
+	OnCircuitWouldReject = "OnCircuitWouldReject"
 )
 
 // maxPendingChanges bounds the changes that wait for a slow hook or listener.
@@ -33,18 +36,25 @@ func (call *callInfo) deliver(c *Circuit) {
 }
 
 // rejected reports that the call was refused.
-func (call *callInfo) rejected(err *OpenError) {
-	if call.ctx.Listening() {
-		call.ctx.Report(telemetry.Event{
-			Name: OnCircuitRejected, Severity: telemetry.Debug, Attempt: call.ctx.Attempt(),
-			Delay: err.Delay, Err: err, Attrs: attrs(err.State, call.key),
-		})
+func (call *callInfo) rejected(r refusal) {
+	if !call.ctx.Listening() {
+		return
 	}
+	name := OnCircuitRejected
+	if call.dryRun {
+		name = OnCircuitWouldReject
+	}
+	call.ctx.Report(telemetry.Event{
+		Name: name, Severity: telemetry.Debug, Attempt: call.ctx.Attempt(),
+		Delay: r.Delay, Err: r.OpenError, Key: call.key, Reason: r.reason, Attrs: attrs(r.State, call.key),
+	})
 }
 
 type announcement struct {
 	StateChange
-	hook func(StateChange)
+	hook   func(StateChange)
+	reason string
+	dryRun bool
 }
 
 // changeQueue delivers changes in order and outside any lock. The goroutine that finds
@@ -114,7 +124,10 @@ func (a *announcement) announce() {
 func (a *announcement) event() telemetry.Event {
 	e := telemetry.Event{
 		Name: OnCircuitOpened, Severity: telemetry.Error, Attempt: a.Context.Attempt(),
-		Delay: a.BreakDuration, Err: a.Err, Attrs: attrs(a.To, a.Key),
+		Delay: a.BreakDuration, Err: a.Err, Key: a.Key, Reason: a.reason, Attrs: attrs(a.To, a.Key),
+	}
+	if a.dryRun {
+		e.Reason, e.Attrs = "in a dry run, "+e.Reason, append(e.Attrs, slog.Bool("circuit.dry_run", true))
 	}
 	switch a.To {
 	case Closed:

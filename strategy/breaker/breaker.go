@@ -10,6 +10,7 @@ package breaker
 
 import (
 	"errors"
+	"fmt"
 	"math"
 	"time"
 
@@ -19,7 +20,6 @@ import (
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/predicate"
-	"github.com/holdfast/holdfast/telemetry"
 )
 
 // New returns a breaker strategy. [pipeline.New] reports invalid options.
@@ -36,35 +36,12 @@ func (s *strategy[T]) Describe() pipeline.Description {
 	return pipeline.Description{Name: s.Name, Kind: "breaker", Summary: s.summary()}
 }
 
-func (s *strategy[T]) Gauges() []telemetry.Gauge {
-	circuits := []*Circuit{s.Circuit}
-	if s.Circuits != nil {
-		circuits = s.Circuits.table.All()
-	}
-	gauges := make([]telemetry.Gauge, Isolated+1)
-	for state := range Isolated + 1 {
-		gauges[state] = telemetry.Gauge{Name: telemetry.GaugeCircuits, State: state.String()}
-	}
-	for _, c := range circuits {
-		gauges[c.stateForNextCall()].Value++
-	}
-	return gauges
-}
-
-// GaugeOwner lets a listener count shared circuits once.
-func (s *strategy[T]) GaugeOwner() any {
-	if s.Circuits != nil {
-		return s.Circuits
-	}
-	return s.Circuit
-}
-
 func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outcome.Outcome[T] {
 	// A deadline that ran out before the call must not count against the dependency.
 	if err := loop.NotStarted(ctx, nil); err != nil {
 		return outcome.Outcome[T]{Err: err}
 	}
-	c, call := s.Circuit, callInfo{ctx: ctx, hook: s.OnStateChange}
+	c, call := s.Circuit, callInfo{ctx: ctx, hook: s.OnStateChange, dryRun: s.DryRun}
 	if s.Circuits != nil {
 		key := s.Circuits.keyOf(ctx)
 		e := s.Circuits.use(key)
@@ -87,6 +64,9 @@ func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outco
 	if err := s.beforeCall(c, &call, &admitted); err != nil {
 		return outcome.Outcome[T]{Err: err}
 	}
+	if admitted.period == nil { // A dry run would have refused the call, so it must not count.
+		return next.Call(ctx)
+	}
 	var watch clock.Stopwatch
 	if _, hasDeadline := ctx.Deadline(); hasDeadline || s.SlowCallDuration > 0 || s.RejectionDelay > 0 {
 		watch = clock.Start(ctx.Clock())
@@ -105,7 +85,9 @@ func (s *strategy[T]) beforeCall(c *Circuit, call *callInfo, admitted *admission
 			return err
 		}
 	}
-	admitted.successesBefore = admitted.period.begin(s.ConsecutiveFailures > 0)
+	if admitted.period != nil {
+		admitted.successesBefore = admitted.period.begin(s.ConsecutiveFailures > 0)
+	}
 	return nil
 }
 
@@ -130,10 +112,15 @@ func (s *strategy[T]) afterCall(c *Circuit, call *callInfo, a admission, out out
 		}
 	case good:
 		c.countGoodProbe(call, a, s.SuccessThreshold)
-	case !c.isCurrent(p):
-	case a.probe > 0 || s.trips(p, p.addBad(p.watch.Elapsed(), s.window(), a.successesBefore, failed, slow)):
-		f := failure{err: pipeline.ErrorOf(call.ctx, out), took: watch.Elapsed(), byDeadline: out.Err != nil && call.ctx.Err() != nil}
-		c.open(call, a, s.breakDuration(call.ctx, out, a.failedProbes()), f)
+	case c.isCounting(p):
+		reason := "a probe failed"
+		if a.probe == 0 {
+			reason = s.whyTrips(p, p.addBad(p.watch.Elapsed(), s.window(), a.successesBefore, failed, slow))
+		}
+		if reason != "" {
+			f := failure{reason: reason, err: pipeline.ErrorOf(call.ctx, out), took: watch.Elapsed(), byDeadline: out.Err != nil && call.ctx.Err() != nil}
+			c.open(call, a, s.breakDuration(call.ctx, out, a.failedProbes()), f)
+		}
 	}
 	call.deliver(c)
 }
@@ -162,11 +149,20 @@ func (s *strategy[T]) window() time.Duration {
 	return s.SamplingDuration
 }
 
-func (s *strategy[T]) trips(p *period, sum totals) bool {
+// whyTrips says on what evidence the circuit must open, or returns "" if it stays closed.
+func (s *strategy[T]) whyTrips(p *period, sum totals) string {
 	reached := func(n int64, ratio float64) bool {
 		return ratio > 0 && sum.calls >= int64(s.MinimumThroughput) && float64(n)/float64(sum.calls) >= ratio
 	}
-	return reached(sum.failed, s.FailureRatio) || reached(sum.slow, s.SlowCallRatio) || s.runIsTooLong(p, sum)
+	switch {
+	case reached(sum.failed, s.FailureRatio):
+		return fmt.Sprintf("%d of %d calls in %v failed (FailureRatio is %v)", sum.failed, sum.calls, s.SamplingDuration, s.FailureRatio)
+	case reached(sum.slow, s.SlowCallRatio):
+		return fmt.Sprintf("%d of %d calls in %v took %v or more (SlowCallRatio is %v)", sum.slow, sum.calls, s.SamplingDuration, s.SlowCallDuration, s.SlowCallRatio)
+	case s.runIsTooLong(p, sum):
+		return fmt.Sprintf("%d calls in a row failed (ConsecutiveFailures is %d)", sum.run, s.ConsecutiveFailures)
+	}
+	return ""
 }
 
 func (s *strategy[T]) runIsTooLong(p *period, sum totals) bool {

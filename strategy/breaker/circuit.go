@@ -1,12 +1,14 @@
 package breaker
 
 import (
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/holdfast/holdfast/clock"
 	"github.com/holdfast/holdfast/internal/backoff"
+	"github.com/holdfast/holdfast/pipeline"
 )
 
 // Circuit is the state of a breaker. The zero Circuit is closed and ready to
@@ -20,6 +22,9 @@ type Circuit struct {
 	mu      sync.Mutex
 	state   State
 	current *period // nil until the first call, and after a manual change
+	// manual has the hold, if there is one, and state and heldClosed follow it.
+	manual     pipeline.Switch
+	heldClosed bool
 	// announced is the state that hooks will last have heard of, once pendingChanges is empty.
 	announced      State
 	pendingChanges changeQueue
@@ -33,7 +38,8 @@ type Circuit struct {
 // period is the time from one change of state to the next. A call that ends in a
 // later period than it began in is not counted, since it tells of an earlier time.
 type period struct {
-	watch clock.Stopwatch // since the period began
+	watch  clock.Stopwatch // since the period began
+	reason string          // why it began
 
 	tally // while Closed
 	// doublings is how often the run of failures that opens the circuit has been doubled.
@@ -58,6 +64,7 @@ func (p *period) probeIsDue() bool { return p.watch.Elapsed() >= p.nextProbe }
 
 // outage lasts from when a circuit opens until it closes, through all its probes.
 type outage struct {
+	reason string // why calls are refused
 	// Probes count from 1. A good one counts only if it began after the latest that failed.
 	latestProbe, failedProbe, goodProbes int
 	sinceProbe                           clock.Stopwatch // since the latest probe that was due
@@ -73,6 +80,7 @@ type outage struct {
 
 // failure is what a circuit keeps of the call that opens it.
 type failure struct {
+	reason     string
 	err        error
 	took       time.Duration
 	byDeadline bool // its caller's deadline ended it
@@ -86,28 +94,13 @@ func (c *Circuit) State() State {
 	return c.state
 }
 
-// stateForNextCall is HalfOpen from the end of a break, since an idle circuit rejects nothing.
+// stateForNextCall is HalfOpen from the end of a break, since an idle circuit rejects nothing. The
+// caller holds mu.
 func (c *Circuit) stateForNextCall() State {
-	c.mu.Lock()
-	defer c.mu.Unlock()
 	if c.state == Open && c.current.probeIsDue() {
 		return HalfOpen
 	}
 	return c.state
-}
-
-// Isolate rejects every call until [Circuit.Close]. The next call announces the change.
-func (c *Circuit) Isolate() { c.set(Isolated) }
-
-// Close closes the circuit and forgets past calls. The next call announces the change.
-func (c *Circuit) Close() { c.set(Closed) }
-
-func (c *Circuit) set(to State) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.state, c.current = to, nil
-	c.closed.Store(nil)
-	c.wakeWaiting()
 }
 
 func (c *Circuit) wakeWaiting() {
@@ -127,6 +120,7 @@ type admission struct {
 // refusal is why a call was not admitted.
 type refusal struct {
 	*OpenError
+	reason      string
 	openFor     time.Duration // since the circuit was last closed
 	failureTook time.Duration
 	changed     <-chan struct{}
@@ -140,14 +134,14 @@ func (c *Circuit) admit(call *callInfo) (admission, refusal) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.current == nil {
-		c.enter(call, c.state, &period{}, nil)
+		c.beginByHand(call)
 	}
 	p := c.current
 	switch c.state {
 	case Closed:
 		return admission{period: p}, refusal{}
 	case Isolated:
-		return admission{}, refusal{OpenError: &OpenError{State: Isolated}}
+		return admission{}, refusal{OpenError: &OpenError{State: Isolated}, reason: heldOpen}
 	}
 
 	now, o := p.watch.Elapsed(), p.outage
@@ -159,11 +153,12 @@ func (c *Circuit) admit(call *callInfo) (admission, refusal) {
 		if c.changed == nil {
 			c.changed = make(chan struct{})
 		}
-		return admission{}, refusal{&OpenError{State: c.state, Delay: max(p.nextProbe-now, 0)}, p.openBefore + now, o.failureTook, c.changed}
+		return admission{}, refusal{&OpenError{State: c.state, Delay: max(p.nextProbe-now, 0)}, o.reason, p.openBefore + now, o.failureTook, c.changed}
 	}
 	if c.state == Open {
 		p, now = &period{
 			outage: o, breakDuration: p.breakDuration, openBefore: p.openBefore + now, failedProbes: p.failedProbes, nextProbe: p.nextProbe - now,
+			reason: "one call may pass as a probe, after a break of " + p.breakDuration.String(),
 		}, 0
 		c.enter(call, HalfOpen, p, nil)
 	}
@@ -185,11 +180,11 @@ func (c *Circuit) abandonProbe(a admission) {
 	}
 }
 
-// isCurrent reports whether p is still c's period.
-func (c *Circuit) isCurrent(p *period) bool {
+// isCounting reports whether a failure in p can open c.
+func (c *Circuit) isCounting(p *period) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return p == c.current
+	return p == c.current && !c.heldClosed
 }
 
 // open starts a break, unless the circuit has moved on since it gave a.
@@ -201,8 +196,9 @@ func (c *Circuit) open(call *callInfo, a admission, breakDuration time.Duration,
 		return
 	}
 	next := &period{outage: p.outage, breakDuration: breakDuration, nextProbe: breakDuration, failedProbes: a.failedProbes()}
+	next.reason = fmt.Sprintf("%s, so it takes a break of %v", f.reason, breakDuration)
 	if a.probe == 0 {
-		next.outage = &outage{doublings: p.doublingsLeft()}
+		next.outage = &outage{reason: "the circuit opened when " + f.reason, doublings: p.doublingsLeft()}
 	} else {
 		next.openBefore = p.openBefore + p.watch.Elapsed()
 	}
@@ -228,7 +224,8 @@ func (c *Circuit) countGoodProbe(call *callInfo, a admission, enough int) {
 		return
 	}
 	if o.goodProbes++; o.goodProbes >= enough {
-		c.enter(call, Closed, &period{doublings: min(o.doublings+1, maxDoublings)}, nil)
+		reason := fmt.Sprintf("enough probes succeeded (SuccessThreshold is %d)", max(enough, 1))
+		c.enter(call, Closed, &period{reason: reason, doublings: min(o.doublings+1, maxDoublings)}, nil)
 	}
 }
 
@@ -257,13 +254,13 @@ func (c *Circuit) enter(call *callInfo, to State, p *period, err error) {
 			change.BreakDuration = p.breakDuration
 		}
 		c.announced, call.madeChange = to, true
-		c.pendingChanges.add(announcement{change, call.hook})
+		c.pendingChanges.add(announcement{change, call.hook, p.reason, call.dryRun})
 	}
 }
 
-// idle reports whether c would admit the next call, and so can be forgotten.
+// idle reports whether c has no hold and would admit the next call, and so can be forgotten.
 func (c *Circuit) idle() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.state == Closed || c.state != Isolated && c.current.probeIsDue()
+	return c.manual.Hold() == nil && (c.state == Closed || c.state != Isolated && c.current.probeIsDue())
 }

@@ -2,7 +2,6 @@ package breaker
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/holdfast/holdfast/internal/check"
 	"github.com/holdfast/holdfast/internal/keyed"
@@ -61,29 +60,6 @@ func (c *Circuits) State(key string) State {
 		return circuit.State()
 	}
 	return Closed
-}
-
-// Isolate is [Circuit.Isolate] for key, whose circuit is then never replaced. It
-// fails if key has no circuit and there is no room for one.
-func (c *Circuits) Isolate(key string) error {
-	opts, err := c.settings.Load()
-	if err != nil {
-		return err
-	}
-	e := c.use(key)
-	defer e.Done()
-	if key != "" && e.Shared() {
-		return fmt.Errorf("no room for another circuit: MaxKeys is %d", opts.MaxKeys)
-	}
-	e.State.Isolate()
-	return nil
-}
-
-// Close is [Circuit.Close] for key.
-func (c *Circuits) Close(key string) {
-	if circuit := c.table.Find(key); circuit != nil {
-		circuit.Close()
-	}
 }
 
 func (c *Circuits) keyOf(ctx pipeline.Context) string {

@@ -75,6 +75,9 @@ type Options[T any] struct {
 	// SuccessThreshold is the number of probes that must succeed, with no failure between
 	// them, to close the circuit. Each follows at once on the one before. 0 means 1.
 	SuccessThreshold int
+	// DryRun lets every call through at once. The circuit opens and closes as it would, and each call
+	// that it would have refused is reported as [OnCircuitWouldReject] and is not counted.
+	DryRun bool
 
 	// Circuit, if set, is the state to use, which the caller can read, control
 	// and share. Circuits does the same with one circuit for each key. With

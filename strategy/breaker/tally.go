@@ -97,8 +97,15 @@ func (t *tally) addBad(now, sampling time.Duration, successesBefore uint64, fail
 	if failed {
 		b.failed++
 	}
+	window := t.sum(now, sampling)
+	window.run, window.runLasted = sum.run, sum.runLasted
+	return window
+}
+
+// sum adds up the calls in the window of one sampling duration. The caller holds mu.
+func (t *tally) sum(now, sampling time.Duration) (sum totals) {
 	for _, b := range t.window {
-		if b.sampling == sampling {
+		if b.sampling == sampling && now-b.began < sampling {
 			sum.calls, sum.failed, sum.slow = sum.calls+b.calls.Load(), sum.failed+b.failed, sum.slow+b.slow
 		}
 	}

@@ -17,6 +17,8 @@ type callInfo struct {
 	ctx  pipeline.Context
 	key  string
 	hook func(StateChange)
+	// dryRun says that the call goes ahead whatever the circuit decides.
+	dryRun bool
 	// madeChange says that the call has made a change which it has yet to deliver.
 	madeChange bool
 	// onlyIfClosed says that the call has used up some of its time in a RejectionDelay,
@@ -39,6 +41,10 @@ func (s *strategy[T]) wait(c *Circuit, call *callInfo, admitted *admission, refu
 		if call.deliver(c); refused.OpenError == nil {
 			return loop.NotStarted(ctx, nil)
 		}
+		if call.dryRun {
+			call.rejected(refused)
+			return nil
+		}
 		d, woken, err := s.nextWait(c, call, refused, watch.Elapsed(), hadTime)
 		if a := failover.Of(ctx); err == nil && a != nil && a.MoveOn() {
 			err = refused.OpenError // Another endpoint is better than a wait.
@@ -47,7 +53,7 @@ func (s *strategy[T]) wait(c *Circuit, call *callInfo, admitted *admission, refu
 			err = refused.OpenError
 		}
 		if err != nil {
-			call.rejected(refused.OpenError)
+			call.rejected(refused)
 			return err
 		}
 		if err := loop.NotStarted(ctx, refused.OpenError); err != nil {

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/holdfast/holdfast/clock"
 	"github.com/holdfast/holdfast/pipeline"
 )
 
@@ -23,6 +24,7 @@ type bucket struct {
 	mu      sync.Mutex
 	balance float64 // tokens, less Capacity
 	settled time.Time
+	clock   clock.Clock // that of settled, once it is set
 }
 
 func (b *bucket) deposit(ctx pipeline.Context, opts *Options) {
@@ -43,10 +45,7 @@ func (b *bucket) take(ctx pipeline.Context, opts *Options, n float64) bool {
 
 	b.credit(opts)
 	if opts.Window > 0 && now.After(b.settled) {
-		if b.balance > 0 {
-			b.balance *= math.Exp(-float64(now.Sub(b.settled)) / float64(opts.Window))
-		}
-		b.settled = now
+		b.balance, b.settled, b.clock = aged(b.balance, now.Sub(b.settled), opts), now, ctx.Clock()
 	}
 	if float64(opts.Capacity)+b.balance+slack < n {
 		if n > 1 { // Otherwise other failures would spend the rest on a dependency that is timing out.
@@ -60,8 +59,21 @@ func (b *bucket) take(ctx pipeline.Context, opts *Options, n float64) bool {
 
 // credit moves the deposits into the balance. The caller holds mu.
 func (b *bucket) credit(opts *Options) {
-	b.balance = max(b.balance, -float64(opts.Capacity)) + float64(b.deposits.Swap(0))*opts.Ratio
+	b.balance = credited(b.balance, b.deposits.Swap(0), opts)
+}
+
+func credited(balance float64, deposits int64, opts *Options) float64 {
+	balance = max(balance, -float64(opts.Capacity)) + float64(deposits)*opts.Ratio
 	if opts.Window == 0 {
-		b.balance = min(b.balance, 0)
+		return min(balance, 0)
 	}
+	return balance
+}
+
+// aged returns what is left of a balance after d. Only what is above Capacity fades.
+func aged(balance float64, d time.Duration, opts *Options) float64 {
+	if balance <= 0 || d <= 0 {
+		return balance
+	}
+	return balance * math.Exp(-float64(d)/float64(opts.Window))
 }

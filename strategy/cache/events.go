@@ -1,8 +1,12 @@
 package cache
 
 import (
+	"sync/atomic"
+	"time"
+
 	"github.com/maypok86/otter/v2/stats"
 
+	"github.com/holdfast/holdfast/clock"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/telemetry"
 )
@@ -23,10 +27,21 @@ const (
 
 // counters count the answers by their source. Each spreads its count over the cores, so that hits do
 // not contend for one cache line.
-type counters struct{ hit, miss, shared, stale *stats.Counter }
+type counters struct {
+	hit, miss, shared, stale *stats.Counter
+	sinceStale               atomic.Pointer[clock.Stopwatch]
+}
+
+// staleShows is how long a stale answer keeps a cache from being shown as healthy.
+const staleShows = 5 * time.Second
+
+func (c *counters) servesStale() bool {
+	since := c.sinceStale.Load()
+	return since != nil && since.Elapsed() < staleShows
+}
 
 func newCounters() counters {
-	return counters{stats.NewCounter(), stats.NewCounter(), stats.NewCounter(), stats.NewCounter()}
+	return counters{hit: stats.NewCounter(), miss: stats.NewCounter(), shared: stats.NewCounter(), stale: stats.NewCounter()}
 }
 
 func (c *counters) of(source Source) (_ *stats.Counter, event string) {
@@ -46,10 +61,13 @@ func (c *counters) announce(ctx pipeline.Context, info Info) {
 	counter, event := c.of(info.Source)
 	counter.RecordHits(1)
 	setInfo(ctx.Context, info)
+	if info.Source == SourceStale {
+		c.sinceStale.Store(new(clock.Start(ctx.Clock())))
+	}
 	if ctx.Listening() {
 		e := telemetry.Event{Name: event, Severity: telemetry.Debug, Attempt: ctx.Attempt(), Duration: info.Age, Err: info.Err}
 		if info.Source == SourceStale {
-			e.Severity = telemetry.Warning
+			e.Severity, e.Reason = telemetry.Warning, "a call failed or was slow, so a value older than TTL but within MaxStale took its place"
 		}
 		ctx.Report(e)
 	}

@@ -94,7 +94,7 @@ func (r *race[T]) start() {
 
 // mayHedge reports whether another attempt is allowed, budget aside.
 func (r *race[T]) mayHedge() bool {
-	return len(r.attempts) < cap(r.attempts) && r.ctx.Err() == nil && r.ctx.Repeatable()
+	return len(r.attempts) < cap(r.attempts) && r.ctx.Err() == nil && r.ctx.MayRetry()
 }
 
 // pay reports whether the budget has paid for the next hedge.
@@ -118,7 +118,10 @@ func (r *race[T]) announce(delay time.Duration, err error) {
 	ctx := r.ctx.WithAttempt(n)
 	if r.refused {
 		r.stopTimer()
-		ctx.Report(telemetry.Event{Name: budget.OnBudgetExhausted, Severity: telemetry.Warning, Attempt: n, Err: err})
+		if ctx.Listening() {
+			key, reason := r.opts.Budget.Explain(ctx)
+			ctx.Report(telemetry.Event{Name: budget.OnBudgetExhausted, Severity: telemetry.Warning, Attempt: n, Err: err, Key: key, Reason: reason})
+		}
 		return
 	}
 	if pause := r.pause(); pause > 0 {

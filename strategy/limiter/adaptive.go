@@ -117,12 +117,7 @@ func (a *Adaptive) Gauges() []telemetry.Gauge {
 	opts, _ := a.settings.Load()
 	var sum load
 	for _, s := range a.states.All() {
-		s.mu.Lock()
-		sum.add(s.limit(opts), s.inFlight, s.len())
-		if w := s.front(); w != nil {
-			sum.delay = max(sum.delay, s.watch.Elapsed()-w.admission.began)
-		}
-		s.mu.Unlock()
+		sum.add(s.load(opts))
 	}
 	return sum.gauges()
 }
@@ -134,13 +129,17 @@ func (a *Adaptive) Acquire(ctx pipeline.Context) (Permit, error) {
 		return Permit{}, err
 	}
 	tenant := keyed.Of(ctx, opts.Tenant)
-	e := a.states.Use(keyed.Of(ctx, opts.Key), opts.MaxKeys, (*adaptiveState).idle)
+	key := keyed.Of(ctx, opts.Key)
+	e := a.states.Use(key, opts.MaxKeys, (*adaptiveState).idle)
 	defer e.Done()
 	s := &e.State
-	s.notice.report(ctx)
+	s.announce(ctx, key, opts)
 	permit, w, err := s.enter(ctx, a, opts, tenant)
 	if w != nil {
-		return s.await(ctx, w, s)
+		permit, err = s.await(ctx, w, s)
+	}
+	if err != nil {
+		permit.refusal.by = a
 	}
 	return permit, err
 }

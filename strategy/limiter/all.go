@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/check"
+	"github.com/holdfast/holdfast/internal/gauges"
 	"github.com/holdfast/holdfast/internal/keyed"
 	"github.com/holdfast/holdfast/internal/loop"
 	"github.com/holdfast/holdfast/outcome"
@@ -77,18 +78,18 @@ func (a *all) String() string {
 }
 
 // Gauges names the owner of each reading, so that a limiter which others share counts once.
-func (a *all) Gauges() (gauges []telemetry.Gauge) {
+func (a *all) Gauges() (list []telemetry.Gauge) {
 	for _, l := range a.members {
-		if gauger, ok := l.(telemetry.Gauger); ok {
+		if gauger := gauges.Of(l); gauger != nil {
 			for _, g := range gauger.Gauges() {
 				if g.Owner == nil {
 					g.Owner = l
 				}
-				gauges = append(gauges, g)
+				list = append(list, g)
 			}
 		}
 	}
-	return gauges
+	return list
 }
 
 func (a *all) FollowHint(ctx context.Context, hint time.Duration) {
@@ -110,7 +111,7 @@ func (a *all) Acquire(ctx pipeline.Context) (Permit, error) {
 		if r, ok := l.(*Rate); ok {
 			call, err := r.price(ctx)
 			if err != nil {
-				return Permit{}, err
+				return Permit{refusal: refusal{by: r}}, err
 			}
 			marks = append(marks, earmark{rate: r, call: call})
 		} else if priced, ok := l.(pricer); ok {
@@ -143,7 +144,7 @@ func (a *all) try(ctx pipeline.Context, marks []earmark) (_ Permit, paused bool,
 	for _, l := range a.members {
 		if _, ok := l.(*Rate); ok {
 			if err := rest[0].take(ctx); err != nil {
-				return Permit{}, false, err
+				return Permit{refusal: refusal{by: rest[0].rate}}, false, err
 			}
 			rest = rest[1:]
 			continue

@@ -22,6 +22,8 @@ type bucket struct {
 	pause      pause
 	answerTime answerTime
 	observed   observed
+	// refusingUntil is how long a snapshot shows the latest refusal.
+	refusingUntil time.Duration
 
 	tokens     float64 // below 0 it is a debt
 	queuedCost float64
@@ -177,7 +179,7 @@ func (b *bucket) untilFront() time.Duration {
 // tooLate refuses a call whose turn is too far off. The deadline is zero unless it is
 // the reason.
 func (b *bucket) tooLate(turn time.Duration, deadline time.Time) error {
-	turn = b.pause.hint(b.at, max(turn, 1))
+	turn, b.refusingUntil = b.pause.hint(b.at, max(turn, 1)), b.at+refusalShows
 	err := outcome.WithRetryAfter(ErrRateLimited, turn)
 	if deadline.IsZero() {
 		return err

@@ -99,12 +99,7 @@ func (c *Concurrency) Gauges() []telemetry.Gauge {
 	opts, _ := c.settings.Load()
 	var sum load
 	for _, s := range c.states.All() {
-		s.mu.Lock()
-		sum.add(opts.Limit, s.inFlight, s.len())
-		if w := s.front(); w != nil {
-			sum.delay = max(sum.delay, w.watch.Elapsed())
-		}
-		s.mu.Unlock()
+		sum.add(s.load(opts))
 	}
 	return sum.gauges()
 }
@@ -123,6 +118,7 @@ func (c *Concurrency) Acquire(ctx pipeline.Context) (Permit, error) {
 		permit, err = s.await(ctx, w, s)
 	}
 	if err != nil {
+		permit.refusal.by = c
 		e.Done()
 	}
 	return permit, err

@@ -14,8 +14,8 @@ import (
 	"github.com/holdfast/holdfast/pipeline"
 )
 
-// Limiter decides which calls may start. It must be safe for concurrent use. It may also
-// be a [pipeline.Validator], a [telemetry.Gauger], a [fmt.Stringer] and a [HintFollower].
+// Limiter decides which calls may start. It must be safe for concurrent use. It may also be a
+// [pipeline.Validator], an [inspect.Inspector], a [telemetry.Gauger], a [fmt.Stringer] and a [HintFollower].
 type Limiter interface {
 	// Acquire returns a permit for one call, after a wait if need be. It refuses
 	// with an error that matches [outcome.ErrRejected], and ends a wait that ctx

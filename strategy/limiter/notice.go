@@ -23,14 +23,16 @@ type notice struct {
 	announced atomic.Bool
 }
 
-func (n *notice) report(ctx pipeline.Context) {
+func (s *adaptiveState) announce(ctx pipeline.Context, key string, opts *AdaptiveOptions) {
+	n := &s.notice
 	limit := n.limit.Load()
 	if limited := limit > 0; limited == n.announced.Load() || !ctx.Listening() || !n.announced.CompareAndSwap(!limited, limited) {
 		return
 	}
-	e := telemetry.Event{Name: OnLimitLifted, Severity: telemetry.Information}
+	e := telemetry.Event{Name: OnLimitLifted, Severity: telemetry.Information, Key: key, Reason: "the limit no longer helps, or calls no longer reach it"}
 	if limit > 0 {
 		e = telemetry.Event{Name: OnLimitImposed, Severity: telemetry.Warning, Attrs: []slog.Attr{slog.Int64(telemetry.AttrLimiterLimit, limit)}}
+		e.Key, e.Reason = key, s.whyLimited(opts)
 	}
 	ctx.Report(e)
 }

@@ -14,9 +14,12 @@ import (
 // Warning, and its Delay is the pause. A pause that only lengthens another has no event.
 const OnLimiterPaused = "OnLimiterPaused"
 
-func reportPause(ctx context.Context, d time.Duration) {
+func reportPause(ctx context.Context, key string, d time.Duration) {
 	c := pipeline.From(ctx)
-	c.Report(telemetry.Event{Name: OnLimiterPaused, Severity: telemetry.Warning, Attempt: c.Attempt(), Delay: min(d, check.MaxDuration)})
+	c.Report(telemetry.Event{
+		Name: OnLimiterPaused, Severity: telemetry.Warning, Attempt: c.Attempt(), Delay: min(d, check.MaxDuration),
+		Key: key, Reason: "the dependency or the program asked that no call start for " + rounded(min(d, check.MaxDuration)).String(),
+	})
 }
 
 // longestSpread bounds the time over which calls resume after a pause.

@@ -59,10 +59,13 @@ type policy interface {
 // wait blocks until w has left the queue, and returns nil if it was admitted. Call
 // it without the lock.
 func (q *queue) wait(ctx pipeline.Context, w *waiter, p policy) error {
+	dryRun := IsDryRun(ctx)
 	for {
 		cancellation := loop.NotStarted(ctx, nil)
 		q.mu.Lock()
 		switch {
+		case cancellation == nil && dryRun && w.queued():
+			q.dismiss(w, ErrWouldWait)
 		case cancellation == nil:
 		case w.queued():
 			q.dismiss(w, cancellation)

@@ -3,11 +3,11 @@ package limiter
 import (
 	"context"
 	"fmt"
-	"math"
 	"sync/atomic"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/check"
+	"github.com/holdfast/holdfast/internal/gauges"
 	"github.com/holdfast/holdfast/internal/keyed"
 	"github.com/holdfast/holdfast/internal/loop"
 	"github.com/holdfast/holdfast/outcome"
@@ -73,27 +73,19 @@ func (r *Rate) Gauges() []telemetry.Gauge {
 		tokens         float64
 	)
 	for _, b := range r.buckets.All() {
-		b.mu.Lock()
-		if b.owner == nil {
-			tokens += float64(opts.burst())
-		} else {
-			b.advance()
-			queued, tokens = queued+int64(b.len()), tokens+b.tokens
-			if b.pause.left(b.at) > 0 {
-				paused++
-			}
+		l := b.stock(opts)
+		if queued, tokens = queued+l.queued, tokens+l.tokens; l.paused > 0 {
+			paused++
 		}
-		b.mu.Unlock()
 	}
-	gauges := []telemetry.Gauge{{Name: telemetry.GaugeQueued, Value: queued}}
+	list := []telemetry.Gauge{{Name: telemetry.GaugeQueued, Value: queued}}
 	if opts.Cost != nil {
-		const most = 1 << 62
-		gauges = append(gauges, telemetry.Gauge{Name: telemetry.GaugeTokens, Value: int64(math.Round(min(max(tokens, -most), most)))})
+		list = append(list, telemetry.Gauge{Name: telemetry.GaugeTokens, Value: gauges.Round(tokens)})
 	}
 	if opts.MaxPause > 0 || r.wasPaused.Load() {
-		gauges = append(gauges, telemetry.Gauge{Name: telemetry.GaugePaused, Value: paused})
+		list = append(list, telemetry.Gauge{Name: telemetry.GaugePaused, Value: paused})
 	}
-	return gauges
+	return list
 }
 
 // Acquire implements [Limiter]. Its permit need not be released, since only [Permit.Refund]
@@ -101,12 +93,12 @@ func (r *Rate) Gauges() []telemetry.Gauge {
 func (r *Rate) Acquire(ctx pipeline.Context) (Permit, error) {
 	call, err := r.price(ctx)
 	if err != nil {
-		return Permit{}, err
+		return Permit{refusal: refusal{by: r}}, err
 	}
 	e := r.use(call.key)
 	defer e.Done()
 	if err := e.State.take(ctx, r, &call, false); err != nil {
-		return Permit{}, err
+		return Permit{refusal: refusal{by: r}}, err
 	}
 	return Permit{issuer: r, token: call}, nil
 }
@@ -174,13 +166,13 @@ func (r *Rate) Pause(ctx context.Context, d time.Duration) {
 		return
 	}
 	began := false
-	r.change(ctx, func(b *bucket) {
+	key := r.change(ctx, func(b *bucket) {
 		r.wasPaused.Store(true)
 		began = b.pause.left(b.at) == 0
 		b.addPause(newPause(b.at, d))
 	})
 	if began {
-		reportPause(ctx, d)
+		reportPause(ctx, key, d)
 	}
 }
 
@@ -200,7 +192,7 @@ func (r *Rate) PauseAll(ctx context.Context, d time.Duration) {
 		b.change(func(b *bucket) { b.addPause(p.staggered(b.key)) })
 	}
 	if before == nil || before.left(now) == 0 {
-		reportPause(ctx, d)
+		reportPause(ctx, "", d)
 	}
 }
 
@@ -210,12 +202,14 @@ func (r *Rate) FollowHint(ctx context.Context, hint time.Duration) {
 	r.Pause(ctx, min(hint, opts.MaxPause))
 }
 
-// change applies f to the bucket of ctx's key, unless the options are invalid.
-func (r *Rate) change(ctx context.Context, f func(*bucket)) {
+// change applies f to the bucket of ctx's key, unless the options are invalid. It returns that key.
+func (r *Rate) change(ctx context.Context, f func(*bucket)) (key string) {
 	if opts, err := r.settings.Load(); err == nil {
 		r.time.borrow(ctx)
-		r.changeKey(keyed.Of(pipeline.From(ctx), opts.Key), f)
+		key = keyed.Of(pipeline.From(ctx), opts.Key)
+		r.changeKey(key, f)
 	}
+	return key
 }
 
 func (r *Rate) changeKey(key string, f func(*bucket)) {

@@ -39,6 +39,7 @@ const (
 	reasonWaitExpired    = "wait_expired"
 	reasonRateLimited    = "rate_limited"
 	reasonCostAboveBurst = "cost_above_burst"
+	reasonWouldWait      = "would_wait"
 	reasonOther          = "other"
 )
 
@@ -48,14 +49,29 @@ type refusal struct {
 	reason string
 	limit  int
 	waited time.Duration
+	by     explainer // It is set for any error of a built-in limiter.
 }
 
 // report tells the listeners of a call that was refused with err.
-func (r refusal) report(ctx pipeline.Context, err error, delay time.Duration) {
+func (s *strategy[T]) report(ctx pipeline.Context, err error, r refusal) {
+	if !ctx.Listening() {
+		return
+	}
+	e := telemetry.Event{Name: OnRateLimiterRejected, Severity: telemetry.Error, Attempt: ctx.Attempt(), Duration: r.waited, Err: err}
+	if s.DryRun {
+		e.Name, e.Severity = OnLimiterWouldReject, telemetry.Warning
+	}
+	if e.Delay, _ = outcome.RetryAfter(err); r.by != nil {
+		e.Key, e.Reason = r.by.explain(ctx, r, err)
+	} else if e.Reason = "the limiter refused the call"; s.Describe().Summary != "" {
+		e.Reason += " (" + s.Describe().Summary + ")"
+	}
 	attrs := make([]slog.Attr, 2, 3)
 	switch {
 	case r.reason != "":
 		attrs = append(attrs, slog.Int(telemetry.AttrLimiterLimit, r.limit))
+	case errors.Is(err, ErrWouldWait):
+		r.reason = reasonWouldWait
 	case errors.Is(err, ErrRateLimited):
 		r.reason = reasonRateLimited
 	case errors.Is(err, ErrCostAboveBurst):
@@ -65,7 +81,6 @@ func (r refusal) report(ctx pipeline.Context, err error, delay time.Duration) {
 	}
 	attrs[0] = slog.String(telemetry.AttrLimiterPriority, priority.Of(ctx.AsContext()).String())
 	attrs[1] = slog.String(telemetry.AttrLimiterReason, r.reason)
-	ctx.Report(telemetry.Event{
-		Name: OnRateLimiterRejected, Severity: telemetry.Error, Attempt: ctx.Attempt(), Duration: r.waited, Delay: delay, Err: err, Attrs: attrs,
-	})
+	e.Attrs = attrs
+	ctx.Report(e)
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/holdfast/holdfast/internal/loop"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
-	"github.com/holdfast/holdfast/telemetry"
 )
 
 // Options configure a limiter strategy. The type parameter only lets [New]
@@ -21,6 +20,10 @@ type Options[T any] struct {
 	Limiter Limiter
 	// OnRejected runs for each call that the limiter refuses.
 	OnRejected func(Rejected)
+	// DryRun lets every call through at once. One that the limiter would have refused or queued is
+	// reported as [OnLimiterWouldReject], and takes no permit. The others take theirs, so do not
+	// share the Limiter with a strategy that enforces it.
+	DryRun bool
 }
 
 // Rejected describes a call that a limiter refused.
@@ -66,21 +69,11 @@ func (s *strategy[T]) Describe() pipeline.Description {
 	return d
 }
 
-func (s *strategy[T]) Gauges() []telemetry.Gauge {
-	if l, ok := s.Limiter.(telemetry.Gauger); ok {
-		return l.Gauges()
-	}
-	return nil
-}
-
-// GaugeOwner lets a listener count a shared limiter once.
-func (s *strategy[T]) GaugeOwner() any { return s.Limiter }
-
 func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outcome.Outcome[T] {
 	if err := loop.NotStarted(ctx, nil); err != nil {
 		return outcome.Outcome[T]{Err: err}
 	}
-	permit, err := s.Limiter.Acquire(ctx)
+	permit, err := s.acquire(ctx)
 	if err != nil {
 		return outcome.Outcome[T]{Err: s.refused(ctx, err, permit.refusal)}
 	}
@@ -146,11 +139,9 @@ func (s *strategy[T]) passOnHint(ctx pipeline.Context, err error) {
 }
 
 func (s *strategy[T]) rejected(ctx pipeline.Context, err error, why refusal) {
-	delay, _ := outcome.RetryAfter(err)
-	if ctx.Listening() {
-		why.report(ctx, err, delay)
-	}
+	s.report(ctx, err, why)
 	if s.OnRejected != nil {
+		delay, _ := outcome.RetryAfter(err)
 		s.OnRejected(Rejected{Context: ctx, Err: err, Delay: delay})
 	}
 }

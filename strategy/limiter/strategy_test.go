@@ -119,6 +119,7 @@ func TestRefusalIsReportedAndTheHookMayCallBack(t *testing.T) {
 		assert.Equal(t, telemetry.Event{
 			Name: limiter.OnRateLimiterRejected, Severity: telemetry.Error, Source: telemetry.Source{Strategy: "quota"},
 			StrategyKind: "limiter", Attempt: attempt, Delay: time.Second, Err: seen[attempt].Err, Attrs: e.Attrs,
+			Reason: "rate limit reached: 0 tokens are left and 0 calls wait (Limit is 1 per 1s, Burst is 1, MaxQueue is 0)",
 		}, e)
 		assert.Equal(t, map[string]string{telemetry.AttrLimiterPriority: "normal", telemetry.AttrLimiterReason: "rate_limited"}, attrsOf(e))
 		assert.Equal(t, time.Second, seen[attempt].Delay)

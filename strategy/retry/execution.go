@@ -14,6 +14,7 @@ import (
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/predicate"
 	"github.com/holdfast/holdfast/strategy/budget"
+	"github.com/holdfast/holdfast/telemetry"
 )
 
 // ErrMaxElapsed is matched by the error of a call that was not retried because the
@@ -157,8 +158,10 @@ func (x *execution[T]) addEarlierFailure(ctx pipeline.Context) {
 // giveUp reports that a handled outcome is not retried, and returns it.
 func (x *execution[T]) giveUp(ctx pipeline.Context, refusal error) outcome.Outcome[T] {
 	x.Report(ctx, true)
-	if errors.Is(refusal, budget.ErrExhausted) {
-		x.Warn(ctx, budget.OnBudgetExhausted)
+	if errors.Is(refusal, budget.ErrExhausted) && ctx.Listening() {
+		e := x.Event(budget.OnBudgetExhausted, telemetry.Warning)
+		e.Key, e.Reason = x.opts.Budget.Explain(ctx)
+		ctx.Report(e)
 	}
 	return x.takeWithReason(ctx, refusal)
 }

@@ -51,7 +51,7 @@ func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outco
 		}
 		ctx := ctx.WithAttempt(x.Number)
 		x.judge(ctx)
-		if !x.Handled || x.spent() || !ctx.Repeatable() {
+		if !x.Handled || x.spent() || !ctx.MayRetry() {
 			return x.finish(ctx)
 		}
 		delay, refusal := x.plan(ctx)

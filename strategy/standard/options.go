@@ -41,6 +41,8 @@ type Options[T any] struct {
 	// unless its OverloadWait says so. Limiter, if set, takes its place.
 	Adaptive *limiter.AdaptiveOptions
 	Limiter  limiter.Limiter
+	// DryRun has the breaker and the limiter only report what they would refuse. The other parts act as ever.
+	DryRun bool
 	// Key, if set, gives each key its own budget, circuit and limit, for at most
 	// MaxKeys keys. It does not apply to state that is shared or has its own Key.
 	Key     func(context.Context) string

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/loop"
+	"github.com/holdfast/holdfast/internal/options"
 	"github.com/holdfast/holdfast/internal/stack"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
@@ -34,16 +35,27 @@ func New[T any](opts Options[T]) pipeline.Strategy[T] {
 	if err := opts.Validate(); err != nil {
 		return pipeline.Described[T](d, invalid[T]{err})
 	}
+	total := opts.timeout("total_timeout", opts.TotalTimeout)
 	if opts.TotalTimeout > 0 && opts.AttemptTimeout > opts.TotalTimeout {
+		if opts.Retry != nil {
+			total = warned[T]{total, options.Warnf("", "is %v, below AttemptTimeout, %v, so a call that hangs is never retried", opts.TotalTimeout, opts.AttemptTimeout)}
+		}
 		opts.AttemptTimeout = 0 // It could never be reached.
 	}
-	parts := []pipeline.Strategy[T]{opts.timeout("total_timeout", opts.TotalTimeout), opts.retry()}
+	if opts.DryRun && opts.Breaker != nil {
+		opts.Breaker = new(*opts.Breaker)
+		opts.Breaker.DryRun = true
+	}
+	parts := []pipeline.Strategy[T]{total, opts.retry()}
 	if opts.Pool != nil {
 		parts = append(parts, opts.balancer())
 		opts.Key, opts.MaxKeys = stack.EndpointKey(opts.Key, balancer.Chosen, opts.MaxKeys)
 	}
 	parts = append(parts, opts.breaker(), opts.limiter(), opts.timeout("attempt_timeout", opts.AttemptTimeout))
 	parts = slices.DeleteFunc(parts, func(s pipeline.Strategy[T]) bool { return s == nil })
+	if len(parts) == 0 {
+		return pipeline.Described[T](d, empty[T]{})
+	}
 	p, err := pipeline.New(pipeline.Options{}, parts...)
 	if err != nil {
 		return pipeline.Described[T](d, invalid[T]{err})
@@ -119,7 +131,7 @@ func (o *Options[T]) limiter() pipeline.Strategy[T] {
 		}
 		l = limiter.NewAdaptive(stack.Adaptive(*o.Adaptive, o.Key, o.MaxKeys, o.AttemptTimeout))
 	}
-	return limiter.New(limiter.Options[T]{Name: o.partName("limiter"), Limiter: l})
+	return limiter.New(limiter.Options[T]{Name: o.partName("limiter"), Limiter: l, DryRun: o.DryRun})
 }
 
 // failures returns a part's own predicate, or else the stack's, which may be nil.

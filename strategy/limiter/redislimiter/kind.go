@@ -12,6 +12,8 @@ type KindOptions struct {
 	Options
 	// OnRejected runs for each call that the limiter refuses.
 	OnRejected func(limiter.Rejected)
+	// DryRun only reports what the limiter would refuse; see [limiter.Options].
+	DryRun bool
 }
 
 // Kind returns the arguments of registry.Strategy that let a configuration file
@@ -34,5 +36,5 @@ func buildKind(o KindOptions, kept **Limiter) (pipeline.Strategy[any], error) {
 	} else if err := (*kept).Configure(o.Options); err != nil {
 		return nil, err
 	}
-	return limiter.New(limiter.Options[any]{Limiter: *kept, OnRejected: o.OnRejected}), nil
+	return limiter.New(limiter.Options[any]{Limiter: *kept, OnRejected: o.OnRejected, DryRun: o.DryRun}), nil
 }

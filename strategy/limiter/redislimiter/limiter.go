@@ -104,13 +104,17 @@ func (l *Limiter) Gauges() []telemetry.Gauge {
 	if l.local == nil {
 		return nil
 	}
+	return []telemetry.Gauge{{Name: telemetry.GaugeQueued, Value: l.queued()}, l.health.gauge()}
+}
+
+func (l *Limiter) queued() int64 {
 	queued := int64(l.waiters.len())
 	for _, g := range l.local.Gauges() {
 		if g.Name == telemetry.GaugeQueued {
 			queued += g.Value
 		}
 	}
-	return []telemetry.Gauge{{Name: telemetry.GaugeQueued, Value: queued}, l.health.gauge()}
+	return queued
 }
 
 // CostOf returns the tokens that a call with ctx would reserve, without contacting Redis.
@@ -139,14 +143,20 @@ func (l *Limiter) Acquire(ctx pipeline.Context) (limiter.Permit, error) {
 		return limiter.Permit{}, err
 	}
 	c := call{key: s.key(ctx), id: newID(), cost: cost, movable: l.turnsMove(s)}
-	longestWait := s.longestWait(ctx, 0)
-	t, err := l.roundTrip(ctx, &s.Options, c.request(actionTake, longestWait), c.undo(ctx, &s.Options))
+	longestWait, dryRun := s.longestWait(ctx, 0), limiter.IsDryRun(ctx)
+	allowedWait := longestWait
+	if dryRun {
+		allowedWait = 0
+	}
+	t, err := l.roundTrip(ctx, &s.Options, c.request(actionTake, allowedWait), c.undo(ctx, &s.Options))
 	l.health.announce(ctx)
 	switch {
 	case err == nil && t.status != refused:
 		return l.await(ctx, s, c.given(t), t)
 	case ctx.Err() != nil:
 		return limiter.Permit{}, outcome.Canceled(ctx, nil)
+	case err == nil && dryRun && s.MaxQueue > 0 && t.wait <= longestWait:
+		return limiter.Permit{}, limiter.ErrWouldWait
 	case err == nil:
 		return limiter.Permit{}, s.refusal(ctx, t.wait, longestWait, 0)
 	case errors.Is(err, errBacklog):

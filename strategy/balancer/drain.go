@@ -1,0 +1,55 @@
+package balancer
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/holdfast/holdfast/inspect"
+	"github.com/holdfast/holdfast/pipeline"
+)
+
+// control drains an endpoint or releases it.
+func (s *strategy[T]) control(ctx context.Context, c inspect.Command) error {
+	t := s.Pool.table.Load()
+	known := slices.Concat(t.listed, t.absent)
+	i := slices.IndexFunc(known, func(e *endpoint) bool { return e.name == c.Key })
+	switch {
+	case i < 0:
+		return errors.New("the endpoint has just left the pool")
+	case c.Action == inspect.Drain && len(t.all) == 1 && t.all[0] == known[i]:
+		return errors.New("it is the last endpoint that is not drained, so every call would be refused")
+	}
+	at := pipeline.From(context.WithoutCancel(ctx))
+	known[i].manual.Set(at, c, func() { s.Pool.announce(at, s.Pool.followHold(known[i]), s.OnStateChange) })
+	return nil
+}
+
+// followHold takes e out of the pool's choices while it has a hold, and otherwise puts it back.
+func (p *Pool) followHold(e *endpoint) []StateChange {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	opts := p.table.Load().opts
+	changes := e.followHold(&opts, p.now())
+	p.rebuild(opts)
+	return changes
+}
+
+func (e *endpoint) followHold(opts *PoolOptions, now time.Duration) []StateChange {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	switch held := e.manual.Hold() != nil; {
+	case e.state == removed || held == (e.state == Drained):
+		return nil
+	case held:
+		e.epoch.Add(1)
+		e.leftAt = now
+		return e.enter(nil, StateChange{To: Drained, Reason: "drained"})
+	}
+	e.streak, e.restEnd, e.heardAt = streak{}, 0, now
+	e.failing.Store(false)
+	return e.restore(nil, opts, now, "released")
+}
+
+func (e *endpoint) isDrained() bool { return e.stateAt(0) == Drained }

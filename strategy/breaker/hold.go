@@ -1,0 +1,122 @@
+package breaker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/holdfast/holdfast/inspect"
+	"github.com/holdfast/holdfast/pipeline"
+)
+
+// Isolate rejects every call until [Circuit.Close]. The next call announces the change.
+func (c *Circuit) Isolate() { c.set(inspect.HoldOpen) }
+
+// HoldClosed passes every call, however many fail, until [Circuit.Close]. The next call announces the change.
+func (c *Circuit) HoldClosed() { c.set(inspect.HoldClosed) }
+
+// Close closes the circuit, ends any hold on it and forgets past calls. The next call announces the change.
+func (c *Circuit) Close() { c.set(inspect.Release) }
+
+func (c *Circuit) set(action inspect.Action) {
+	c.manual.Set(context.Background(), inspect.Command{Action: action}, func() { c.followHold(nil) })
+}
+
+// followHold puts c in the state that its hold asks for, or closes it if it has none. The change
+// is announced through call, or by the next call if that is nil.
+func (c *Circuit) followHold(call *callInfo) {
+	if call != nil {
+		defer call.deliver(c)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	h := c.manual.Hold()
+	c.state, c.current, c.heldClosed = Closed, nil, h != nil && h.Action == inspect.HoldClosed
+	if h != nil && h.Action == inspect.HoldOpen {
+		c.state = Isolated
+	}
+	c.closed.Store(nil)
+	c.wakeWaiting()
+	if call != nil {
+		c.beginByHand(call)
+	}
+}
+
+// beginByHand starts the first period, or the one that follows a manual change.
+func (c *Circuit) beginByHand(call *callInfo) {
+	reason := "it was closed by hand, or its hold has ended"
+	if c.state == Isolated {
+		reason = heldOpen
+	}
+	c.enter(call, c.state, &period{reason: reason}, nil)
+}
+
+const heldOpen = "the circuit is held open by hand"
+
+// control carries out an operator's command, and announces the change at once.
+func (s *strategy[T]) control(ctx context.Context, cmd inspect.Command) error {
+	c := s.Circuit
+	if s.Circuits != nil {
+		e := s.Circuits.table.UseListed(cmd.Key)
+		if e == nil {
+			return errors.New("the circuit has just been dropped to make room for another key")
+		}
+		defer e.Done()
+		c = &e.State
+	}
+	at := pipeline.From(context.WithoutCancel(ctx))
+	c.manual.Set(at, cmd, func() { c.followHold(&callInfo{ctx: at, key: cmd.Key, hook: s.OnStateChange, dryRun: s.DryRun}) })
+	return nil
+}
+
+// Isolate is [Circuit.Isolate] for key, whose circuit is then never replaced. It fails if key has
+// no circuit, and either there is no room for one or key is a key in use without its scheme or port.
+func (c *Circuits) Isolate(key string) error { return c.hold(key, (*Circuit).Isolate) }
+
+// HoldClosed is [Circuit.HoldClosed] for key. It fails as [Circuits.Isolate] does.
+func (c *Circuits) HoldClosed(key string) error { return c.hold(key, (*Circuit).HoldClosed) }
+
+// Close is [Circuit.Close] for key.
+func (c *Circuits) Close(key string) {
+	if circuit := c.table.Find(key); circuit != nil {
+		circuit.Close()
+	}
+}
+
+func (c *Circuits) hold(key string, set func(*Circuit)) error {
+	opts, err := c.settings.Load()
+	if err != nil {
+		return err
+	}
+	if c.table.Find(key) == nil {
+		for used := range c.table.Listed(true) {
+			if isShortFor(key, used) {
+				return fmt.Errorf("no circuit has the key %q: calls use %q", key, used)
+			}
+		}
+	}
+	e := c.use(key)
+	defer e.Done()
+	if key != "" && e.Shared() {
+		return fmt.Errorf("no room for another circuit: MaxKeys is %d", opts.MaxKeys)
+	}
+	set(&e.State)
+	return nil
+}
+
+// isShortFor reports whether key is the URL full without its scheme, its default port, or both. Any
+// other new key is accepted, since a circuit may be held before its first call.
+func isShortFor(key, full string) bool {
+	scheme, host, isURL := strings.Cut(full, "://")
+	if key = strings.TrimSuffix(key, "/"); !isURL {
+		return false
+	}
+	bare := strings.TrimSuffix(strings.TrimSuffix(host, ":443"), ":80")
+	for _, short := range []string{full, host, bare, scheme + "://" + bare} {
+		if strings.EqualFold(key, short) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,138 @@
+package breaker
+
+import (
+	"iter"
+	"time"
+
+	"github.com/holdfast/holdfast/inspect"
+	"github.com/holdfast/holdfast/internal/options"
+	"github.com/holdfast/holdfast/telemetry"
+)
+
+// circuits lists the circuits by key.
+func (s *strategy[T]) circuits() iter.Seq2[string, *Circuit] {
+	if s.Circuits != nil {
+		return s.Circuits.table.Listed(true)
+	}
+	return func(yield func(string, *Circuit) bool) { yield("", s.Circuit) }
+}
+
+func (s *strategy[T]) Gauges() []telemetry.Gauge {
+	gauges := make([]telemetry.Gauge, Isolated+1)
+	for state := range Isolated + 1 {
+		gauges[state] = telemetry.Gauge{Name: telemetry.GaugeCircuits, State: state.String()}
+	}
+	found := false
+	for _, c := range s.circuits() {
+		c.mu.Lock()
+		gauges[c.stateForNextCall()].Value++
+		c.mu.Unlock()
+		found = true
+	}
+	if !found {
+		gauges[Closed].Value = 1 // The first call will find one.
+	}
+	return gauges
+}
+
+// GaugeOwner lets a listener count shared circuits once.
+func (s *strategy[T]) GaugeOwner() any {
+	if s.Circuits != nil {
+		return s.Circuits
+	}
+	return s.Circuit
+}
+
+func (s *strategy[T]) Inspect() inspect.Details {
+	d := inspect.Details{
+		Settings: options.Settings("", s.Options), DryRun: s.DryRun,
+		Warnings: s.warnings, Bounds: s.bounds, Control: s.control,
+		States: func(yield func(inspect.State) bool) {
+			for key, c := range s.circuits() {
+				if !yield(s.stateOf(key, c)) {
+					return
+				}
+			}
+		},
+	}
+	if s.Circuits != nil {
+		opts, _ := s.Circuits.settings.Load()
+		d.Settings = append(d.Settings, options.Settings("Circuits.", *opts)...)
+	}
+	return d
+}
+
+// longIdle is how long after its break a circuit that has had no call stops counting as failing.
+const longIdle = 10 * time.Second
+
+func (s *strategy[T]) stateOf(key string, c *Circuit) inspect.State {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	st, p := inspect.State{Kind: "circuit", Key: key, Status: c.stateForNextCall().String(), Hold: c.manual.Hold()}, c.current
+	switch {
+	case c.state == Isolated:
+		st.Health, st.Reason = inspect.Failing, heldOpen
+	case c.heldClosed:
+		st.Health, st.Reason = inspect.Degraded, "the circuit is held closed by hand, so failures do not open it"
+	case c.state != Closed:
+		now := p.watch.Elapsed()
+		if st.Health, st.Reason = inspect.Failing, p.outage.reason; now-p.nextProbe > longIdle {
+			st.Health, st.Reason = inspect.Degraded, st.Reason+"; no call has come to probe it"
+		}
+		st.Readings = []inspect.Reading{
+			{Name: "open_for_seconds", Value: (p.openBefore + now).Seconds()},
+			{Name: "next_probe_seconds", Value: max(p.nextProbe-now, 0).Seconds()},
+			{Name: "failed_probes", Value: float64(p.failedProbes)},
+			{Name: "waiting", Value: float64(c.waiting.Load())},
+		}
+	case p != nil:
+		sum := p.read(p.watch.Elapsed(), s.window())
+		if s.samples() {
+			st.Readings = []inspect.Reading{{Name: "calls", Value: float64(sum.calls)}, {Name: "failed", Value: float64(sum.failed)}}
+		}
+		if s.SlowCallRatio > 0 {
+			st.Readings = append(st.Readings, inspect.Reading{Name: "slow", Value: float64(sum.slow)})
+		}
+		if s.ConsecutiveFailures > 0 {
+			st.Readings = append(st.Readings, inspect.Reading{Name: "failed_in_a_row", Value: float64(sum.run)})
+		}
+	}
+	if s.DryRun { // A hold would report success and stop nothing.
+		st.Health = min(st.Health, inspect.Degraded)
+	} else {
+		st.Actions = []inspect.Action{inspect.HoldOpen, inspect.HoldClosed}
+	}
+	return st
+}
+
+// read returns the totals at now, and changes nothing.
+func (t *tally) read(now, sampling time.Duration) (sum totals) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	sum = t.sum(now, sampling)
+	if t.run.successesBefore == t.successes.Load() {
+		sum.run = t.run.failures
+	}
+	return sum
+}
+
+func (s *strategy[T]) warnings(at inspect.Place) []inspect.Warning {
+	o := s.Options
+	o.MaxQueue = defaultMaxQueue // Here 0 does not mean that there is no queue.
+	list := options.Unused("", o, Defaults[T]())
+	if name := at.Inside("balancer"); name != "" && s.Circuits == nil {
+		list = append(list, options.Warnf("", "has one circuit inside %s, so one bad endpoint can shut out all: give it Circuits by endpoint", name))
+	}
+	return list
+}
+
+func (s *strategy[T]) bounds(inner inspect.Bounds) inspect.Bounds {
+	if s.DryRun {
+		return inner
+	}
+	wait := max(s.MaxWait, s.GracePeriod+s.GracePeriod/4)
+	if s.RejectionDelay > 0 { // A call may wait for a probe, for twice as long as a success takes.
+		wait = max(wait, s.RejectionDelay, inner.Repeat(2).Time)
+	}
+	return inner.Wait(wait)
+}

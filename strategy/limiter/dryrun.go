@@ -1,0 +1,35 @@
+package limiter
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/holdfast/holdfast/pipeline"
+)
+
+// OnLimiterWouldReject is the event of a call that a limiter in a dry run would have refused or
+// queued. It is like [OnRateLimiterRejected], but is Warning.
+const OnLimiterWouldReject = "OnLimiterWouldReject"
+
+// ErrWouldWait is what Acquire returns in a dry run for a call that would have had to wait.
+var ErrWouldWait error = refusalError("the call would wait for a permit")
+
+type dryRunKey struct{}
+
+// IsDryRun reports whether the Acquire that was given ctx is for a strategy with [Options.DryRun].
+// A limiter of your own should then return [ErrWouldWait] rather than wait.
+func IsDryRun(ctx context.Context) bool { return ctx != nil && ctx.Value(dryRunKey{}) != nil }
+
+// acquire asks the limiter. In a dry run only a done context is an error, and a call that would have
+// been refused gets the zero Permit.
+func (s *strategy[T]) acquire(ctx pipeline.Context) (Permit, error) {
+	if !s.DryRun {
+		return s.Limiter.Acquire(ctx)
+	}
+	permit, err := s.Limiter.Acquire(ctx.WithContext(context.WithValue(cmp.Or(ctx.Context, context.Background()), dryRunKey{}, true)))
+	if err == nil || ctx.Err() != nil && ctx.IsCancellation(err) {
+		return permit, err
+	}
+	s.report(ctx, err, permit.refusal)
+	return Permit{}, nil
+}

@@ -1,0 +1,196 @@
+package limiter
+
+import (
+	"fmt"
+	"iter"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/holdfast/holdfast/inspect"
+	"github.com/holdfast/holdfast/internal/check"
+	"github.com/holdfast/holdfast/internal/gauges"
+	"github.com/holdfast/holdfast/internal/options"
+	"github.com/holdfast/holdfast/telemetry"
+)
+
+func (s *strategy[T]) Gauges() []telemetry.Gauge {
+	if g := gauges.Of(s.Limiter); g != nil {
+		return g.Gauges()
+	}
+	return nil
+}
+
+// GaugeOwner lets a listener count a shared limiter once.
+func (s *strategy[T]) GaugeOwner() any { return s.Limiter }
+
+func (s *strategy[T]) Inspect() inspect.Details {
+	d := options.WithPart(inspect.Details{Settings: options.Settings("", s.Options), DryRun: s.DryRun}, detailsOf(s.Limiter))
+	if s.DryRun {
+		d.Bounds = options.SameBounds
+	}
+	return d
+}
+
+func detailsOf(l Limiter) inspect.Details {
+	if check.IsNil(l) {
+		return inspect.Details{}
+	}
+	d := gauges.Details(l, "limiter")
+	if d.Bounds == nil {
+		d.Bounds = func(inner inspect.Bounds) inspect.Bounds {
+			return inner.WithCaveat("a limiter of the program's own is taken to make no call wait")
+		}
+	}
+	return d
+}
+
+// Inspect puts the place of each limiter in All before its settings and the fields of its warnings.
+func (a *all) Inspect() inspect.Details {
+	d := inspect.Details{Bounds: options.SameBounds}
+	for i, l := range a.given {
+		prefix, own := fmt.Sprintf("All[%d].", i), detailsOf(l)
+		part := own
+		part.Settings = nil
+		for _, s := range own.Settings {
+			part.Settings = append(part.Settings, inspect.Setting{Name: prefix + s.Name, Value: s.Value})
+		}
+		if own.Warnings != nil {
+			part.Warnings = func(at inspect.Place) (list []inspect.Warning) {
+				for _, w := range own.Warnings(at) {
+					list = append(list, inspect.Warning{Field: strings.TrimSuffix(prefix+w.Field, "."), Cause: w.Cause})
+				}
+				return list
+			}
+		}
+		d = options.WithPart(d, part)
+	}
+	return d
+}
+
+// sharedByEndpoints warns of a limit with no keys inside a balancer.
+func sharedByEndpoints(at inspect.Place, keyed bool) []inspect.Warning {
+	if name := at.Inside("balancer"); name != "" && !keyed {
+		return []inspect.Warning{options.Warnf("", "has no Key inside %s, so it refuses one call again for each endpoint: put it outside", name)}
+	}
+	return nil
+}
+
+// statesOf returns the state of each of the loads.
+func statesOf[L any](loads iter.Seq2[string, L], state func(L) inspect.State) iter.Seq[inspect.State] {
+	return func(yield func(inspect.State) bool) {
+		for key, l := range loads {
+			s := state(l)
+			if s.Key = key; !yield(s) {
+				return
+			}
+		}
+	}
+}
+
+// Inspect gives the settings, and the calls in flight and queued for each key.
+func (c *Concurrency) Inspect() inspect.Details {
+	opts, _ := c.settings.Load()
+	return inspect.Details{
+		Settings: options.Settings("", *opts),
+		Bounds:   func(inner inspect.Bounds) inspect.Bounds { return options.Queued(inner, opts.MaxQueue, opts.MaxWait) },
+		Warnings: func(at inspect.Place) []inspect.Warning {
+			return slices.Concat(options.Unused("", *opts, ConcurrencyDefaults()), sharedByEndpoints(at, opts.Key != nil))
+		},
+		States: statesOf(c.states.Listed(opts.Key != nil), func(state *concurrencyState) inspect.State {
+			l := state.load(opts)
+			s := inspect.State{Kind: "concurrency", Status: "available", Readings: l.readings()}
+			if l.inFlight >= l.limit {
+				s.Status, s.Health = "full", inspect.Degraded
+				s.Reason = fmt.Sprintf("%d calls are in flight and %d wait (Limit is %d, MaxQueue is %d)", l.inFlight, l.queued, opts.Limit, opts.MaxQueue)
+			}
+			return s
+		}),
+	}
+}
+
+// Inspect gives the settings, and the limit and the calls in flight and queued for each key.
+func (a *Adaptive) Inspect() inspect.Details {
+	opts, _ := a.settings.Load()
+	return inspect.Details{
+		Settings: options.Settings("", *opts),
+		Bounds:   func(inner inspect.Bounds) inspect.Bounds { return options.Queued(inner, opts.MaxQueue, opts.MaxWait) },
+		Warnings: func(at inspect.Place) []inspect.Warning {
+			list := slices.Concat(options.Unused("", *opts, AdaptiveDefaults()), sharedByEndpoints(at, opts.Key != nil))
+			if name := at.Around("retry", "waiter"); name != "" {
+				list = append(list, options.Warnf("", "is around %s, so it takes the waits between attempts for the dependency's latency: put it inside", name))
+			}
+			return list
+		},
+		States: statesOf(a.states.Listed(opts.Key != nil), func(state *adaptiveState) inspect.State {
+			l := state.load(opts)
+			s := inspect.State{Kind: "adaptive", Status: "watching", Readings: l.readings()}
+			if s.Reason = state.whyLimited(opts); s.Reason != "" {
+				s.Status, s.Health = "limiting", inspect.Degraded
+			}
+			return s
+		}),
+	}
+}
+
+// whyLimited says on what evidence s holds calls back. It returns "" if it does not.
+func (s *adaptiveState) whyLimited(opts *AdaptiveOptions) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	c := &s.control
+	switch {
+	case s.inFlight >= opts.MaxLimit:
+		return fmt.Sprintf("%d calls are in flight (MaxLimit is %d)", s.inFlight, opts.MaxLimit)
+	case c.limit == 0 || s.inFlight == 0 && s.watch.Elapsed()-s.lastEnded > forgetAfter:
+		return ""
+	}
+	evidence := "calls piled up faster than they were answered"
+	switch r := c.latest; {
+	case c.phase == stalled:
+		evidence = "no call is answered in time"
+	case r.overloaded+r.late > 0:
+		evidence = fmt.Sprintf("%.0f%% of recent calls were refused or timed out", 100*min(r.overloaded+r.late, 1))
+	case r.answers > 0 && c.idle.answers > 0:
+		evidence = fmt.Sprintf("calls slow down under load: they take %v now, and %v with no queue", rounded(seconds(r.mean)), rounded(seconds(c.idle.mean)))
+	}
+	return fmt.Sprintf("the limit is %d because %s (MinLimit is %d, MaxLimit is %d)", s.limit(opts), evidence, opts.MinLimit, opts.MaxLimit)
+}
+
+// rounded keeps the digits of d that a reader cares for.
+func rounded(d time.Duration) time.Duration {
+	if d < 10*time.Millisecond {
+		return d.Round(10 * time.Microsecond)
+	}
+	return d.Round(time.Millisecond)
+}
+
+// Inspect gives the settings, and the tokens and the calls queued for each key. Of the keys
+// beyond MaxKeys, none is listed.
+func (r *Rate) Inspect() inspect.Details {
+	opts, _ := r.settings.Load()
+	return inspect.Details{
+		Settings: options.Settings("", *opts),
+		Bounds:   func(inner inspect.Bounds) inspect.Bounds { return options.Queued(inner, opts.MaxQueue, opts.MaxWait) },
+		Warnings: func(at inspect.Place) []inspect.Warning {
+			list := slices.Concat(options.Unused("", *opts, RateDefaults()), sharedByEndpoints(at, opts.Key != nil))
+			if opts.Cost != nil && opts.MaxQueue == 0 {
+				list = append(list, options.Warnf("Cost", "is set without MaxQueue, so small calls can starve a large one"))
+			}
+			return list
+		},
+		States: statesOf(r.buckets.Listed(opts.Key != nil), func(b *bucket) inspect.State {
+			l := b.stock(opts)
+			s := inspect.State{Kind: "rate", Status: "available", Readings: []inspect.Reading{{Name: "tokens", Value: l.tokens}, {Name: "queued", Value: float64(l.queued)}}}
+			if opts.Cost != nil {
+				s.Kind = "quota"
+			}
+			switch {
+			case l.paused > 0:
+				s.Status, s.Health, s.Reason = "paused", inspect.Failing, l.explain(opts)
+			case l.queued > 0 || l.tokens < 0 || l.refusing:
+				s.Status, s.Health, s.Reason = "spent", inspect.Degraded, l.explain(opts)
+			}
+			return s
+		}),
+	}
+}

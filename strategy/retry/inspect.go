@@ -1,0 +1,100 @@
+package retry
+
+import (
+	"time"
+
+	"github.com/holdfast/holdfast/inspect"
+	"github.com/holdfast/holdfast/internal/backoff"
+	"github.com/holdfast/holdfast/internal/options"
+)
+
+func (s *strategy[T]) Inspect() inspect.Details {
+	d := inspect.Details{Settings: options.Settings("", s.Options), Warnings: s.warnings, Bounds: s.bounds}
+	for i, setting := range d.Settings {
+		if setting.Name == "MaxRetryAttempts" && s.MaxRetryAttempts == Unlimited {
+			d.Settings[i].Value = "unlimited"
+		}
+	}
+	if s.Budget != nil {
+		return options.WithPart(d, s.Budget.Inspect())
+	}
+	return d
+}
+
+func (o *Options[T]) warnings(at inspect.Place) (list []inspect.Warning) {
+	warn := func(field, format string, args ...any) { list = append(list, options.Warnf(field, format, args...)) }
+	if o.Delay == 0 && o.Backoff != Constant {
+		warn("Backoff", "is %v, which has no effect without a Delay", o.Backoff)
+	}
+	if options.DelayIsCapped(o.Delay, o.MaxDelay) {
+		warn("Delay", "is %v, which has no effect above MaxDelay, %v", o.Delay, o.MaxDelay)
+	}
+	if o.MaxRetryAfter > 0 && o.DelayGenerator == nil {
+		warn("MaxRetryAfter", "has no effect without DelayGenerator")
+	}
+	if name := at.Around(kind); name != "" {
+		warn("", "is around %s, so their retries multiply: keep one of them", name)
+	}
+	if name := at.Around("waiter"); name != "" {
+		warn("", "is around %s, so it repeats a whole wait, even one that failed for good: put it inside", name)
+	}
+	if o.MaxElapsed > 0 && o.retriesWithin(o.MaxElapsed+1) == 0 {
+		warn("MaxElapsed", "is %v, which is over before the first retry", o.MaxElapsed)
+	}
+	switch fit := o.retriesWithin(at.Timeout); {
+	case at.Timeout == 0:
+	case fit == 0:
+		warn("Delay", "is %v, so no retry fits in the time limit of %v around it", o.Delay, at.Timeout)
+	case fit < min(o.MaxRetryAttempts, countedRetries) && o.MaxRetryAttempts != Unlimited:
+		warn("MaxRetryAttempts", "is %d, but the delays leave room for only %d in the time limit of %v around it", o.MaxRetryAttempts, fit, at.Timeout)
+	}
+	return list
+}
+
+// countedRetries bounds the delays that are added up one by one.
+const countedRetries = 1000
+
+// draws is a randomizer that always gives the same number.
+type draws float64
+
+func (u draws) Float64() float64 { return float64(u) }
+
+// retriesWithin counts the retries that can start before d, if calls take no time and jitter is least.
+func (o *Options[T]) retriesWithin(d time.Duration) (n int) {
+	for delay := range o.Delays(draws(0)) {
+		if d -= delay; d <= 0 || n == countedRetries {
+			break
+		}
+		n++
+	}
+	return n
+}
+
+func (o *Options[T]) bounds(inner inspect.Bounds) inspect.Bounds {
+	if o.ResetAfter > 0 && (inner.Time == 0 || inner.Time >= o.ResetAfter) {
+		return inner.Repeat(0)
+	}
+	attempts := 0
+	if o.MaxRetryAttempts != Unlimited {
+		attempts = o.MaxRetryAttempts + 1
+	}
+	b := inner.Repeat(attempts)
+	var hinted time.Duration
+	if o.DelayGenerator != nil {
+		if hinted = o.MaxRetryAfter + o.MaxRetryAfter/5; hinted == 0 && o.MaxElapsed == 0 {
+			b = b.WithCaveat("with no MaxRetryAfter, a hint or a DelayGenerator can make a retry wait until a time limit ends it")
+		}
+	}
+	var curve backoff.Decorrelated
+	for n := range min(o.MaxRetryAttempts, countedRetries) {
+		b = b.Wait(max(o.backoff(n, &curve, draws(1)), hinted))
+	}
+	if rest := o.MaxRetryAttempts - countedRetries; rest > 0 { // None of these is longer than the last.
+		last := max(o.backoff(o.MaxRetryAttempts-1, &curve, draws(1)), hinted)
+		b = b.Wait(backoff.Linear(last, rest-1))
+	}
+	if o.MaxElapsed > 0 {
+		b = b.Within(inner.Wait(o.MaxElapsed).Time)
+	}
+	return b
+}
