@@ -62,7 +62,8 @@ func assertAgreement(t *testing.T, data []byte) {
 			for j := range p.Layers {
 				p.Layers[j].States = nil
 			}
-			p.Control = nil
+			assert.Len(t, report.Pipelines[i].Bounds.Caveats, len(p.Bounds.Caveats))
+			p.Control, p.Bounds.Caveats = nil, report.Pipelines[i].Bounds.Caveats
 			assert.Equal(t, p, report.Pipelines[i])
 		}
 	}

@@ -27,7 +27,7 @@ type Report struct {
 	// Notes give the first use of each name that [CheckOptions.AllowUnregistered] let pass.
 	Notes []Problem
 	// Pipelines are those of the file that have no problem, sorted by name. They never
-	// run, so they have no states and accept no commands.
+	// run, so they have no states and accept no commands. Their caveats are in the file's terms.
 	Pipelines []inspect.Pipeline
 }
 
@@ -103,6 +103,10 @@ func (d *decoder) survey(p plan) {
 		shown.Control = nil
 		for i := range shown.Layers {
 			shown.Layers[i].States = nil
+		}
+		shown.Bounds.Caveats = slices.Clone(shown.Bounds.Caveats) // A custom strategy may own the list.
+		for i, caveat := range shown.Bounds.Caveats {
+			shown.Bounds.Caveats[i] = inFileTerms(caveat, shown, goNames)
 		}
 		d.review.Pipelines = append(d.review.Pipelines, shown)
 		d.review.Warnings = append(d.review.Warnings, d.warningsOf(shown, made[name].steps, goNames)...)

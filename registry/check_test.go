@@ -38,12 +38,12 @@ pipelines:
 	report, err := r.Check(config, registry.CheckOptions{})
 	fmt.Println(err)
 	for _, p := range report.Pipelines {
-		fmt.Println(p.Name, "has", len(p.Layers), "layers")
+		fmt.Printf("%s makes at most %d calls in %v\n", p.Name, p.Bounds.Calls, p.Bounds.Time)
 	}
 	// Output:
 	// registry: invalid file:
 	// line 8: pipelines.stock[0].retry.delay is 250: must be a duration with a unit, such as 250ms, 2s or 1h30m
-	// prices has 2 layers
+	// prices makes at most 3 calls in 11s
 }
 
 // checkAlone checks data as code that has none of the program's entries does.
@@ -235,4 +235,36 @@ pipelines:
 		"line 5: pipelines.p[1].wary is inside Delay",
 		"line 7: pipelines.p[1].wary.spill.high_mark is above max_size",
 	}, texts(report.Warnings))
+}
+
+func TestAWarningHasTheLineAndTheKeyThatItIsAbout(t *testing.T) {
+	const noParts = "total_timeout: 0s, attempt_timeout: 0s, retry: false, breaker: false, adaptive: false"
+	// The key of each is on line 4, or else is left out of what starts there.
+	for key, strategies := range map[string]string{
+		"[0].retry.backoff":              "retry: {delay: 0s,\n backoff: exponential}",
+		"[1].retry.delay":                "timeout: {timeout: 1s},\n retry: {}",
+		"[1].retry":                      "timeout: {},\n retry: {\n delay: 1ms}, retry: {name: inner, delay: 1ms}",
+		"[1].timeout.timeout":            "standard: {},\n timeout: {timeout: 1m}",
+		"[0].standard":                   "\n standard: {\n " + noParts + "}",
+		"[0].standard.total_timeout":     "standard: {name: a.b,\n total_timeout: 5s}",
+		"[1].standard.attempt_timeout":   "timeout: {name: attempt_timeout, timeout: 9s}, standard: {total_timeout: 0s,\n attempt_timeout: 20s}",
+		"[0].standard.retry.backoff":     "standard: {retry: {name: again, delay: 0s,\n backoff: linear}}",
+		"[0].standard.retry":             "standard: {adaptive: false,\n retry: {\n delay: 1ms}}, retry: {name: inner, delay: 1ms}",
+		"[0].standard.adaptive.max_wait": "standard: {adaptive: {max_queue: 0,\n max_wait: 1s}}",
+		"[0].rate_limiter.max_wait":      "rate_limiter: {max_queue: 0,\n max_wait: 1s}",
+		"[0].quota.concurrency.max_wait": "quota: {requests: true, concurrency: {max_queue: 0,\n max_wait: 1s}}",
+		"[0].quota.tokens.cost":          "quota: {tokens: {\n cost: size}}",
+		"[0].cache.refresh_timeout":      "cache: {key: id, max_refreshes: 0,\n refresh_timeout: 1s}",
+		"[1].breaker":                    "balancer: {endpoints: [name: a]},\n breaker: {}",
+	} {
+		t.Run(key, func(t *testing.T) {
+			report, err := checkAlone(t, file(strategies))
+			require.NoError(t, err)
+			require.Len(t, report.Warnings, 1)
+			w := report.Warnings[0]
+			assert.Equal(t, "pipelines.p"+key, w.Key)
+			assert.Equal(t, 4, w.Line)
+			assert.NotRegexp(t, "[A-Z]", w.Cause+strings.Join(report.Pipelines[0].Bounds.Caveats, ""), "a Go name is left")
+		})
+	}
 }

@@ -27,12 +27,7 @@ func (d *decoder) warningsOf(p inspect.Pipeline, steps []step, goNames map[strin
 	for _, w := range p.Warnings {
 		i := slices.IndexFunc(p.Layers, func(l inspect.Layer) bool { return l.Name == w.Layer })
 		at, found := d.keyOf(owners[i], p.Layers[i], w.Field)
-		cause := goName.ReplaceAllStringFunc(w.Cause, func(word string) string {
-			if goNames[word] && !slices.ContainsFunc(p.Layers, func(l inspect.Layer) bool { return strings.Contains(l.Name, word) }) {
-				return snake(word)
-			}
-			return word
-		})
+		cause := inFileTerms(w.Cause, p, goNames)
 		if !found {
 			cause = "has an option " + w.Field + " that " + cause
 		}
@@ -42,6 +37,17 @@ func (d *decoder) warningsOf(p inspect.Pipeline, steps []step, goNames map[strin
 		}
 	}
 	return list
+}
+
+// inFileTerms turns the Go names in text into keys. It leaves the names of p's layers, which the file chose.
+func inFileTerms(text string, p inspect.Pipeline, goNames map[string]bool) string {
+	return goName.ReplaceAllStringFunc(text, func(word string) string {
+		inName := func(l inspect.Layer) bool { return slices.Contains(goName.FindAllString(l.Name, -1), word) }
+		if !goNames[word] || slices.ContainsFunc(p.Layers, inName) {
+			return word
+		}
+		return snake(word)
+	})
 }
 
 // stateField is a field of a strategy that holds an object, whose options the file has beside the strategy's own.
