@@ -1,0 +1,130 @@
+// Holdfast checks the configuration files of package registry before they ship.
+//
+// Usage:
+//
+//	holdfast check [-strict] [-json] FILE...
+//
+// It prints each file's errors, warnings and notes as "file:line: label: cause". Then it prints
+// each pipeline's layers, the most calls that one request can make and the longest that it can take.
+// The file "-" is standard input.
+//
+// The exit status is 1 if a file has an error, or a warning under -strict, and 2 for bad usage.
+//
+// The command cannot see the functions and strategies that a program registers, so their names
+// are notes. To check those too, call Registry.Check in a test of the program.
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+)
+
+const (
+	exitOK     = 0
+	exitFailed = 1
+	exitUsage  = 2
+)
+
+const synopsis = "Usage: holdfast check [-strict] [-json] FILE...\n"
+
+const help = synopsis + `
+Check reads Holdfast configuration files, in YAML or JSON, as a registry would.
+It prints errors, warnings and notes as "file:line: label: cause". For each
+pipeline it prints the layers, the most calls that one request can make and the
+longest that it can take. The file "-" is standard input.
+
+A function or strategy that is not built in is a note, since the program may
+register it. One that looks like a misspelling is a warning.
+
+Flags, before or after the files:
+  -strict  fail on warnings too
+  -json    print one JSON object instead of text
+  -h       print this help
+
+Exit status:
+  0  every file passed
+  1  a file has an error or cannot be read, or has a warning under -strict
+  2  bad usage
+`
+
+func main() { os.Exit(run(os.Args[1:], os.Stdin, os.Stdout, os.Stderr)) }
+
+func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	opts, err := parse(args)
+	switch {
+	case errors.Is(err, flag.ErrHelp):
+		fmt.Fprint(stdout, help)
+		return exitOK
+	case err != nil:
+		fmt.Fprintf(stderr, "holdfast: %s\n%sRun \"holdfast help\" for more.\n", printable(err.Error()), synopsis)
+		return exitUsage
+	}
+	results, err := checkFiles(opts, stdin)
+	if err == nil {
+		_, err = io.WriteString(stdout, opts.format(results))
+	}
+	switch {
+	case err != nil:
+		fmt.Fprintln(stderr, "holdfast:", err)
+		return exitFailed
+	case slices.ContainsFunc(results, func(r result) bool { return !r.OK }):
+		return exitFailed
+	}
+	return exitOK
+}
+
+// options are what the command line asks for.
+type options struct {
+	files  []string
+	strict bool
+	format func([]result) string
+}
+
+// parse returns [flag.ErrHelp] if args ask for help.
+func parse(args []string) (options, error) {
+	switch {
+	case len(args) == 0:
+		return options{}, errors.New("the command is missing")
+	case slices.Contains([]string{"help", "-h", "--h", "-help", "--help"}, args[0]):
+		return options{}, flag.ErrHelp
+	case args[0] != "check":
+		return options{}, fmt.Errorf("%q is not a command: start with \"check\"", args[0])
+	}
+	opts := options{format: formatText}
+	flags := flag.NewFlagSet("check", flag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	flags.BoolVar(&opts.strict, "strict", false, "")
+	asJSON := flags.Bool("json", false, "")
+
+	var literal []string
+	if i := slices.Index(args, "--"); i >= 0 {
+		args, literal = args[:i], args[i+1:]
+	}
+	// Package flag stops at the first file, so it is started again after each.
+	for len(args) > 0 {
+		if err := flags.Parse(args[1:]); err != nil {
+			return options{}, err
+		}
+		if args = flags.Args(); len(args) > 0 {
+			opts.files = append(opts.files, args[0])
+		}
+	}
+	opts.files = append(opts.files, literal...)
+	if *asJSON {
+		opts.format = formatJSON
+	}
+
+	switch first := slices.Index(opts.files, stdinArg); {
+	case len(opts.files) == 0:
+		return options{}, errors.New(`name at least one file, or "-" for standard input`)
+	case slices.Contains(opts.files, ""):
+		return options{}, errors.New("the name of a file is empty")
+	case first >= 0 && slices.Contains(opts.files[first+1:], stdinArg):
+		return options{}, errors.New(`"-" is repeated: standard input can be read only once`)
+	}
+	return opts, nil
+}
