@@ -8,6 +8,8 @@
 //	adapter/resilientgrpc          client and server interceptors (a module of its own)
 //	pipeline                       run any function through strategies, or write a strategy
 //	registry                       named pipelines from a YAML or JSON file
+//	admin                          a live status page, with controls
+//	cmd/holdfast                   a command that checks configuration files
 //
 // The strategies:
 //
@@ -31,6 +33,7 @@
 //	predicate                      which outcomes a strategy handles
 //	outcome                        how a call ended, and the common errors
 //	priority                       which calls to serve first
+//	inspect                        snapshots of layers, settings and state
 //	telemetry                      events, listeners and log/slog
 //	telemetry/otelpipeline         OpenTelemetry metrics, logs and spans
 //	clock, randomizer              time and chance

@@ -27,7 +27,7 @@ type Details struct {
 	Warnings func(Place) []Warning
 	// Bounds returns the most that a call of the layer can cost, given that of a call to the
 	// layers inside it. Nil adds a caveat that the layer is taken to add nothing.
-	Bounds func(inner Bounds) Bounds
+	Bounds func(at Place, inner Bounds) Bounds
 	// Control carries out a command on a state that accepts it. Pass it on to a pipeline.Switch,
 	// which keeps, reports and ends the hold. Ctx has the layer's clock and listeners.
 	Control func(ctx context.Context, c Command) error

@@ -44,6 +44,7 @@ type outline struct {
 	stops   []stop
 	details []inspect.Details
 	layers  []inspect.Layer
+	places  []inspect.Place
 }
 
 func outlineOf(stops []stop) *outline {
@@ -61,6 +62,13 @@ func outlineOf(stops []stop) *outline {
 		l.Settings, l.DryRun = d.Settings, d.DryRun
 		o.details, o.layers = append(o.details, d), append(o.layers, l)
 	}
+	var outer inspect.Bounds
+	for i, d := range o.details {
+		o.places = append(o.places, inspect.Place{Outer: slices.Clip(o.layers[:i]), Inner: o.layers[i+1:], Timeout: outer.Time})
+		if d.Bounds != nil { // A layer that bounds a call with no limit of its own is a time limit.
+			outer = outer.Within(d.Bounds(o.places[i], inspect.Bounds{Calls: 1}).Time)
+		}
+	}
 	return o
 }
 
@@ -68,7 +76,7 @@ func (o *outline) bounds() inspect.Bounds {
 	b := inspect.Bounds{Calls: 1}
 	for i, d := range slices.Backward(o.details) {
 		if d.Bounds != nil {
-			b = d.Bounds(b)
+			b = d.Bounds(o.places[i], b)
 		} else {
 			b = b.WithCaveat(o.layers[i].Name + " is taken to add no calls and no time")
 		}

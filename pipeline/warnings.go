@@ -1,8 +1,6 @@
 package pipeline
 
 import (
-	"slices"
-
 	"github.com/holdfast/holdfast/inspect"
 	"github.com/holdfast/holdfast/internal/options"
 )
@@ -18,16 +16,13 @@ func (o *outline) warnings() (list []inspect.Warning) {
 }
 
 func (o *outline) eachWarning(visit func(stop, inspect.Warning)) {
-	var outer inspect.Bounds
 	for i, d := range o.details {
-		if d.Warnings != nil {
-			for _, w := range d.Warnings(inspect.Place{Outer: slices.Clip(o.layers[:i]), Inner: o.layers[i+1:], Timeout: outer.Time}) {
-				w.Layer = o.layers[i].Name
-				visit(o.stops[i], w)
-			}
+		if d.Warnings == nil {
+			continue
 		}
-		if d.Bounds != nil { // A layer that bounds a call with no limit of its own is a time limit.
-			outer = outer.Within(d.Bounds(inspect.Bounds{Calls: 1}).Time)
+		for _, w := range d.Warnings(o.places[i]) {
+			w.Layer = o.layers[i].Name
+			visit(o.stops[i], w)
 		}
 	}
 }

@@ -3,12 +3,9 @@ package registry
 import (
 	"context"
 	"fmt"
-	"io"
 	"iter"
 	"log/slog"
-	"maps"
 	"os"
-	"slices"
 
 	"github.com/holdfast/holdfast/internal/gauges"
 	"github.com/holdfast/holdfast/pipeline"
@@ -38,7 +35,7 @@ func (r *Registry) LoadFile(ctx context.Context, path string) error {
 			return nil, err
 		}
 		defer func() { _ = f.Close() }() // it was only read
-		return io.ReadAll(io.LimitReader(f, maxBytes+1))
+		return readLimited(f)
 	})
 }
 
@@ -86,11 +83,7 @@ func (r *Registry) replace(path string, read func() ([]byte, error)) ([]*gauges.
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, name := range slices.Sorted(maps.Keys(r.inUse)) {
-		if _, kept := plan.pipelines[name]; !kept && plan.pipelines != nil {
-			d.failf(plan.at, "lacks %s, which the program is using: to turn it off, give it the list []", plain(name))
-		}
-	}
+	d.requireInUse(plan)
 	if err := d.err(path); err != nil {
 		return nil, changes{}, err
 	}

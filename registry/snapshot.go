@@ -21,16 +21,16 @@ func (r *Registry) Snapshot() (all inspect.Snapshot) {
 	for _, name := range slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(r.coded)), maps.Keys(current)))) {
 		p, coded := r.coded[name].(interface{ Snapshot() inspect.Snapshot })
 		if !coded {
-			p = r.view(name, current[name])
+			p = r.view(name, current[name].whole)
 		}
 		all.Pipelines = append(all.Pipelines, p.Snapshot().Pipelines...)
 	}
 	return all
 }
 
-// view returns l with the listeners and the clock that a handle gives it.
-func (r *Registry) view(name string, l *loaded) *pipeline.Pipeline[any] {
-	return pipeline.Must(pipeline.New[any](r.optionsFor(name), frozen{l.strategy, l.whole}))
+// view returns whole with the listeners and the clock that a handle gives it.
+func (r *Registry) view(name string, whole *pipeline.Pipeline[any]) *pipeline.Pipeline[any] {
+	return pipeline.Must(pipeline.New[any](r.optionsFor(name), frozen{whole.AsStrategy(), whole}))
 }
 
 // frozen is a handle that later loads leave as it is.
@@ -82,7 +82,13 @@ func (r *Registry) announce(ctx context.Context, c changes) {
 // would vanish with no word, and leave their timers running.
 func (r *Registry) releaseDropped(ctx context.Context, name string, old, next *loaded) {
 	const note = "a load has dropped what it held"
-	before := r.view(name, old).Snapshot().Pipelines[0]
+	var own []pipeline.Strategy[any] // The state of a custom strategy may live on in the program.
+	for _, s := range old.steps {
+		if !s.kind.custom {
+			own = append(own, s.built)
+		}
+	}
+	before := r.view(name, pipeline.Must(pipeline.New(pipeline.Options{}, own...))).Snapshot().Pipelines[0]
 	var kept map[heldState]string
 	if next == nil {
 		if s, ok := r.retrySwitches.LoadAndDelete(name); ok {

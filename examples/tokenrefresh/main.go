@@ -16,7 +16,7 @@ import (
 func refreshToken[T any](expired func(error) bool, refresh func(context.Context) error) pipeline.Strategy[T] {
 	return pipeline.StrategyFunc[T](func(ctx pipeline.Context, next pipeline.Next[T]) outcome.Outcome[T] {
 		out := next.Call(ctx)
-		if out.Err == nil || ctx.Err() != nil || !ctx.Repeatable() || !expired(out.Err) {
+		if out.Err == nil || ctx.Err() != nil || !ctx.MayRetry() || !expired(out.Err) {
 			return out
 		}
 		ctx.Report(telemetry.Event{Name: "OnTokenRefresh", Err: out.Err})

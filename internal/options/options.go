@@ -93,7 +93,7 @@ func Event(w inspect.Warning) telemetry.Event {
 }
 
 // SameBounds serves as the Bounds of a layer that adds no calls and no time.
-func SameBounds(inner inspect.Bounds) inspect.Bounds { return inner }
+func SameBounds(_ inspect.Place, inner inspect.Bounds) inspect.Bounds { return inner }
 
 // Queued returns inner with the wait in a queue of maxQueue calls added. A maxWait of 0 is no limit.
 func Queued(inner inspect.Bounds, maxQueue int, maxWait time.Duration) inspect.Bounds {

@@ -24,7 +24,9 @@ func WithPart(own, part inspect.Details) inspect.Details {
 	if own.Bounds == nil {
 		d.Bounds = part.Bounds
 	} else if part.Bounds != nil {
-		d.Bounds = func(inner inspect.Bounds) inspect.Bounds { return own.Bounds(part.Bounds(inner)) }
+		d.Bounds = func(at inspect.Place, inner inspect.Bounds) inspect.Bounds {
+			return own.Bounds(at, part.Bounds(at, inner))
+		}
 	}
 	if own.States == nil {
 		d.States = part.States

@@ -15,6 +15,10 @@ import (
 // callback does what user code may do when a strategy calls it: call back into
 // the strategies, cancel, panic or exit.
 func (w *world) callback(ctx context.Context, where string, sees *result) *execution {
+	if byOperator(ctx) {
+		w.readGauges()
+		return nil
+	}
 	x := executionOf(ctx)
 	if x == nil {
 		w.failf("a %s did not get the execution's context", where)
@@ -30,6 +34,9 @@ func (w *world) callback(ctx context.Context, where string, sees *result) *execu
 	})
 	if x.percent(10) {
 		w.readGauges()
+	}
+	if x.percent(1) {
+		w.snapshot()
 	}
 	if x.percent(1) {
 		x.stop(true)
@@ -48,7 +55,7 @@ func (n *node) hook(ctx context.Context, event string, sees *result) {
 // announced is callback for a change of circuit, whose execution may have returned.
 func (w *world) announced(ctx context.Context) {
 	w.readGauges()
-	if executionOf(ctx).percent(w.abortRate) {
+	if !byOperator(ctx) && executionOf(ctx).percent(w.abortRate) {
 		w.meet("panic in announcement")
 		w.strayPanics.Add(1)
 		panic(&thrown{stray: true})
@@ -123,7 +130,7 @@ func (l listener) Handle(ctx context.Context, e telemetry.Event) {
 	if e.Duration < 0 || e.Delay < 0 || e.Attempt < 0 {
 		w.failf("an event has a negative number: %+v", e)
 	}
-	if e.Err != nil && strings.Contains(e.Err.Error(), secret) {
+	if e.Err != nil && strings.Contains(e.Err.Error(), secret) || strings.Contains(e.Reason, secret) {
 		w.failf("an event quotes a value: %+v", e)
 	}
 	switch e.Name {

@@ -1,7 +1,6 @@
 package stress
 
 import (
-	"context"
 	"fmt"
 	"strings"
 
@@ -27,14 +26,14 @@ func newHandle[T any](n *node) pipeline.Strategy[T] {
 	n.describe("\n" + text)
 	n.ownErrors = strings.Contains(text, "chaos") || strings.Contains(text, "waiter") || strings.Contains(text, "timeout")
 	load := func(d *dice) {
-		if err := r.Load(context.Background(), []byte(pick(d, files...))); err != nil {
+		if err := r.Load(asOperator(), []byte(pick(d, files...))); err != nil {
 			w.failf("a valid file was refused: %v", err)
 		}
 	}
 	load(w.dice)
 	reload := func(d *dice) { w.meet("Load"); load(d) }
 	w.reloads = append(w.reloads, reload, reload, func(*dice) {
-		if w.meet("refused Load"); r.Load(context.Background(), []byte("{version: 1, pipelines: {other: []}}")) == nil {
+		if w.meet("refused Load"); r.Load(asOperator(), []byte("{version: 1, pipelines: {other: []}}")) == nil {
 			w.failf("a file without a pipeline that is in use was loaded")
 		}
 	})

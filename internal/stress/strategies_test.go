@@ -172,7 +172,7 @@ func breakerOptions[T any](w *world) breaker.Options[T] {
 		ConsecutiveFailures: w.between(2, 5), IgnoreRetries: w.percent(20), BreakDuration: w.ticks(1, 6),
 		MaxBreakDuration: maybe(w.dice, 10*tick), GracePeriod: maybe(w.dice, w.ticks(1, 8)),
 		MaxWait: maybe(w.dice, w.ticks(1, 8)), RejectionDelay: maybe(w.dice, w.ticks(1, 4)),
-		MaxQueue: w.between(0, 5), SuccessThreshold: w.between(0, 3), MaxConsecutiveFailures: w.between(0, 8),
+		MaxQueue: w.between(0, 5), SuccessThreshold: w.between(0, 3), MaxConsecutiveFailures: w.between(0, 8), DryRun: w.percent(10),
 	}
 	if w.percent(50) {
 		o.ConsecutiveFailures, o.FailureRatio, o.MinimumThroughput, o.SamplingDuration = 0, 0.5, 4, 20*tick
@@ -202,7 +202,7 @@ func newBreaker[T any](n *node) pipeline.Strategy[T] {
 	}
 	if o.Circuits == nil {
 		o.Circuit = new(breaker.Circuit)
-		w.reloads = append(w.reloads, func(d *dice) { pick(d, o.Circuit.Isolate, o.Circuit.Close, o.Circuit.Close)() })
+		w.reloads = append(w.reloads, func(d *dice) { pick(d, o.Circuit.Isolate, o.Circuit.HoldClosed, o.Circuit.Close, o.Circuit.Close)() })
 	}
 	if w.percent(30) {
 		o.BreakDurationGenerator = func(a predicate.Arguments[T]) (time.Duration, bool) { return w.generated(a.Context) }
@@ -286,6 +286,9 @@ func newLimiter[T any](n *node) pipeline.Strategy[T] {
 		}
 	case "quota":
 		o.Limiter = newQuota(n, most, key)
+	}
+	if o.DryRun = w.percent(10); o.DryRun {
+		n.allows = nil
 	}
 	if n.withHooks(limiter.OnRateLimiterRejected) {
 		o.OnRejected = func(e limiter.Rejected) { n.hook(e.Context, limiter.OnRateLimiterRejected, nil) }

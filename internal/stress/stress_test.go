@@ -38,6 +38,9 @@ var expected = []string{
 
 	"OnRetry", "OnPanic", "OnTimeout", "OnFallback", "OnHedging", "OnBudgetExhausted", "OnRateLimiterRejected", "OnCircuitOpened",
 	"OnLimiterPaused", "OnCircuitHalfOpened", "OnCircuitClosed", "OnCircuitRejected", "Chaos.OnLatency", "Chaos.OnFault", "Chaos.OnOutcome",
+
+	"OnWarning", "OnCircuitWouldReject", "OnLimiterWouldReject", "OnHoldStarted", "OnHoldEnded", "OnEndpointDrained",
+	"hold_open", "hold_closed", "drain", "release", "retries_off",
 }
 
 func TestRandomStacksKeepTheRules(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	"github.com/jonboulle/clockwork"
 
 	"github.com/holdfast/holdfast/clock"
+	"github.com/holdfast/holdfast/inspect"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/randomizer"
 	"github.com/holdfast/holdfast/strategy/timeout"
@@ -41,6 +42,7 @@ type world struct {
 	failRate, abortRate int
 
 	execute  func(context.Context, operation) (*result, error)
+	snapshot func() inspect.Snapshot
 	inner    *pipeline.Pipeline[*result] // for operations that start an execution of their own
 	nodes    []*node
 	maxCalls int  // of the operation in one execution
@@ -122,8 +124,10 @@ func (w *world) build() {
 	if w.trait(25, "Do", "Execute") {
 		p := holding(w, pipeline.Must(pipeline.New(opts, stack[any](w, at, 6)...))).WithDiscard(discard[any])
 		w.execute = func(ctx context.Context, op operation) (*result, error) { return pipeline.Do(ctx, p, op) }
+		w.snapshot = p.Snapshot
 	} else {
-		w.execute = holding(w, pipeline.Must(pipeline.New(opts, stack[*result](w, at, 6)...))).WithDiscard(discard[*result]).Execute
+		p := holding(w, pipeline.Must(pipeline.New(opts, stack[*result](w, at, 6)...))).WithDiscard(discard[*result])
+		w.execute, w.snapshot = p.Execute, p.Snapshot
 	}
 }
 
@@ -149,6 +153,9 @@ func (w *world) run() {
 				pick(d, w.reloads...)(d)
 			}
 		})
+	}
+	if w.abortRate == 0 && w.trait(50, "an operator", "no operator") {
+		all.Go(func() { w.operate(newDice(w.seed, 2+callers*callsPerCaller)) })
 	}
 	w.await(&all)
 	w.audit()

@@ -24,7 +24,7 @@ func unrepeatableRunsOnce(c checker) error {
 				return err
 			}
 			if together > 0 && e.seen().runs > together {
-				return errors.New("the strategy called an operation again that is marked unrepeatable: check ctx.Repeatable before each further call")
+				return errors.New("the strategy called an operation again that is marked unrepeatable: check ctx.MayRetry or ctx.Repeatable before each further call")
 			}
 			return nil
 		})

@@ -126,7 +126,7 @@ func (s *strategy[T]) warnings(at inspect.Place) []inspect.Warning {
 	return list
 }
 
-func (s *strategy[T]) bounds(inner inspect.Bounds) inspect.Bounds {
+func (s *strategy[T]) bounds(_ inspect.Place, inner inspect.Bounds) inspect.Bounds {
 	if s.DryRun {
 		return inner
 	}

@@ -10,7 +10,7 @@ import (
 func (s *strategy[T]) Inspect() inspect.Details {
 	own := inspect.Details{
 		Settings: options.Settings("", s.Options), Warnings: s.warnings,
-		Bounds: func(inner inspect.Bounds) inspect.Bounds {
+		Bounds: func(_ inspect.Place, inner inspect.Bounds) inspect.Bounds {
 			return inner.WithCaveat("a cache's caller may wait for another's call, or leave its own, and then call again")
 		},
 	}

@@ -17,7 +17,7 @@ func (o *Options[T]) warnings(at inspect.Place) []inspect.Warning {
 	return nil
 }
 
-func (o *Options[T]) bounds(inner inspect.Bounds) inspect.Bounds {
+func (o *Options[T]) bounds(_ inspect.Place, inner inspect.Bounds) inspect.Bounds {
 	switch {
 	case !o.Enabled:
 		return inner

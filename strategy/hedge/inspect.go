@@ -26,7 +26,7 @@ func (o *Options[T]) warnings(at inspect.Place) (list []inspect.Warning) {
 }
 
 // bounds relies on a hedge starting when its delay is over or the attempt before it has failed.
-func (o *Options[T]) bounds(inner inspect.Bounds) inspect.Bounds {
+func (o *Options[T]) bounds(_ inspect.Place, inner inspect.Bounds) inspect.Bounds {
 	b := inner.Repeat(1 + o.MaxHedgedAttempts)
 	if o.hasFixedDelay() {
 		for range min(o.MaxHedgedAttempts, maxHedges) {

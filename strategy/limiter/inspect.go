@@ -38,7 +38,7 @@ func detailsOf(l Limiter) inspect.Details {
 	}
 	d := gauges.Details(l, "limiter")
 	if d.Bounds == nil {
-		d.Bounds = func(inner inspect.Bounds) inspect.Bounds {
+		d.Bounds = func(_ inspect.Place, inner inspect.Bounds) inspect.Bounds {
 			return inner.WithCaveat("a limiter of the program's own is taken to make no call wait")
 		}
 	}
@@ -93,7 +93,9 @@ func (c *Concurrency) Inspect() inspect.Details {
 	opts, _ := c.settings.Load()
 	return inspect.Details{
 		Settings: options.Settings("", *opts),
-		Bounds:   func(inner inspect.Bounds) inspect.Bounds { return options.Queued(inner, opts.MaxQueue, opts.MaxWait) },
+		Bounds: func(_ inspect.Place, inner inspect.Bounds) inspect.Bounds {
+			return options.Queued(inner, opts.MaxQueue, opts.MaxWait)
+		},
 		Warnings: func(at inspect.Place) []inspect.Warning {
 			return slices.Concat(options.Unused("", *opts, ConcurrencyDefaults()), sharedByEndpoints(at, opts.Key != nil))
 		},
@@ -114,7 +116,9 @@ func (a *Adaptive) Inspect() inspect.Details {
 	opts, _ := a.settings.Load()
 	return inspect.Details{
 		Settings: options.Settings("", *opts),
-		Bounds:   func(inner inspect.Bounds) inspect.Bounds { return options.Queued(inner, opts.MaxQueue, opts.MaxWait) },
+		Bounds: func(_ inspect.Place, inner inspect.Bounds) inspect.Bounds {
+			return options.Queued(inner, opts.MaxQueue, opts.MaxWait)
+		},
 		Warnings: func(at inspect.Place) []inspect.Warning {
 			list := slices.Concat(options.Unused("", *opts, AdaptiveDefaults()), sharedByEndpoints(at, opts.Key != nil))
 			if name := at.Around("retry", "waiter"); name != "" {
@@ -170,7 +174,9 @@ func (r *Rate) Inspect() inspect.Details {
 	opts, _ := r.settings.Load()
 	return inspect.Details{
 		Settings: options.Settings("", *opts),
-		Bounds:   func(inner inspect.Bounds) inspect.Bounds { return options.Queued(inner, opts.MaxQueue, opts.MaxWait) },
+		Bounds: func(_ inspect.Place, inner inspect.Bounds) inspect.Bounds {
+			return options.Queued(inner, opts.MaxQueue, opts.MaxWait)
+		},
 		Warnings: func(at inspect.Place) []inspect.Warning {
 			list := slices.Concat(options.Unused("", *opts, RateDefaults()), sharedByEndpoints(at, opts.Key != nil))
 			if opts.Cost != nil && opts.MaxQueue == 0 {

@@ -70,28 +70,41 @@ func (o *Options[T]) retriesWithin(d time.Duration) (n int) {
 	return n
 }
 
-func (o *Options[T]) bounds(inner inspect.Bounds) inspect.Bounds {
+func (o *Options[T]) bounds(at inspect.Place, inner inspect.Bounds) inspect.Bounds {
 	if o.ResetAfter > 0 && (inner.Time == 0 || inner.Time >= o.ResetAfter) {
 		return inner.Repeat(0)
 	}
-	attempts := 0
-	if o.MaxRetryAttempts != Unlimited {
-		attempts = o.MaxRetryAttempts + 1
+	retries, limit := o.MaxRetryAttempts, inspect.Bounds{Time: at.Timeout}
+	if o.MaxElapsed > 0 {
+		limit = limit.Within(o.MaxElapsed + 1)
 	}
-	b := inner.Repeat(attempts)
+	if fit := o.retriesWithin(limit.Time); limit.Time > 0 && fit < min(retries, countedRetries) {
+		if retries = fit; o.DelayGenerator != nil {
+			inner = inner.WithCaveat("a hint or a DelayGenerator that shortens the delays makes room for more retries")
+		}
+	}
+	b := inner.Repeat(0)
+	if retries != Unlimited {
+		b = inner.Repeat(retries + 1)
+	}
 	var hinted time.Duration
 	if o.DelayGenerator != nil {
-		if hinted = o.MaxRetryAfter + o.MaxRetryAfter/5; hinted == 0 && o.MaxElapsed == 0 {
+		if hinted = o.MaxRetryAfter + o.MaxRetryAfter/5; hinted == 0 && limit.Time == 0 {
 			b = b.WithCaveat("with no MaxRetryAfter, a hint or a DelayGenerator can make a retry wait until a time limit ends it")
 		}
 	}
+	// The delay after the last retry that fits can still run to the time limit.
+	waits := min(retries, o.MaxRetryAttempts-1) + 1
 	var curve backoff.Decorrelated
-	for n := range min(o.MaxRetryAttempts, countedRetries) {
+	for n := range min(waits, countedRetries) {
 		b = b.Wait(max(o.backoff(n, &curve, draws(1)), hinted))
 	}
-	if rest := o.MaxRetryAttempts - countedRetries; rest > 0 { // None of these is longer than the last.
-		last := max(o.backoff(o.MaxRetryAttempts-1, &curve, draws(1)), hinted)
+	if rest := waits - countedRetries; rest > 0 { // None of these is longer than the last.
+		last := max(o.backoff(waits-1, &curve, draws(1)), hinted)
 		b = b.Wait(backoff.Linear(last, rest-1))
+	}
+	if o.DelayGenerator != nil && hinted == 0 && limit.Time > 0 {
+		b.Time = 0 // Only the time limit bounds a hint.
 	}
 	if o.MaxElapsed > 0 {
 		b = b.Within(inner.Wait(o.MaxElapsed).Time)

@@ -117,6 +117,10 @@ func (o *Options[T]) breaker() pipeline.Strategy[T] {
 	}
 	b := *o.Breaker
 	b.Name, b.ShouldHandle = cmp.Or(b.Name, o.partName("breaker")), faults(o.failures(b.ShouldHandle))
+	if usual := stack.Breaker[T](); b.ConsecutiveFailures == 0 && b.ConsecutiveDuration == usual.ConsecutiveDuration &&
+		b.MaxConsecutiveFailures == usual.MaxConsecutiveFailures {
+		b.ConsecutiveDuration, b.MaxConsecutiveFailures = 0, 0 // Nobody chose these, so they must raise no warning.
+	}
 	if b.Circuit == nil && b.Circuits == nil && o.Key != nil {
 		b.Circuits = breaker.NewCircuits(breaker.CircuitsOptions{Key: o.Key, MaxKeys: o.MaxKeys})
 	}

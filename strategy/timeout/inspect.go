@@ -16,7 +16,7 @@ func (o *Options[T]) warnings(at inspect.Place) []inspect.Warning {
 	return []inspect.Warning{options.Warnf("Timeout", "is %v, which has no effect inside a time limit of %v", o.Timeout, at.Timeout)}
 }
 
-func (o *Options[T]) bounds(inner inspect.Bounds) inspect.Bounds {
+func (o *Options[T]) bounds(_ inspect.Place, inner inspect.Bounds) inspect.Bounds {
 	if o.TimeoutGenerator != nil {
 		return inner.WithCaveat("a timeout that a TimeoutGenerator computes is not counted")
 	}

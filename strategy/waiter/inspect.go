@@ -20,7 +20,7 @@ func (o *Options[T]) warnings(at inspect.Place) []inspect.Warning {
 // doublings is more than any delay takes to reach its MaxDelay.
 const doublings = 64
 
-func (o *Options[T]) bounds(inner inspect.Bounds) inspect.Bounds {
+func (o *Options[T]) bounds(_ inspect.Place, inner inspect.Bounds) inspect.Bounds {
 	polls := o.MaxAttempts
 	if most := o.pollsInMaxWait(); most > 0 && (polls == 0 || most < polls) {
 		polls = most

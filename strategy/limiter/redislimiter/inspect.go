@@ -21,7 +21,7 @@ func (l *Limiter) Inspect() inspect.Details {
 	}).Inspect()
 	d.Settings = append(d.Settings, inspect.Setting{Name: "Timeout", Value: s.Timeout.String()}, inspect.Setting{Name: "Fallback", Value: s.Fallback.String()})
 	queued := d.Bounds
-	d.Bounds = func(inner inspect.Bounds) inspect.Bounds { return queued(inner).Wait(s.Timeout) }
+	d.Bounds = func(at inspect.Place, inner inspect.Bounds) inspect.Bounds { return queued(at, inner).Wait(s.Timeout) }
 	d.States = func(yield func(inspect.State) bool) {
 		state := inspect.State{Kind: "rate", Status: "shared", Readings: []inspect.Reading{{Name: "queued", Value: float64(l.queued())}}}
 		if l.health.gauge().Value > 0 {
