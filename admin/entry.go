@@ -1,0 +1,129 @@
+package admin
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/holdfast/holdfast/telemetry"
+)
+
+const (
+	maxEntries = 20
+	maxStored  = 512
+	// textLifetime is how long the reason and error of an entry stand for those of its repeats. It
+	// spares a flood the cost of copying them.
+	textLifetime = time.Second
+)
+
+// entry is an event and its repeats, as text.
+type entry struct {
+	subject
+	reason, err          string
+	count                int64
+	first, last, written time.Time
+}
+
+// subject is what the repeats of an event have in common.
+type subject struct {
+	key, name string
+	source    telemetry.Source
+}
+
+func newEntry(e *telemetry.Event, now time.Time) entry {
+	// A copy keeps a short text from holding on to a long one that it is part of.
+	keep := func(text string) string { return strings.Clone(clip(text)) }
+	source := telemetry.Source{Pipeline: keep(e.Source.Pipeline), Instance: keep(e.Source.Instance), Strategy: keep(e.Source.Strategy)}
+	return entry{
+		subject: subject{key: keep(e.Key), name: keep(e.Name), source: source},
+		reason:  keep(e.Reason), err: keep(errorText(e.Err)),
+		count: 1, first: now, last: now, written: now,
+	}
+}
+
+func errorText(err error) (text string) {
+	if err == nil {
+		return ""
+	}
+	defer func() {
+		if recover() != nil { // as that of a nil pointer may
+			text = "the error's Error method panicked"
+		}
+	}()
+	return err.Error()
+}
+
+// clip cuts text to maxStored bytes. It cuts between words, since half of a secret may not be recognized.
+func clip(text string) string {
+	if len(text) <= maxStored {
+		return text
+	}
+	return text[:strings.LastIndexAny(text[:maxStored-len(hidden)], " \t\n?")+1] + hidden
+}
+
+// entryLog is the latest entries of one sort, the oldest first.
+type entryLog []entry
+
+// countRepeat counts e if the log has an entry for it whose text is recent, and reports whether it did.
+func (l entryLog) countRepeat(e *telemetry.Event, now time.Time) bool {
+	i := l.index(subject{key: e.Key, name: e.Name, source: e.Source})
+	if i < 0 || now.Sub(l[i].written) >= textLifetime {
+		return false
+	}
+	l[i].count++
+	l[i].last = now
+	return true
+}
+
+func (l entryLog) index(s subject) int {
+	for i := len(l) - 1; i >= 0; i-- {
+		if l[i].subject == s {
+			return i
+		}
+	}
+	return -1
+}
+
+// add merges e with the entry of its subject, unless that is from before the window of the charts.
+func (l *entryLog) add(e entry) {
+	i := l.index(e.subject)
+	if i >= 0 && e.last.Sub((*l)[i].last) >= window {
+		i = -1
+	}
+	l.replace(i, e)
+}
+
+// addChange merges e only with an equal entry that is the latest of its key, so that the order of
+// changes is kept.
+func (l *entryLog) addChange(e entry) {
+	for i, old := range slices.Backward(*l) {
+		if old.source != e.source || old.key != e.key {
+			continue
+		}
+		if old.name == e.name && old.reason == e.reason && old.err == e.err {
+			l.replace(i, e)
+			return
+		}
+		break
+	}
+	l.replace(-1, e)
+}
+
+// replace puts e last, in place of entry i, whose count it takes over. If i is -1, e is new.
+func (l *entryLog) replace(i int, e entry) {
+	switch {
+	case i >= 0:
+		e.count, e.first = e.count+(*l)[i].count, (*l)[i].first
+		*l = slices.Delete(*l, i, i+1)
+	case len(*l) == maxEntries:
+		*l = slices.Delete(*l, 0, 1)
+	}
+	*l = append(*l, e)
+}
+
+func (l entryLog) latestFirst() []entry {
+	list := slices.Clone(l)
+	slices.Reverse(list)
+	slices.SortStableFunc(list, func(a, b entry) int { return b.last.Compare(a.last) })
+	return list
+}

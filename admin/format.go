@@ -1,0 +1,76 @@
+package admin
+
+import (
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/holdfast/holdfast/inspect"
+)
+
+// formatCount puts commas between the thousands.
+func formatCount[N int | int64](n N) string {
+	text := strconv.FormatInt(int64(n), 10)
+	for i := len(text) - 3; i > 0 && text[i-1] != '-'; i -= 3 {
+		text = text[:i] + "," + text[i:]
+	}
+	return text
+}
+
+// String gives n with the few digits that a person needs.
+func (n number) String() string {
+	if f := math.Abs(float64(n)); f < 1e15 && (f >= 100 || f == math.Trunc(f)) {
+		return formatCount(int64(math.Round(float64(n))))
+	}
+	return strconv.FormatFloat(float64(n), 'g', 3, 64)
+}
+
+// reading is a figure in words, such as "next probe" and "5s".
+type reading struct{ Name, Value string }
+
+func formatReading(r readingView) reading {
+	name, value := r.Name, r.Value.String()
+	for suffix, unit := range map[string]time.Duration{"_seconds": time.Second, "_ms": time.Millisecond} {
+		nanoseconds := float64(r.Value) * float64(unit)
+		if short, ok := strings.CutSuffix(r.Name, suffix); ok && nanoseconds >= 0 && nanoseconds < math.MaxInt64 {
+			name, value = short, formatDuration(time.Duration(nanoseconds))
+		}
+	}
+	return reading{strings.ReplaceAll(name, "_", " "), value}
+}
+
+// formatDuration keeps about three digits, and leaves out the "0s" of "5m0s".
+func formatDuration(d time.Duration) string {
+	unit := time.Nanosecond
+	for unit < time.Second && d >= 1000*unit {
+		unit *= 10
+	}
+	if d >= time.Minute {
+		unit = time.Second
+	}
+	text := d.Round(unit).String()
+	if strings.HasSuffix(text, "m0s") {
+		text = strings.TrimSuffix(text, "0s")
+	}
+	if strings.HasSuffix(text, "h0m") {
+		text = strings.TrimSuffix(text, "0m")
+	}
+	return text
+}
+
+func formatSeconds(d time.Duration) string { return formatDuration(d.Round(time.Second)) }
+
+func formatBounds(b inspect.Bounds) string {
+	calls, took := "No limit on calls", "no limit on time"
+	switch {
+	case b.Calls == 1:
+		calls = "At most 1 call"
+	case b.Calls > 1:
+		calls = "At most " + formatCount(b.Calls) + " calls"
+	}
+	if b.Time > 0 {
+		took = "within " + formatDuration(b.Time)
+	}
+	return calls + ", " + took
+}

@@ -1,0 +1,163 @@
+package admin
+
+import (
+	"bytes"
+	"crypto/sha256"
+	_ "embed" // for the page's files
+	"encoding/base64"
+	"html/template"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/holdfast/holdfast/inspect"
+)
+
+var (
+	//go:embed page.html
+	pageHTML string
+	//go:embed page.css
+	pageCSS string
+	//go:embed page.js
+	pageJS string
+)
+
+// These bound the page. A link or the filter leads to the rest, and JSON has it all.
+const (
+	maxPagePipelines = 30
+	maxPageHolds     = 100
+	// openEvents is how many events of a list are in view before it is unfolded.
+	openEvents = 4
+)
+
+// page renders reports. Its style and script are inline, so that one URL serves everything.
+type page struct {
+	template *template.Template
+	policy   string
+}
+
+func newPage() *page {
+	// A browser hashes an element's text after it has made every line end in "\n".
+	style, script := strings.ReplaceAll(pageCSS, "\r\n", "\n"), strings.ReplaceAll(pageJS, "\r\n", "\n")
+	return &page{
+		template: template.Must(template.New("page").Funcs(template.FuncMap{
+			"style":   func() template.CSS { return template.CSS(style) },
+			"script":  func() template.JS { return template.JS(script) },
+			"count":   formatCount[int],
+			"count64": formatCount[int64],
+			"seconds": formatSeconds,
+			"bounds":  formatBounds,
+			"label":   pipelineLabel,
+			"words":   wordsFor,
+			"reading": formatReading,
+			"fold":    func(list []eventView) folded[eventView] { return fold(list, openEvents) },
+			"actions": func() []inspect.Action {
+				return []inspect.Action{inspect.HoldOpen, inspect.HoldClosed, inspect.Drain, inspect.RetriesOff}
+			},
+		}).Parse(pageHTML)),
+		policy: "default-src 'none'; style-src " + hashSource(style) + "; script-src " + hashSource(script) +
+			"; img-src data:; connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+	}
+}
+
+func hashSource(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
+}
+
+func (p *page) write(w http.ResponseWriter, r *report) {
+	var body bytes.Buffer
+	if err := p.template.Execute(&body, r); err != nil {
+		http.Error(w, "the page cannot be rendered", http.StatusInternalServerError)
+		return
+	}
+	write(w, http.StatusOK, typeHTML+"; charset=utf-8", body.Bytes())
+}
+
+// The rest of this file is what the template asks of a report.
+
+// folded is a list in two parts: what is shown in full, and the rest.
+type folded[T any] struct{ First, Rest []T }
+
+func fold[T any](list []T, n int) folded[T] {
+	n = min(n, len(list))
+	return folded[T]{list[:n], list[n:]}
+}
+
+func (r *report) PageHolds() folded[holdView] { return fold(r.Holds, maxPageHolds) }
+
+func (r *report) PagePipelines() folded[pipelineView] { return fold(r.Pipelines, maxPagePipelines) }
+
+// Ending returns the action that ends the hold.
+func (v holdView) Ending() inspect.Action {
+	if v.Action == inspect.RetriesOff {
+		return inspect.RetriesOn
+	}
+	return inspect.Release
+}
+
+// WarningsOf returns the warnings about the named layer.
+func (v pipelineView) WarningsOf(layer string) []inspect.Warning {
+	return slices.DeleteFunc(slices.Clone(v.Warnings), func(w inspect.Warning) bool { return w.Layer != layer })
+}
+
+// OtherWarnings returns the warnings whose layer is not on the page.
+func (v pipelineView) OtherWarnings() []inspect.Warning {
+	return slices.DeleteFunc(slices.Clone(v.Warnings), func(w inspect.Warning) bool {
+		return slices.ContainsFunc(v.Layers, func(l layerView) bool { return l.Name == w.Layer })
+	})
+}
+
+// StateLabel names a state in one line.
+func (v pipelineView) StateLabel(l layerView, s stateView) string {
+	return target{Pipeline: v.Name, Instance: v.Instance, Layer: l.Name, Key: s.Key}.Label()
+}
+
+// Verb is the text of the button that holds the state.
+func (s stateView) Verb() string {
+	switch {
+	case s.Hold != nil:
+		return "Change"
+	case len(s.Actions) == 1:
+		return wordsFor(s.Actions[0]).Order
+	}
+	return "Hold"
+}
+
+// SaysItTwice reports whether the error is a built-in refusal, which the reason tells in full.
+func (v eventView) SaysItTwice() bool {
+	_, words := builtInEvent(v.Name)
+	return v.Reason != "" && (words == wordsRefused || words == wordsWouldRefuse)
+}
+
+// pager says which of a layer's states are in view, and links to the others.
+type pager struct{ Text, Previous, Next string }
+
+// Pager returns nil if all the layer's states are in view.
+func (r *report) Pager(p pipelineView, l layerView) *pager {
+	if len(l.States) == l.Total {
+		return nil
+	}
+	q := r.Query
+	link := func(offset int) string {
+		return q.Link("pipeline", p.Name, "instance", p.Instance, "layer", l.Name, "offset", strconv.Itoa(offset))
+	}
+	start := min(q.Offset, l.Matched)
+	end := start + len(l.States)
+	v := &pager{Text: "Showing " + formatCount(len(l.States))}
+	if start > 0 {
+		v.Previous = link(max(start-q.Limit, 0))
+		if end > start {
+			v.Text = "Showing " + formatCount(start+1) + "–" + formatCount(end)
+		}
+	}
+	if end < l.Matched {
+		v.Next = link(end)
+	}
+	v.Text += " of " + formatCount(l.Matched)
+	if l.Matched < l.Total {
+		v.Text += " that match, out of " + formatCount(l.Total)
+	}
+	return v
+}

@@ -1,0 +1,76 @@
+package admin
+
+import (
+	"math"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+const (
+	defaultLimit = 20
+	// maxPageLimit bounds the states of one layer on a page that a browser fetches over and over.
+	maxPageLimit = 500
+)
+
+// query is what a GET asks to see. It is compared only with text that is shown, so that it cannot
+// be used to guess at text that is not.
+type query struct {
+	Filter        string
+	Limit, Offset int
+	lowerFilter   string
+	values        url.Values
+}
+
+func parseQuery(values url.Values) (query, *requestError) {
+	q := query{Filter: strings.TrimSpace(values.Get("q")), Limit: defaultLimit, values: values}
+	q.lowerFilter = strings.ToLower(q.Filter)
+	var err error
+	if text := values.Get("limit"); text == "all" {
+		q.Limit = math.MaxInt
+	} else if text != "" {
+		if q.Limit, err = strconv.Atoi(text); err != nil || q.Limit < 1 {
+			return q, errorf(http.StatusBadRequest, `limit must be a whole number, 1 or more, or "all"`)
+		}
+	}
+	if text := values.Get("offset"); text != "" {
+		if q.Offset, err = strconv.Atoi(text); err != nil || q.Offset < 0 {
+			return q, errorf(http.StatusBadRequest, "offset must be a whole number, 0 or more")
+		}
+	}
+	return q, nil
+}
+
+// finds reports whether one of the texts has the filter in it.
+func (q query) finds(texts ...string) bool {
+	return q.Filter == "" || slices.ContainsFunc(texts, func(text string) bool {
+		return strings.Contains(strings.ToLower(text), q.lowerFilter)
+	})
+}
+
+// selects reports whether the parameter is absent or has that name. An empty one selects the unnamed.
+func (q query) selects(parameter, name string) bool {
+	return !q.values.Has(parameter) || q.values.Get(parameter) == name
+}
+
+// Narrowed reports whether the query leaves out some pipelines or layers by name.
+func (q query) Narrowed() bool {
+	return q.values.Has("pipeline") || q.values.Has("instance") || q.values.Has("layer")
+}
+
+// Link returns a URL with the same filter and limit, and the given parameters and values. It is
+// only a query, so it is right wherever the handler is mounted.
+func (q query) Link(pairs ...string) string {
+	values := url.Values{}
+	for _, kept := range []string{"q", "limit"} {
+		if value := q.values.Get(kept); value != "" {
+			values.Set(kept, value)
+		}
+	}
+	for pair := range slices.Chunk(pairs, 2) {
+		values.Set(pair[0], pair[1])
+	}
+	return "?" + values.Encode()
+}

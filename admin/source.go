@@ -1,0 +1,60 @@
+package admin
+
+import (
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"fmt"
+	"strconv"
+
+	"github.com/holdfast/holdfast/inspect"
+)
+
+// sourcedPipeline is a pipeline as its source gave it, secrets included.
+type sourcedPipeline struct {
+	inspect.Pipeline
+	id     string
+	source int // counts from 1
+}
+
+// collect takes a snapshot of each source. It also returns a sentence for each that panicked.
+func (h *handler) collect() (pipelines []sourcedPipeline, problems []string) {
+	for i, source := range h.sources {
+		snapshot, ok := snapshotOf(source)
+		if !ok {
+			problems = append(problems, fmt.Sprintf("source %d (%T) panicked, so its pipelines are missing", i+1, source))
+		}
+		// An id does not depend on the pipeline's position, which a reload may change.
+		seen := make(map[[2]string]int)
+		for _, p := range snapshot.Pipelines {
+			names := [2]string{p.Name, p.Instance}
+			seen[names]++
+			id := h.ids.of(strconv.Itoa(i), p.Name, p.Instance, strconv.Itoa(seen[names]))
+			pipelines = append(pipelines, sourcedPipeline{Pipeline: p, id: id, source: i + 1})
+		}
+	}
+	return pipelines, problems
+}
+
+// snapshotOf drops the value of a panic, since it could be a result or a secret.
+func snapshotOf(s Source) (snapshot inspect.Snapshot, ok bool) {
+	defer func() { _ = recover() }()
+	return s.Snapshot(), true
+}
+
+// idMaker names pipelines and states by a salted hash, so that an id cannot confirm a guess at a key.
+type idMaker struct{ salt string }
+
+func newIDMaker() idMaker { return idMaker{salt: rand.Text()} }
+
+func (m idMaker) of(parts ...string) string {
+	data := append(make([]byte, 0, 256), m.salt...)
+	for _, part := range parts {
+		data = append(binary.AppendUvarint(data, uint64(len(part))), part...)
+	}
+	sum := sha256.Sum256(data)
+	return hex.EncodeToString(sum[:8])
+}
+
+func (m idMaker) ofState(p sourcedPipeline, layer, key string) string { return m.of(p.id, layer, key) }
