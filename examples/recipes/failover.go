@@ -1,0 +1,16 @@
+package recipes
+
+import (
+	"github.com/holdfast/holdfast/adapter/resilienthttp"
+	"github.com/holdfast/holdfast/strategy/balancer"
+)
+
+// newFailover returns a transport that sends requests for the host "users" to one of two base URLs.
+func newFailover(primary, standby string) (*resilienthttp.Transport, error) {
+	pool := balancer.NewPool(balancer.PoolOptions{
+		Endpoints: []balancer.Endpoint{{Name: primary}, {Name: standby, Tier: 1}},
+	})
+	return resilienthttp.NewTransport(resilienthttp.Options{
+		Services: map[string]resilienthttp.Service{"users": {Pool: pool, ShareCredentials: true}},
+	})
+}

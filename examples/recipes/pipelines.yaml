@@ -1,0 +1,4 @@
+version: 1
+pipelines:
+  users:
+    - standard: {attempt_timeout: 500ms}
