@@ -1,23 +1,62 @@
-// Quickstart retries a call that fails twice.
+// Quickstart retries a call that fails twice, and then calls a protected server with a resilient client.
 package main
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"log"
+	"net/http"
+	"net/http/httptest"
 
+	"github.com/holdfast/holdfast/adapter/resilienthttp"
 	"github.com/holdfast/holdfast/strategy/retry"
 )
 
 func main() {
-	ctx, calls := context.Background(), 0
+	if err := run(context.Background()); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(ctx context.Context) error {
+	calls := 0
 	greet := func(context.Context) (string, error) {
 		if calls++; calls < 3 {
 			return "", errors.New("not yet")
 		}
 		return "hello", nil
 	}
+	greeting, err := retry.DoValue(ctx, greet) // 3 retries, with backoff and jitter
+	if err != nil {
+		return err
+	}
+	fmt.Println(greeting)
 
-	greeting, err := retry.DoValue(ctx, greet) // 3 retries from 100 ms, with jitter
-	fmt.Println(greeting, err)                 // hello <nil>
+	mux := http.NewServeMux()
+	mux.HandleFunc("/", func(http.ResponseWriter, *http.Request) {})
+	shed, err := resilienthttp.NewMiddleware(resilienthttp.ServerDefaults())
+	if err != nil {
+		return err
+	}
+	handler := shed(mux)
+	server := httptest.NewServer(handler)
+	defer server.Close()
+
+	transport, err := resilienthttp.NewTransport(resilienthttp.Options{})
+	if err != nil {
+		return err
+	}
+	client := &http.Client{Transport: transport}
+
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, server.URL, nil)
+	if err != nil {
+		return err
+	}
+	resp, err := client.Do(req)
+	if err != nil {
+		return err
+	}
+	fmt.Println(resp.Status)
+	return resp.Body.Close()
 }
