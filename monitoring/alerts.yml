@@ -11,6 +11,7 @@ groups:
       #      sample before that, unless a restart has made the count fall.
       #   2. The series is new in the window: its whole count.
       #   3. Its increase.
+      # A counter that returns to its old value across a restart, within the window, shows no increase.
       - record: pipeline:resilience_executions:increase15m
         expr: |
           sum by (job, pipeline_name, error_type) (

@@ -27,6 +27,7 @@ type Function[T any] interface{}
 // A pipeline serves every type, so f may meet a success that is not a T. Then a
 // predicate does not match, a generator declines, a hook is skipped, and an
 // action sees T's zero value. Failures reach f whatever their type.
+// An action or a chaos result of the wrong type gives the caller an error.
 //
 // That holds for the kinds of function that built-in strategies take. Any other
 // serves a field of its own type as it is, so write it for the result type any.

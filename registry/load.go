@@ -23,6 +23,9 @@ const (
 // Load puts in force the pipelines in data, which is YAML or JSON, in place of
 // those of the last load. Calls in flight finish on the old ones. If it returns an
 // error, such as a [*FileError], nothing has changed. Listeners get ctx.
+//
+// Concurrent loads take turns. A first load at the file's limits peaks below 64 MiB, and a file with
+// far too many values can take 210 MiB before it is refused.
 func (r *Registry) Load(ctx context.Context, data []byte) error {
 	return r.load(ctx, "", func() ([]byte, error) { return data, nil })
 }

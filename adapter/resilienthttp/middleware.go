@@ -24,6 +24,8 @@ import (
 //
 // A handler holds its permit until it returns or panics. Its context has the request's
 // priority, which the calls that it makes inherit.
+// Flush and Hijack work, and a pipeline inside the handler is an execution of its own. A request whose
+// context ends before the handler starts gets a 503. An exempt request reports no events.
 func NewMiddleware(opts ServerOptions) (func(http.Handler) http.Handler, error) {
 	m, err := NewServerMiddleware(opts)
 	if err != nil {

@@ -18,15 +18,20 @@ import (
 // Service is the endpoints behind one host. Each is named by its base URL, such as
 // "https://eu.example.com/v1", whose scheme, host and path prefix a request is given. Set one of
 // URLs, Pool and Pipeline.
+//
+// A base URL has no user, query or fragment. A Location under the base URL is rewritten to the
+// service's host. A 401 or a 404 is an answer, so to leave a provider whose key has expired, widen the
+// ShouldHandle of [Options.Standard].
 type Service struct {
 	// URLs are equal replicas.
 	URLs []string
 	// Pool has endpoints with tiers or weights, which can be replaced while the transport runs.
 	Pool *balancer.Pool
 	// Pipeline takes the place of the transport's stack for this host. It must have a balancer,
-	// as one from a file may.
+	// as one from a file may. It is required if the transport has a Pipeline.
 	Pipeline *pipeline.Pipeline[*http.Response]
 	// Headers are set on the requests to an endpoint, by its base URL, as for a provider's own key.
+	// To keep a header from an endpoint, give it no values here.
 	Headers map[string]http.Header
 	// ShareCredentials sends a request's credentials and cookies to every endpoint, and accepts
 	// cookies from each. Without it, that is so only for an endpoint on the request's own host.

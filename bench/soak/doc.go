@@ -6,4 +6,7 @@
 //
 // The seed fixes each request's kind and the fault of each of its arrivals.
 // Scheduling still decides which other requests a broken connection takes along.
+//
+// It does not count the bodies that net/http takes from GetBody for its own HTTP/2 replays, some of
+// which it leaves unclosed with or without this transport.
 package soak

@@ -23,6 +23,10 @@ import (
 )
 
 // New returns a breaker strategy. [pipeline.New] reports invalid options.
+//
+// If a probe is cancelled or panics, the next call is the probe. If it hangs for the length of a
+// break, another is admitted. A call whose context ends while it waits for the circuit gets an error
+// that matches both the context's error and the rejection.
 func New[T any](opts Options[T]) pipeline.Strategy[T] {
 	if opts.Circuit == nil && opts.Circuits == nil {
 		opts.Circuit = new(Circuit)

@@ -59,6 +59,8 @@ type Options[T any] struct {
 	// GracePeriod is the time, from when the circuit opens, in which calls wait
 	// for it to close rather than fail. It hides a short outage from callers.
 	// Those who wait return at random, up to a quarter of this time later.
+	// Closing the circuit does not wake them, and a failed probe does not restart the period. A call whose
+	// sleep would pass its deadline skips it, and its rejection also matches [context.DeadlineExceeded].
 	GracePeriod time.Duration
 	// MaxWait, unless 0, has every call wait this long for the circuit to close, or for its
 	// turn as a probe, however long the outage. It suits workers that have nothing else to do.
@@ -87,6 +89,8 @@ type Options[T any] struct {
 	// OnStateChange runs once for each change that this strategy's calls make, in
 	// order, and never concurrently for one circuit. A change made while a hook
 	// runs is announced after it, by the same goroutine.
+	// The hook runs outside any lock, so it may read, control or call its breaker. Once 1,024 changes wait
+	// for a slow hook or listener, an open circuit admits no probe until it catches up.
 	OnStateChange func(StateChange)
 }
 

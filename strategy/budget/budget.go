@@ -48,7 +48,7 @@ func (b *Budget) Validate() error {
 }
 
 // Configure replaces the options, if they are valid. Spent tokens stay spent,
-// and earlier deposits keep their worth.
+// and earlier deposits keep their worth. A smaller Capacity leaves no debt.
 func (b *Budget) Configure(opts Options) error {
 	if old, err := b.settings.Load(); err == nil {
 		for _, each := range b.buckets.All() {

@@ -21,6 +21,7 @@ type Options struct {
 	Ratio float64
 	// Window, unless 0, lets a busy budget hold more than Capacity: about what it
 	// earned in the last Window. One Capacity then suits any rate of calls.
+	// Tokens above Capacity fade by a factor of e in each Window, which is at most 24 hours.
 	Window time.Duration
 	// TimeoutCost is the number of tokens that a retry takes after a timeout, since the
 	// dependency may still be working on that call. 0 means 1, and one above
@@ -28,6 +29,8 @@ type Options struct {
 	TimeoutCost int
 	// Key, if set, gives each key a budget of its own, for at most MaxKeys keys.
 	// A new key replaces the one least recently used.
+	// Key runs for each deposit, withdrawal and refund, so its result must not change during a call. Calls
+	// with an empty key share one budget, which is never dropped.
 	Key     func(context.Context) string
 	MaxKeys int
 }

@@ -22,6 +22,11 @@ import (
 var errFailedResult = errors.New("cache: ShouldHandle took the result for a failure")
 
 // New returns a cache strategy. [pipeline.New] reports invalid options.
+//
+// A shared call that starts again loses its progress, so a caller can time out after waiting for one
+// that its first caller cut short. A call that has run for 30 seconds takes no new callers. A caller
+// does not share the refusal that one of lower priority got. For a Store that is shared, all
+// operations that return any count as one result type, so their keys must differ.
 func New[T any](opts Options[T]) pipeline.Strategy[T] {
 	s := &strategy[T]{Options: opts, store: opts.Store}
 	if s.store == nil {

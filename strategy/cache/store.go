@@ -23,6 +23,8 @@ type StoreOptions struct {
 	// MaxRefreshes, unless 0, lets that many calls at a time replace a stored value in the background.
 	// A hit in the last fifth of its TTL then starts one, and a call goes on after its callers have been
 	// given the stale value. The operation must be safe to run after Execute has returned.
+	// A panic there reaches the caller who started the call, if that one still waits. Otherwise it counts
+	// as a failure and is reported as OnPanic. Calls beyond MaxRefreshes run in the foreground.
 	MaxRefreshes int
 	// RefreshTimeout limits each of those calls. 0 means 30 seconds.
 	RefreshTimeout time.Duration

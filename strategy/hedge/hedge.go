@@ -27,6 +27,10 @@ import (
 const OnHedging = "OnHedging"
 
 // New returns a hedge strategy. [pipeline.New] reports invalid options.
+//
+// The context and Repeatable are checked again after OnHedging, so an announced hedge may never start.
+// After the budget refuses a hedge, it is asked again only after a handled outcome. One handled result
+// is held, undiscarded, until the race ends, in case nothing better comes.
 func New[T any](opts Options[T]) pipeline.Strategy[T] {
 	opts.ShouldHandle = loop.OrFailures(opts.ShouldHandle)
 	if opts.Budget == nil && !opts.Unbudgeted {

@@ -22,6 +22,9 @@ import (
 // Their order does not matter. Every All asks in the same order, so two that share limiters cannot
 // deadlock, unless a limiter of your own hides one of them. Each limiter's own queue and MaxWait apply.
 // One that is given twice counts once. With none, every call may start.
+//
+// A call holds the permits that it has while it waits for the next. Limiters that are stacked as
+// separate layers get no refund when a later one refuses.
 func All(limiters ...Limiter) Limiter {
 	a := &all{given: slices.Clone(limiters), members: inOrder(limiters)}
 	a.err = a.missing()

@@ -16,6 +16,7 @@ import (
 
 // Limiter decides which calls may start. It must be safe for concurrent use. It may also be a
 // [pipeline.Validator], an [inspect.Inspector], a [telemetry.Gauger], a [fmt.Stringer] and a [HintFollower].
+// [All] also uses a CostOf method like [RateOptions.CostOf], if there is one.
 type Limiter interface {
 	// Acquire returns a permit for one call, after a wait if need be. It refuses
 	// with an error that matches [outcome.ErrRejected], and ends a wait that ctx

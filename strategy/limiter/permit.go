@@ -56,6 +56,7 @@ func NewPermit(release func(Result)) Permit {
 }
 
 // Release gives the permit back, and tells the limiter how the call ended.
+// Releasing a permit twice raises a concurrency limit for good.
 func (p Permit) Release(r Result) {
 	kind := outcome.KindRejected
 	switch r {

@@ -139,6 +139,8 @@ func (r *Rate) refund(call admission) {
 //
 // Call it at most once for each attempt that was admitted, in the operation or after Execute. With a
 // Key, ctx must give the key that the call had. It may be done.
+// Do not settle a call that the limiter refused, since it reserved nothing. An attempt that is not
+// settled, such as one that the HTTP transport retries, keeps its estimate.
 func (r *Rate) Settle(ctx context.Context, reserved, used int) {
 	if reserved >= 0 && used >= 0 && reserved != used {
 		r.change(ctx, func(b *bucket) { b.add(b.observed.settle(float64(reserved - used))) })

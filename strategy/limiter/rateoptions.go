@@ -32,11 +32,15 @@ type RateOptions struct {
 	// Key, if set, gives each key a limit and a queue of its own. MaxKeys keys are kept
 	// whole, and so is any with a queued call. Of 100,000 more, only the tokens spent are
 	// kept. Past that, the key that is nearest to its whole burst gets it back early.
+	// A key beyond MaxKeys keeps its debt and its pause, but forgets the Remaining of a [Quota] with a
+	// Reset.
 	Key     func(context.Context) string
 	MaxKeys int
 	// Cost, if set, gives the tokens that a call reserves before it starts, and Limit and Burst
 	// then count those. Nil means 1. A call that costs more than the burst is refused with
 	// [ErrCostAboveBurst]. Only in the queue is a large call safe from being starved by small ones.
+	// A call that costs 0 reserves nothing, but still waits for a debt, a pause and the calls before it. A
+	// negative cost fails the call, which is not retried.
 	Cost func(context.Context) int
 	// MaxPause, unless 0, lets a failure with a retry-after hint pause the key of its call,
 	// for as long as the hint asks or at most this long. See [Rate.Pause].
