@@ -49,11 +49,17 @@ func (p *Pipeline[T]) start(ctx context.Context, end tail[T]) outcome.Outcome[T]
 	if outer, ok := ctx.(Context); ok {
 		_ = outer.Err() // This ends a deadline that is due on a fake clock.
 	}
-	r := new(run[T])
-	r.scope, r.tail = &p.scope, end
+	linked := p.inForce()
+	var r *run[T]
+	if linked.timed {
+		r = newTimedRun[T]()
+	} else {
+		r = new(run[T])
+	}
+	r.scope, r.tail = &linked.scope, end
 	r.follow(ctx)
 	c := Context{Context: &r.frame, frame: &r.frame}
-	next := Next[T]{layer: &p.layers[0], run: r}
+	next := Next[T]{layer: &linked.layers[0], run: r}
 	switch {
 	case p.reports():
 		return p.observe(c, next)

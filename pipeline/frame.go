@@ -20,6 +20,7 @@ type frame struct {
 // scope is the settings of a frame's layers, and its links to other frames.
 type scope struct {
 	configs []layerConfig
+	values  valuer // nil unless the layers are those of a replaceable strategy
 	// The other fields are zero in an outermost frame. A frame that joins an
 	// execution takes its properties from outermost, its noRepeat from operation,
 	// and the settings that it lacks from inherited.
@@ -84,6 +85,11 @@ func (f *frame) Value(key any) any {
 			return p.value
 		}
 	}
+	if f.values != nil {
+		if v := f.values.Value(key); v != nil {
+			return v
+		}
+	}
 	return f.caller.Value(key)
 }
 
@@ -113,7 +119,12 @@ func (p position) withAttempt(n int) position {
 }
 
 // isDone tests Done rather than Err, which blocks on a clockwork fake's context.
-func isDone(ctx context.Context) bool { return isClosed(ctx.Done()) }
+func isDone(ctx context.Context) bool {
+	if f, ok := ctx.(*frame); ok { // It knows whether the quicker way is safe.
+		return f.Err() != nil
+	}
+	return isClosed(ctx.Done())
+}
 
 func isClosed(done <-chan struct{}) bool {
 	select {

@@ -17,7 +17,11 @@ import (
 //   - The pipeline's classifier is asked; see [Pipeline.WithClassifier].
 //   - A success is [outcome.KindAnswered], and an error [outcome.KindFailed].
 func KindOf[T any](ctx Context, o outcome.Outcome[T]) outcome.Kind {
-	kind, done := classify(ctx, o), ctx.Err()
+	kind := classify(ctx, o)
+	if d, ok := ctx.Context.(*lazyDeadline); ok && o.Err == nil && d.onlyTimeCanEnd() {
+		return kind // A deadline does not change the kind of a success, so the clock need not be read.
+	}
+	done := ctx.Err()
 	switch {
 	case kind == outcome.KindRejected:
 		return kind

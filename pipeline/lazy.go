@@ -27,8 +27,31 @@ type lazyDeadline struct {
 	alarm           *time.Timer   // ends the context of an [Outlive] at due
 }
 
-func newLazyDeadline(parent context.Context, d time.Duration, cause error) *lazyDeadline {
-	c := &lazyDeadline{parent: parent, due: time.Now().Add(d), cause: cause}
+// deadlineRoom holds the first deadlines of an execution: the total one, and that of its first attempt.
+type deadlineRoom struct {
+	taken atomic.Int64
+	slots [2]lazyDeadline
+}
+
+var roomKey = &keyID{name: "room for deadlines"}
+
+// newDeadline returns a zero deadline. F may be nil.
+func (f *frame) newDeadline() *lazyDeadline {
+	if f == nil {
+		return new(lazyDeadline)
+	}
+	if p := f.root().properties.Load().find(roomKey); p != nil {
+		room := p.value.(*deadlineRoom)
+		if n := room.taken.Add(1); n <= int64(len(room.slots)) {
+			return &room.slots[n-1]
+		}
+	}
+	return new(lazyDeadline)
+}
+
+func newLazyDeadline(f *frame, parent context.Context, d time.Duration, cause error) *lazyDeadline {
+	c := f.newDeadline()
+	c.parent, c.due, c.cause = parent, time.Now().Add(d), cause
 	if outer, ok := parent.(*lazyDeadline); ok {
 		outer.adopt(c)
 	}
@@ -100,20 +123,16 @@ func (c *lazyDeadline) cancel() {
 	}
 }
 
-// setAlarm ends r once c has expired or been cancelled, without arming c. It does
+// setAlarm calls f once c has expired or been cancelled, without arming c. It does
 // not follow the parent. It returns false if c has ended, is armed or has an alarm.
-func (c *lazyDeadline) setAlarm(r *relay) bool {
+func (c *lazyDeadline) setAlarm(f func()) bool {
 	left := time.Until(c.due)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if left <= 0 || c.alarm != nil || c.armed.Load() || c.canceled.Load() {
 		return false
 	}
-	c.alarm = time.AfterFunc(left, func() {
-		if c.Err() != nil {
-			r.endLike(c)
-		}
-	})
+	c.alarm = time.AfterFunc(left, f)
 	return true
 }
 
@@ -128,8 +147,13 @@ func (c *lazyDeadline) stopAlarm() bool {
 
 func (c *lazyDeadline) Done() <-chan struct{} { return c.arm().Done() }
 
+// onlyTimeCanEnd reports whether c is live, unless it is due. It reads no clock.
+func (c *lazyDeadline) onlyTimeCanEnd() bool {
+	return !c.armed.Load() && !c.canceled.Load() && !isDone(c.parent)
+}
+
 func (c *lazyDeadline) Err() error {
-	if !c.armed.Load() && !c.canceled.Load() && !isDone(c.parent) && time.Until(c.due) > 0 {
+	if c.onlyTimeCanEnd() && time.Until(c.due) > 0 {
 		return nil
 	}
 	std := c.arm()

@@ -10,7 +10,7 @@ import (
 // AsStrategy returns p as one layer for another pipeline. It joins the outer
 // execution, sharing its properties, and inherits the discard function, the
 // meaning of results and the [Options] that it does not set. It reports PipelineExecuting and
-// PipelineExecuted only if it has listeners of its own.
+// PipelineExecuted only if it has listeners of its own. Its settings cover only its own layers.
 func (p *Pipeline[T]) AsStrategy() Strategy[T] {
 	if !p.built() {
 		return nil

@@ -21,6 +21,19 @@ type run[T any] struct {
 	tail tail[T]
 }
 
+// newTimedRun makes room for deadlines in the same allocation. The room is a property, so that the
+// frame of a pipeline with no timeout need not grow.
+func newTimedRun[T any]() *run[T] {
+	all := new(struct {
+		run[T]
+		first property
+		room  deadlineRoom
+	})
+	all.first = property{key: roomKey, value: &all.room}
+	all.properties.Store(&all.first)
+	return &all.run
+}
+
 // tail is what follows a pipeline's last layer: the operation, or the rest of
 // an outer pipeline.
 type tail[T any] interface {

@@ -51,6 +51,7 @@ type lease struct {
 	mu       sync.Mutex
 	source   context.Context
 	unfollow func() bool
+	onEnd    func()        // is endWithSource, made once for the alarm and for each source
 	alarmed  *lazyDeadline // the attempt's deadline, if an alarm on it ends the lease
 }
 
@@ -65,7 +66,10 @@ func newLease(attempt, caller context.Context) (context.Context, context.CancelF
 	l := new(lease)
 	deadline, ok := caller.Deadline()
 	l.init(attempt, deadline, ok)
-	if limited && d.parent.Done() == caller.Done() && d.setAlarm(&l.relay) {
+	l.onEnd = l.endWithSource
+	l.mu.Lock() // The alarm may go off at once.
+	defer l.mu.Unlock()
+	if limited && d.parent.Done() == caller.Done() && d.setAlarm(l.onEnd) {
 		l.alarmed = d
 		l.follow(caller)
 	} else {
@@ -103,7 +107,19 @@ func (l *lease) follow(source context.Context) {
 	case isDone(source):
 		l.endLike(source)
 	case source.Done() != nil && l.Err() == nil:
-		l.unfollow = context.AfterFunc(source, func() { l.endLike(source) })
+		l.unfollow = context.AfterFunc(source, l.onEnd)
+	}
+}
+
+// endWithSource ends l if what it follows has ended.
+func (l *lease) endWithSource() {
+	l.mu.Lock()
+	d, source := l.alarmed, l.source
+	l.mu.Unlock()
+	if d != nil && d.Err() != nil {
+		l.endLike(d)
+	} else if isDone(source) {
+		l.endLike(source)
 	}
 }
 

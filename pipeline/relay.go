@@ -20,7 +20,7 @@ type relay struct {
 
 func (r *relay) init(values context.Context, deadline time.Time, hasDeadline bool) {
 	t := &r.trigger
-	t.values, t.deadline, t.hasDeadline, t.done = values, deadline, hasDeadline, make(chan struct{})
+	t.values, t.deadline, t.hasDeadline = values, deadline, hasDeadline
 	r.Context, r.cancel = context.WithCancel(t)
 }
 
@@ -32,7 +32,6 @@ func (r *relay) end(err, cause error) {
 		holder, cancel := context.WithCancelCause(context.WithoutCancel(t.values))
 		cancel(cause)
 		t.ending.Store(&ending{Context: holder, err: err})
-		close(t.done)
 		t.notify()
 	})
 }
@@ -45,7 +44,6 @@ type trigger struct {
 	values      context.Context
 	deadline    time.Time
 	hasDeadline bool
-	done        chan struct{}
 	notify      func()
 	ending      atomic.Pointer[ending]
 }
@@ -56,7 +54,12 @@ type ending struct {
 }
 
 func (t *trigger) Deadline() (time.Time, bool) { return t.deadline, t.hasDeadline }
-func (t *trigger) Done() <-chan struct{}       { return t.done }
+
+// neverClosed serves every trigger, since the standard context only checks that its parent can
+// end and has not. AfterFunc tells it of the end.
+var neverClosed <-chan struct{} = make(chan struct{})
+
+func (t *trigger) Done() <-chan struct{} { return neverClosed }
 
 func (t *trigger) Err() error {
 	if e := t.ending.Load(); e != nil {

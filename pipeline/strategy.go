@@ -57,7 +57,9 @@ func Named[T any](name string, s Strategy[T]) Strategy[T] {
 	return Described(Description{Name: name}, s)
 }
 
-// Described returns s with those fields of its description replaced that d sets.
+// Described returns s with those fields of its description replaced that d sets. Leave the kind of a
+// retry alone, since the retry alerts select by it. The layers of a nested pipeline keep their own
+// names and kinds in events.
 func Described[T any](d Description, s Strategy[T]) Strategy[T] {
 	if check.IsNil(s) {
 		return nil

@@ -26,7 +26,7 @@ func Do[R any](ctx context.Context, p *Pipeline[any], op func(context.Context) (
 }
 
 // Run runs an operation without a result through p. A value that a strategy
-// supplies is discarded.
+// supplies is discarded. Strategies see a nil value, and the discard function may get one.
 func Run(ctx context.Context, p *Pipeline[any], op func(context.Context) error) error {
 	if op == nil {
 		return errNilOperation

@@ -9,17 +9,16 @@ import (
 	"github.com/holdfast/holdfast/internal/check"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/strategy/cache"
+	"github.com/holdfast/holdfast/strategy/retry"
 )
 
 // loaded is one pipeline of a file.
 type loaded struct {
 	steps []step
-	// strategy has no listeners. It takes those of the handle that runs it, so
-	// that each event is reported once.
-	strategy pipeline.Strategy[any]
-	whole    *pipeline.Pipeline[any] // the pipeline that strategy is made of
-	quotas   []quota
-	stores   []*cache.Store
+	// whole serves gauges, snapshots and warnings. Each handle runs a copy for its own type.
+	whole  *pipeline.Pipeline[any]
+	quotas []quota
+	stores []*cache.Store
 }
 
 // kept returns the step whose state s takes over, or nil. So may l be.
@@ -41,7 +40,13 @@ func (s *step) build(state any) (err error) {
 			err = fmt.Errorf("it panicked: %v", v)
 		}
 	}()
-	built, err := s.kind.build(s.options, state)
+	var built pipeline.Strategy[any]
+	if s.kind.prepare == nil {
+		built, err = s.kind.build(s.options, state)
+	} else if s.prepared, err = s.kind.prepare(s.options, state); err == nil {
+		// A handle may bring a generator, so warnings and bounds must allow for one.
+		built = newStrategy(s.prepared, Handling[any]{DelayGenerator: retry.HintedDelay[any]})
+	}
 	switch {
 	case err != nil:
 		return err
@@ -126,7 +131,7 @@ func (d *decoder) assemble(p plan, names []string) map[string]*loaded {
 			l.noteStore(s)
 		}
 		whole, err := pipeline.New(pipeline.Options{Name: name, Instance: d.opts.Instance}, strategies...)
-		l.whole, l.strategy = whole, whole.AsStrategy()
+		l.whole = whole
 		if err != nil {
 			d.failf(p.at, "has an %v", err)
 		}

@@ -61,34 +61,30 @@ type (
 func builtinKinds() map[string]kind {
 	r, b, h := retry.Defaults[any](), breaker.Defaults[any](), hedge.Defaults[any]()
 	f, s, w := fallback.Defaults[any](), standard.Defaults[any](), standard.WorkerDefaults[any]()
-	handled := handledOr(loop.OrFailures[any](nil))
-	r.ShouldHandle, h.ShouldHandle = handled, handled
-	b.ShouldHandle = handledOr(predicate.Faults[any]())
-	spread := balancer.Options[any]{ShouldHandle: b.ShouldHandle, Breaker: stack.Breaker[any]()}
+	h.ShouldHandle = handledOr(loop.OrFailures[any](nil))
+	spread := balancer.Options[any]{Breaker: stack.Breaker[any]()}
 	// A protocol's predicate leaves out rejections, which are what a fallback is for.
 	f.ShouldHandle = predicate.AnyOf(handledOr(predicate.Failures[any]()), predicate.Rejections[any]())
 	c := cache.Defaults[any]()
-	c.ShouldHandle = predicate.AnyOf(b.ShouldHandle, predicate.Rejections[any]())
-	for _, each := range []*retry.Options[any]{&r, s.Retry, w.Retry} {
-		each.DelayGenerator = hintedOr(each.DelayGenerator)
-	}
+	c.ShouldHandle = predicate.AnyOf(handledOr(predicate.Faults[any]()), predicate.Rejections[any]())
+	s.Retry.DelayGenerator, w.Retry.DelayGenerator = nil, nil // A handle's comes before the stack's own.
 
 	return map[string]kind{
-		"retry":               newKind(retryOptions{Options: r}, buildRetry),
+		"retry":               preparedKind(retryOptions{Options: r}, prepareRetry),
 		"waiter":              stateless(waiter.Defaults[any](), waiter.New[any]),
-		"timeout":             stateless(timeout.Defaults[any](), timeout.New[any]),
-		"breaker":             newKind(breakerOptions{Options: b}, buildBreaker),
+		"timeout":             preparedKind(timeout.Defaults[any](), prepareTimeout),
+		"breaker":             preparedKind(breakerOptions{Options: b}, prepareBreaker),
 		"fallback":            stateless(f, fallback.New[any]),
 		"cache":               newKind(cacheOptions{Options: c, StoreOptions: cache.StoreDefaults()}, buildCache),
 		"hedge":               newKind(hedgeOptions{Options: h, Budget: new(hedge.BudgetDefaults())}, buildHedge),
-		"balancer":            newKind(balancerOptions{Options: spread, PoolOptions: balancer.PoolDefaults()}, buildBalancer),
-		"concurrency_limiter": newKind(concurrencyOptions{ConcurrencyOptions: limiter.ConcurrencyDefaults()}, buildConcurrency),
-		"rate_limiter":        newKind(rateOptions{RateOptions: limiter.RateDefaults()}, buildRate),
-		"quota":               newKind(quotaOptions{}, buildQuota),
-		"adaptive_limiter":    newKind(adaptiveOptions{AdaptiveOptions: limiter.AdaptiveDefaults()}, buildAdaptive),
+		"balancer":            preparedKind(balancerOptions{Options: spread, PoolOptions: balancer.PoolDefaults()}, prepareBalancer),
+		"concurrency_limiter": preparedKind(concurrencyOptions{ConcurrencyOptions: limiter.ConcurrencyDefaults()}, prepareConcurrency),
+		"rate_limiter":        preparedKind(rateOptions{RateOptions: limiter.RateDefaults()}, prepareRate),
+		"quota":               preparedKind(quotaOptions{}, prepareQuota),
+		"adaptive_limiter":    preparedKind(adaptiveOptions{AdaptiveOptions: limiter.AdaptiveDefaults()}, prepareAdaptive),
 		"chaos":               stateless(chaos.Defaults[any](), chaos.New[any]),
-		"standard":            newKind(standardOptions{Options: s}, buildStandard),
-		"standard_worker":     newKind(standardOptions{Options: w}, buildStandard),
+		"standard":            preparedKind(standardOptions{Options: s}, prepareStandard),
+		"standard_worker":     preparedKind(standardOptions{Options: w}, prepareStandard),
 	}
 }
 
@@ -133,14 +129,16 @@ func (s *state) keepCircuits(b *breaker.Options[any], perKey *breaker.CircuitsOp
 	b.Circuit, b.Circuits = s.circuit, keep(&s.circuits, perKey, breaker.NewCircuits)
 }
 
-func buildRetry(o retryOptions, s *state) (pipeline.Strategy[any], error) {
+func prepareTimeout(o timeout.Options[any], _ *struct{}) (timeout.Options[any], error) { return o, nil }
+
+func prepareRetry(o retryOptions, s *state) (retry.Options[any], error) {
 	o.Options.Budget = keep(&s.budget, o.Budget, budget.New)
-	return retry.New(o.Options), nil
+	return o.Options, nil
 }
 
-func buildBreaker(o breakerOptions, s *state) (pipeline.Strategy[any], error) {
+func prepareBreaker(o breakerOptions, s *state) (breaker.Options[any], error) {
 	s.keepCircuits(&o.Options, o.Circuits)
-	return breaker.New(o.Options), nil
+	return o.Options, nil
 }
 
 func buildHedge(o hedgeOptions, s *state) (pipeline.Strategy[any], error) {
@@ -148,43 +146,36 @@ func buildHedge(o hedgeOptions, s *state) (pipeline.Strategy[any], error) {
 	return hedge.New(o.Options), nil
 }
 
-func buildBalancer(o balancerOptions, s *state) (pipeline.Strategy[any], error) {
+func prepareBalancer(o balancerOptions, s *state) (balancer.Options[any], error) {
 	if err := o.PoolOptions.Validate(); err != nil { // Problems must be named by where the file has them.
-		return nil, err
+		return o.Options, err
 	}
 	o.Pool, o.Options.NoBreaker = keep(&s.pool, &o.PoolOptions, balancer.NewPool), o.Breaker == nil
-	return balancer.New(o.Options), nil
+	return o.Options, nil
 }
 
-func buildConcurrency(o concurrencyOptions, s *state) (pipeline.Strategy[any], error) {
+func prepareConcurrency(o concurrencyOptions, s *state) (limiter.Options[any], error) {
 	o.Limiter = keep(&s.concurrency, &o.ConcurrencyOptions, limiter.NewConcurrency)
-	return limiter.New(o.Options), nil
+	return o.Options, nil
 }
 
-func buildRate(o rateOptions, s *state) (pipeline.Strategy[any], error) {
+func prepareRate(o rateOptions, s *state) (limiter.Options[any], error) {
 	o.Limiter = keep(&s.rate, &o.RateOptions, limiter.NewRate)
-	return limiter.New(o.Options), nil
+	return o.Options, nil
 }
 
-func buildAdaptive(o adaptiveOptions, s *state) (pipeline.Strategy[any], error) {
+func prepareAdaptive(o adaptiveOptions, s *state) (limiter.Options[any], error) {
 	o.Limiter = keep(&s.adaptive, &o.AdaptiveOptions, limiter.NewAdaptive)
-	return limiter.New(o.Options), nil
+	return o.Options, nil
 }
 
-// buildStandard hands the stack the state that it would otherwise make anew. It
+// prepareStandard hands the stack the state that it would otherwise make anew. It
 // copies each part that it changes, since the defaults may share it.
-func buildStandard(opts standardOptions, s *state) (pipeline.Strategy[any], error) {
+func prepareStandard(opts standardOptions, s *state) (standard.Options[any], error) {
 	o := opts.Options
 	o.Pool = keep(&s.pool, opts.Pool, balancer.NewPool)
 	if err := o.Validate(); err != nil { // Problems must be named by where the file has them.
-		return nil, err
-	}
-	if o.ShouldHandle == nil && o.Retry != nil && o.Retry.ShouldHandle == nil {
-		o.Retry = new(*o.Retry)
-		o.Retry.ShouldHandle = handledOr(loop.OrFailures[any](nil))
-	}
-	if o.ShouldHandle == nil {
-		o.ShouldHandle = handledOr(predicate.Faults[any]())
+		return o, err
 	}
 	if o.Retry == nil || o.Budget == nil {
 		s.budget = nil
@@ -211,5 +202,5 @@ func buildStandard(opts standardOptions, s *state) (pipeline.Strategy[any], erro
 	} else {
 		o.Limiter = keep(&s.adaptive, new(stack.Adaptive(*o.Adaptive, key, maxKeys, o.AttemptTimeout)), limiter.NewAdaptive)
 	}
-	return standard.New(o), nil
+	return o, nil
 }

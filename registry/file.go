@@ -33,8 +33,9 @@ type step struct {
 	options reflect.Value
 	at      place // without its node, which would keep the document alive
 	// Of the last build:
-	state any
-	built pipeline.Strategy[any]
+	state    any
+	built    pipeline.Strategy[any]
+	prepared any // the options that built was made from, if its kind prepares them
 }
 
 // identity says which strategies of two files are the same one.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"reflect"
+	"sync/atomic"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/gauges"
@@ -15,6 +16,9 @@ import (
 // Handling is what the calling code knows about its protocol. It serves each built-in
 // strategy for which the file names no function. Each adapter's Handling function gives one.
 // Its fields are those of [predicate.Handling]: ShouldHandle, DelayGenerator and Key.
+//
+// ShouldHandle serves retry, breaker, balancer, hedge, standard, fallback and cache. DelayGenerator serves
+// retries. Key serves standard, breaker, adaptive_limiter and budgets, for up to 1,024 keys.
 type Handling[T any] predicate.Handling[T]
 
 // Get returns the pipeline called name, or an error that lists the known names.
@@ -39,8 +43,8 @@ func Get[T any](r *Registry, name string, handling Handling[T]) (*pipeline.Pipel
 	if err := r.claim(name); err != nil {
 		return nil, err
 	}
-	h := &handle{registry: r, name: name}
-	if h.Key = handling.Key; h.Key != nil {
+	h := &handle[T]{registry: r, name: name, handling: handling}
+	if h.untyped.Key = handling.Key; handling.Key != nil {
 		fresh, err := r.keyByDependency(name)
 		if err != nil {
 			return nil, err
@@ -48,12 +52,12 @@ func Get[T any](r *Registry, name string, handling Handling[T]) (*pipeline.Pipel
 		gauges.Show(fresh, r.opts.Listeners)
 	}
 	if handling.ShouldHandle != nil {
-		h.ShouldHandle = liftPredicate(handling.ShouldHandle)
+		h.untyped.ShouldHandle = liftPredicate(handling.ShouldHandle)
 	}
 	if handling.DelayGenerator != nil {
-		h.DelayGenerator = liftDelay(handling.DelayGenerator)
+		h.untyped.DelayGenerator = liftDelay(handling.DelayGenerator)
 	}
-	return pipeline.New(r.optionsFor(name), pipeline.Adapt[T](h))
+	return pipeline.New[T](r.optionsFor(name), h)
 }
 
 // claimFromFile is claim for code that wants the state of a pipeline, which only those of a file show.
@@ -77,44 +81,67 @@ func (r *Registry) claim(name string) error {
 	return nil
 }
 
-// handle forwards to the pipeline in force. Its handling travels in the context,
-// so that a load builds one pipeline however many handles there are.
-type handle struct {
-	Handling[any]
+// handle runs the pipeline in force, which it makes for its type at the first call after each load.
+// Its handling also travels in the context, for the strategies and keys that all handles share.
+type handle[T any] struct {
 	registry *Registry
 	name     string
+	handling Handling[T]
+	untyped  Handling[any]
+	latest   atomic.Pointer[madeFrom[T]]
+}
+
+// madeFrom is a handle's pipeline, and the load that it came from.
+type madeFrom[T any] struct {
+	load     *map[string]*loaded
+	pipeline *pipeline.Pipeline[T]
 }
 
 type handleKey struct{}
 
-func (h *handle) current() pipeline.Strategy[any] {
-	return (*h.registry.current.Load())[h.name].strategy
+// Current and Value let the pipeline that Get returns run these layers as its own.
+func (h *handle[T]) Current() *pipeline.Pipeline[T] {
+	load := h.registry.current.Load()
+	m := h.latest.Load()
+	if m == nil || m.load != load {
+		m = &madeFrom[T]{load, forType((*load)[h.name], pipeline.Options{Name: h.name, Instance: h.registry.opts.Instance}, h.handling)}
+		h.latest.Store(m)
+	}
+	return m.pipeline
+}
+
+// Value gives even a zero handling, to hide that of an execution further out.
+func (h *handle[T]) Value(key any) any {
+	if _, ok := key.(handleKey); ok {
+		return &h.untyped
+	}
+	return nil
 }
 
 // ForwardsTo lets a snapshot show the layers that are in force.
-func (h *handle) ForwardsTo() *pipeline.Pipeline[any] {
+func (h *handle[T]) ForwardsTo() *pipeline.Pipeline[any] {
 	return (*h.registry.current.Load())[h.name].whole
 }
 
-func (h *handle) Describe() pipeline.Description {
-	return h.current().(pipeline.Describer).Describe()
+func (h *handle[T]) Describe() pipeline.Description {
+	return h.ForwardsTo().AsStrategy().(pipeline.Describer).Describe()
 }
 
-func (h *handle) Execute(ctx pipeline.Context, next pipeline.Next[any]) outcome.Outcome[any] {
-	// Even a zero handling is set, to hide that of an execution further out.
-	return h.current().Execute(ctx.WithContext(context.WithValue(ctx.Context, handleKey{}, h)), next)
+// Execute serves a handle that is nested in another pipeline.
+func (h *handle[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outcome.Outcome[T] {
+	return h.Current().AsStrategy().Execute(ctx.WithContext(context.WithValue(ctx.Context, handleKey{}, &h.untyped)), next)
 }
 
 // HandlingOf returns the handling that was given to [Get] for the running execution,
 // or the zero value. A custom strategy can fall back on it, as the built-in ones do.
 func HandlingOf(ctx pipeline.Context) Handling[any] {
-	if h, ok := ctx.Value(handleKey{}).(*handle); ok {
-		return h.Handling
+	if h, ok := ctx.Value(handleKey{}).(*Handling[any]); ok {
+		return *h
 	}
 	return Handling[any]{}
 }
 
-// handledOr returns the predicate of a strategy for which the file names none.
+// handledOr returns the predicate of an adapted strategy for which the file names none.
 func handledOr(usual predicate.Predicate[any]) predicate.Predicate[any] {
 	return func(a predicate.Arguments[any]) bool {
 		if own := HandlingOf(a.Context).ShouldHandle; own != nil {
@@ -125,17 +152,3 @@ func handledOr(usual predicate.Predicate[any]) predicate.Predicate[any] {
 }
 
 type delayGenerator = func(predicate.Arguments[any]) (time.Duration, bool)
-
-// hintedOr returns the generator of a retry for which the file names none. The
-// strategy's usual one may be nil.
-func hintedOr(usual delayGenerator) delayGenerator {
-	return func(a predicate.Arguments[any]) (time.Duration, bool) {
-		if own := HandlingOf(a.Context).DelayGenerator; own != nil {
-			return own(a)
-		}
-		if usual == nil {
-			return 0, false
-		}
-		return usual(a)
-	}
-}

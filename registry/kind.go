@@ -48,6 +48,15 @@ type kind struct {
 	defaults reflect.Value
 	newState func() any
 	build    func(opts reflect.Value, state any) (pipeline.Strategy[any], error)
+	// prepare, if set, takes the place of build. It returns options with their state, for newStrategy.
+	prepare func(opts reflect.Value, state any) (any, error)
+}
+
+// preparedKind returns a built-in kind that each handle makes for its own type.
+func preparedKind[O, S, P any](defaults O, prepare func(O, *S) (P, error)) kind {
+	k := newKind[O, S](defaults, nil)
+	k.prepare = func(opts reflect.Value, state any) (any, error) { return prepare(opts.Interface().(O), state.(*S)) }
+	return k
 }
 
 func newKind[O, S any](defaults O, build func(O, *S) (pipeline.Strategy[any], error)) kind {

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/check"
-	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/strategy/limiter"
 )
 
@@ -35,9 +34,9 @@ func (o quotaOptions) problems() error {
 	return p.Err()
 }
 
-func buildQuota(o quotaOptions, s *state) (pipeline.Strategy[any], error) {
+func prepareQuota(o quotaOptions, s *state) (limiter.Options[any], error) {
 	if err := o.problems(); err != nil { // Problems must be named by where the file has them.
-		return nil, err
+		return o.Options, err
 	}
 	var limiters []limiter.Limiter
 	if r := keep(&s.rate, o.Requests, limiter.NewRate); r != nil {
@@ -50,7 +49,7 @@ func buildQuota(o quotaOptions, s *state) (pipeline.Strategy[any], error) {
 		limiters = append(limiters, c)
 	}
 	o.Limiter = limiter.All(limiters...)
-	return limiter.New(o.Options), nil
+	return o.Options, nil
 }
 
 // quota is the rates of one strategy as a load left them. Either may be nil.

@@ -112,7 +112,7 @@ func TestVersion1KeepsItsMeaning(t *testing.T) {
 				strings.Replace(budget, " Key", " TimeoutCost:5 Key", 1) + " Breaker:{" + fmt.Sprintf(fuse, " MaxConsecutiveFailures:160", " RejectionDelay:1s") + "} Adaptive:{" + adaptive + "} Key:tenant MaxKeys:43}",
 		},
 		"switches": {
-			fmt.Sprintf("retry{ShouldHandle:usual MaxRetryAttempts:%d Backoff:exponential Delay:2s DelayGenerator:usual Budget:{Capacity:500 Ratio:0.25 Window:5s MaxKeys:1024}}", retry.Unlimited),
+			fmt.Sprintf("retry{MaxRetryAttempts:%d Backoff:exponential Delay:2s Budget:{Capacity:500 Ratio:0.25 Window:5s MaxKeys:1024}}", retry.Unlimited),
 			"hedge{ShouldHandle:usual MaxHedgedAttempts:1 Delay:2s}",
 			"standard{AttemptTimeout:10s MaxKeys:1024}",
 		},
