@@ -25,7 +25,7 @@ type body struct {
 }
 
 // wrap returns b around rc, which may be nil.
-func wrap(rc io.ReadCloser, b body) io.ReadCloser {
+func wrap(rc io.ReadCloser, b *body) io.ReadCloser {
 	if rc == nil || rc == http.NoBody {
 		b.release()
 		return http.NoBody
@@ -33,9 +33,9 @@ func wrap(rc io.ReadCloser, b body) io.ReadCloser {
 	b.ReadCloser = rc
 	if w, ok := rc.(io.Writer); ok {
 		b.uploading = true
-		return &upgradedBody{body: b, Writer: w}
+		return &upgradedBody{body: *b, Writer: w}
 	}
-	return new(b)
+	return b
 }
 
 // markOnlyAnswer marks resp, whose body wrap made, as the only answer that c can get.

@@ -25,12 +25,28 @@ type call struct {
 	finished   atomic.Bool // RoundTrip has returned
 	sends      atomic.Int32
 	copies     copies
+	first      sending
+	firstTaken atomic.Bool
+}
+
+// sending is what one send needs, in one allocation. The first is part of its call.
+type sending struct {
+	sendTrace
+	req  http.Request
+	body body
+}
+
+func (c *call) newSending() *sending {
+	if c.firstTaken.Swap(true) {
+		return new(sending)
+	}
+	return &c.first
 }
 
 type callKey struct{}
 
 func newCall(t *Transport, req *http.Request) *call {
-	c := &call{Context: req.Context(), transport: t, req: req, host: hostKey(req.URL)}
+	c := &call{Context: req.Context(), transport: t, req: req, host: t.hostKeys.of(req.URL)}
 	if !idempotent(req) || oneShot(req) {
 		c.guard = newGuard()
 	}
@@ -77,7 +93,7 @@ func (c *call) attempt(ctx context.Context) (*http.Response, error) {
 	if isWrite(c.req) {
 		send = c.sendCopy
 	}
-	resp, err := send(ctx, new(sendTrace))
+	resp, err := send(ctx, c.newSending())
 	if c.final(ctx, resp, err) {
 		pipeline.StopRetries(ctx)
 	}
@@ -97,7 +113,7 @@ func (c *call) attemptOnce(ctx context.Context) (*http.Response, error) {
 	}
 	defer c.guard.leave()
 	pipeline.SetRepeatable(ctx, false)
-	trace := new(sendTrace)
+	trace := c.newSending()
 	resp, err := c.send(ctx, trace)
 	// A one-shot body is closed even if it was never sent.
 	unprocessed := err != nil && trace.neverSent() || err == nil && resp.StatusCode == http.StatusTooManyRequests && c.transport.repeatAfter429

@@ -37,13 +37,13 @@ type copies struct {
 
 // sendCopy is send for a write that may be repeated. It keeps the refusal of a duplicate from
 // passing for the answer to the request.
-func (c *call) sendCopy(ctx context.Context, trace *sendTrace) (resp *http.Response, err error) {
+func (c *call) sendCopy(ctx context.Context, s *sending) (resp *http.Response, err error) {
 	c.copies.start()
 	var rival bool
 	var lost error
 	func() {
-		defer func() { rival, lost = c.copies.end(resp, err, trace) }()
-		resp, err = c.send(ctx, trace)
+		defer func() { rival, lost = c.copies.end(resp, err, &s.sendTrace) }()
+		resp, err = c.send(ctx, s)
 	}()
 	if err != nil {
 		return nil, err

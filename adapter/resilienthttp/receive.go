@@ -9,7 +9,7 @@ import (
 
 // receive makes the base transport's response into the result of the attempt, or closes it.
 // Release ends ctx.
-func (c *call) receive(ctx context.Context, release context.CancelFunc, resp *http.Response, route *route, trace *sendTrace) (*http.Response, error) {
+func (c *call) receive(ctx context.Context, release context.CancelFunc, resp *http.Response, route *route, s *sending) (*http.Response, error) {
 	kept := false
 	defer func() {
 		if !kept {
@@ -19,10 +19,11 @@ func (c *call) receive(ctx context.Context, release context.CancelFunc, resp *ht
 	if q := c.transport.quotas; q != nil {
 		q.feed(ctx, resp)
 	}
-	if err := c.watchBody(ctx, release, resp, trace); err != nil {
+	if err := c.watchBody(ctx, release, resp, &s.sendTrace); err != nil {
 		return nil, err
 	}
-	b := body{ctx: ctx, release: release, call: c, uploading: hasBody(c.req)}
+	b := &s.body
+	*b = body{ctx: ctx, release: release, call: c, uploading: hasBody(c.req)}
 	if c.holds != nil && !bodiless(c.req, resp) {
 		b.hold = c.holds.add(ctx, resp)
 	}

@@ -16,9 +16,9 @@ import (
 
 var errBaseNoResponse = errors.New("resilienthttp: the base transport returned neither a response nor an error")
 
-// send makes one round trip, which trace watches.
-func (c *call) send(ctx context.Context, trace *sendTrace) (*http.Response, error) {
-	header := c.header(ctx)
+// send makes one round trip, which the trace of s watches.
+func (c *call) send(ctx context.Context, s *sending) (*http.Response, error) {
+	trace, header := &s.sendTrace, c.header(ctx)
 	route, err := c.service.route(ctx)
 	if err != nil {
 		trace.reach(stepDial) // Nothing was sent, so another endpoint may be tried.
@@ -28,7 +28,8 @@ func (c *call) send(ctx context.Context, trace *sendTrace) (*http.Response, erro
 		ctx = pipeline.From(ctx).WithContext(resend.WithCount(ctx, int(n)))
 	}
 	return pipeline.Outlive(ctx, func(ctx context.Context, release context.CancelFunc) (*http.Response, error) {
-		req := c.req.WithContext(trace.watch(ctx, c))
+		req := &s.req
+		*req = *c.req.WithContext(trace.watch(ctx, c))
 		req.Header = header
 		if route != nil {
 			route.direct(req, c)
@@ -54,7 +55,7 @@ func (c *call) send(ctx context.Context, trace *sendTrace) (*http.Response, erro
 		if resp.Request == nil || resp.Request.URL == req.URL {
 			resp.Request = c.req // not a copy, whose context ends with the body
 		}
-		return c.receive(ctx, release, resp, route, trace)
+		return c.receive(ctx, release, resp, route, s)
 	})
 }
 

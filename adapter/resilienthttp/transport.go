@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"maps"
 	"net/http"
 	"slices"
@@ -31,6 +32,7 @@ type Transport struct {
 	repeatAfter429 bool
 	services       *services
 	conns          *connWatch
+	hostKeys       *hostKeys
 	quotas         *Quotas
 	idleTimeout    time.Duration
 	awaitFirstByte bool
@@ -52,6 +54,7 @@ func NewTransport(opts Options) (*Transport, error) {
 		propagate:      &opts.Propagate,
 		repeatAfter429: opts.RepeatAfter429,
 		conns:          new(connWatch),
+		hostKeys:       &hostKeys{seed: maphash.MakeSeed()},
 		idleTimeout:    opts.IdleTimeout,
 		awaitFirstByte: opts.AwaitFirstByte,
 		holdPermits:    opts.HoldPermits,

@@ -32,11 +32,15 @@ func sony(settings gobreaker.Settings) library {
 	}}
 }
 
-func BenchmarkBreakerRatio(b *testing.B) {
-	compare(b, succeeds, holdfast(holdfastRatio()), failsafeGo(failsafeRatio()), sony(gobreaker.Settings{
+func sonyRatio() gobreaker.Settings {
+	return gobreaker.Settings{
 		Interval: 30 * time.Second, BucketPeriod: 3 * time.Second,
 		ReadyToTrip: func(c gobreaker.Counts) bool { return c.Requests >= 100 && c.TotalFailures*10 >= c.Requests },
-	}))
+	}
+}
+
+func BenchmarkBreakerRatio(b *testing.B) {
+	compare(b, succeeds, holdfast(holdfastRatio()), failsafeGo(failsafeRatio()), sony(sonyRatio()))
 }
 
 // BenchmarkBreakerConsecutive opens on six failures in a row, gobreaker's default.

@@ -7,9 +7,11 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/failsafe-go/failsafe-go/adaptivelimiter"
 	"github.com/failsafe-go/failsafe-go/circuitbreaker"
 	"github.com/failsafe-go/failsafe-go/failsafehttp"
 	"github.com/failsafe-go/failsafe-go/timeout"
@@ -23,6 +25,60 @@ import (
 type httpClient struct {
 	lib string
 	do  func(*http.Request) (*http.Response, error)
+}
+
+// failsafeStack is failsafe-go's transport with the five parts of the standard stack.
+//
+//nolint:bodyclose // it takes type arguments for responses
+func failsafeStack(base http.RoundTripper) http.RoundTripper {
+	return failsafehttp.NewRoundTripper(base,
+		timeout.New[*http.Response](30*time.Second), failsafehttp.NewRetryPolicyBuilder().Build(),
+		circuitbreaker.NewBuilder[*http.Response]().WithFailureThreshold(20).Build(),
+		adaptivelimiter.NewWithDefaults[*http.Response](), timeout.New[*http.Response](10*time.Second))
+}
+
+// inMemory answers each request with one allocation. Like a real transport, it calls Done.
+type inMemory struct{ header http.Header }
+
+type memoryBody struct{ strings.Reader }
+
+func (*memoryBody) Close() error { return nil }
+
+func (m inMemory) RoundTrip(req *http.Request) (*http.Response, error) {
+	select {
+	case <-req.Context().Done():
+		return nil, req.Context().Err()
+	default:
+	}
+	both := new(struct {
+		http.Response
+		body memoryBody
+	})
+	both.body.Reset("hello")
+	both.Response = http.Response{StatusCode: http.StatusOK, ProtoMajor: 1, Header: m.header, Body: &both.body, Request: req}
+	return &both.Response, nil
+}
+
+// BenchmarkTransportInMemory is a GET through each transport, with no network or http.Client around it.
+func BenchmarkTransportInMemory(b *testing.B) {
+	base := inMemory{header: http.Header{}}
+	stack, err := resilienthttp.NewTransport(resilienthttp.Options{Base: base})
+	require.NoError(b, err)
+	for _, each := range []struct {
+		lib string
+		http.RoundTripper
+	}{{"holdfast", stack}, {"failsafe", failsafeStack(base)}, {"bare", base}} {
+		b.Run("mode=serial/lib="+each.lib, func(b *testing.B) {
+			b.ReportAllocs()
+			req := httptest.NewRequestWithContext(b.Context(), http.MethodGet, "https://users.test/1", nil)
+			for b.Loop() {
+				resp, err := each.RoundTrip(req)
+				if err != nil || resp.Body.Close() != nil {
+					b.Fatal("the request failed:", err)
+				}
+			}
+		})
+	}
 }
 
 // httpClients starts a loopback server, and returns its URL and each library's
@@ -46,9 +102,6 @@ func httpClients(b *testing.B) (string, []httpClient) {
 	})
 	require.NoError(b, err)
 	failsafe := failsafehttp.NewRoundTripper(bare.Transport, failsafehttp.NewRetryPolicyBuilder().Build())
-	failsafeStack := failsafehttp.NewRoundTripper(bare.Transport,
-		timeout.New[*http.Response](30*time.Second), failsafehttp.NewRetryPolicyBuilder().Build(),
-		circuitbreaker.NewWithDefaults[*http.Response](), timeout.New[*http.Response](10*time.Second))
 	retryable := retryablehttp.NewClient()
 	retryable.HTTPClient, retryable.Logger = bare, nil
 
@@ -57,7 +110,7 @@ func httpClients(b *testing.B) (string, []httpClient) {
 		{"holdfast", (&http.Client{Transport: stack}).Do},
 		{"holdfast-retry", (&http.Client{Transport: retryOnly}).Do},
 		{"failsafe", (&http.Client{Transport: failsafe}).Do},
-		{"failsafe-stack", (&http.Client{Transport: failsafeStack}).Do},
+		{"failsafe-stack", (&http.Client{Transport: failsafeStack(bare.Transport)}).Do},
 		{"bare-timeout", (&http.Client{Transport: bare.Transport, Timeout: 10 * time.Second}).Do},
 		// Its RoundTripper would put a second http.Client around the first.
 		{"retryablehttp", func(r *http.Request) (*http.Response, error) { return retryable.Do(&retryablehttp.Request{Request: r}) }},

@@ -20,16 +20,7 @@ type dryRunKey struct{}
 // A limiter of your own should then return [ErrWouldWait] rather than wait.
 func IsDryRun(ctx context.Context) bool { return ctx != nil && ctx.Value(dryRunKey{}) != nil }
 
-// acquire asks the limiter. In a dry run only a done context is an error, and a call that would have
-// been refused gets the zero Permit.
-func (s *strategy[T]) acquire(ctx pipeline.Context) (Permit, error) {
-	if !s.DryRun {
-		return s.Limiter.Acquire(ctx)
-	}
-	permit, err := s.Limiter.Acquire(ctx.WithContext(context.WithValue(cmp.Or(ctx.Context, context.Background()), dryRunKey{}, true)))
-	if err == nil || ctx.Err() != nil && ctx.IsCancellation(err) {
-		return permit, err
-	}
-	s.report(ctx, err, permit.refusal)
-	return Permit{}, nil
+// forDryRun returns the context for Acquire in a dry run.
+func forDryRun(ctx pipeline.Context) pipeline.Context {
+	return ctx.WithContext(context.WithValue(cmp.Or(ctx.Context, context.Background()), dryRunKey{}, true))
 }

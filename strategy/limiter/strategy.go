@@ -73,7 +73,15 @@ func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outco
 	if err := loop.NotStarted(ctx, nil); err != nil {
 		return outcome.Outcome[T]{Err: err}
 	}
-	permit, err := s.acquire(ctx)
+	asked := ctx
+	if s.DryRun {
+		asked = forDryRun(ctx)
+	}
+	permit, err := s.Limiter.Acquire(asked)
+	if err != nil && s.DryRun && (ctx.Err() == nil || !ctx.IsCancellation(err)) {
+		s.report(ctx, err, permit.refusal)
+		return next.Call(ctx)
+	}
 	if err != nil {
 		return outcome.Outcome[T]{Err: s.refused(ctx, err, permit.refusal)}
 	}
