@@ -18,8 +18,13 @@ const (
 // show returns text fit to leave the process. Every text of the program's passes through it.
 func (h *handler) show(text string) string { return escape(h.redact(text)) }
 
-// showKey is show for a key.
+// showKey is show for a key. It leaves out the hash at the end of a long one.
 func (h *handler) showKey(key string) string {
+	if len(key) > hashedKeyLen { // A snapshot has the hash in the escapes of a Go string.
+		if raw, err := strconv.Unquote(`"` + key + `"`); err == nil && len(raw) == hashedKeyLen && !utf8.ValidString(raw) {
+			key = raw
+		}
+	}
 	if len(key) == hashedKeyLen {
 		if start, sum := key[:hashedKeyLen-sha256.Size], key[hashedKeyLen-sha256.Size:]; !isPlain(sum) {
 			return h.show(start) + hidden

@@ -169,7 +169,7 @@ func TestOrderAndIDsTellNothingOfHiddenText(t *testing.T) {
 
 func TestAlteredKeysAreHeldByID(t *testing.T) {
 	long := strings.Repeat("k", 300)
-	for key, shown := range map[string]string{"https://a.test/?k=1": "https://a.test/?…", "a\xff": `a\xff`, long: long[:224] + "…"} {
+	for key, shown := range map[string]string{"https://a.test/?k=1": "https://a.test/?…", "a\x00": `a\x00`, long: long[:224] + "…"} {
 		p := keyed(pipeline.Options{}, key)
 		c := newClient(t, withControls(), p)
 		state := c.json("").states()[0]
