@@ -67,8 +67,8 @@ waiters: ## Check the Smithy waiters and cases in the folder WAITERS
 demo: ## Submit a job to a flaky service, wait for it, and print events and metrics
 	@cd examples && $(GO) run ./demo
 
-service: ## Run the example service, with /metrics on 127.0.0.1:9464
-	@cd examples && $(GO) run ./service
+service: ## Run the example service under live traffic, with its status page and /metrics on 127.0.0.1:9464
+	@cd examples && $(GO) run ./service -traffic
 
 # Each round runs every library once, so that a machine that drifts favours none.
 bench: ## Run the benchmarks beside other libraries, and summarise them with benchstat

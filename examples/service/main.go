@@ -1,6 +1,8 @@
 // Service is an HTTP service whose pipelines report to real backends. It serves
 // /metrics for Prometheus on loopback, and pushes metrics, logs and spans by
 // OTLP when OTEL_EXPORTER_OTLP_ENDPOINT, or a signal's own endpoint, is set.
+// Its status page, with controls, is at /debug/holdfast. With -traffic it calls
+// itself, and its dependencies fail now and then.
 //
 //	go run ./service
 //	curl '127.0.0.1:9464/stock?failures=2'   # succeeds on the third attempt
@@ -9,7 +11,9 @@
 //	curl '127.0.0.1:9464/export?seconds=30'  # two run at once, two queue, and the rest are shed
 //	curl '127.0.0.1:9464/rates?failures=1'   # serves the last good answer, if there has been one
 //	curl '127.0.0.1:9464/summary?tokens=12000' # leaves a debt, so the next calls are refused
+//	curl '127.0.0.1:9464/shipping?carrier=air&failures=9' # each carrier has its own circuit
 //	curl  127.0.0.1:9464/metrics
+//	curl  127.0.0.1:9464/debug/holdfast -d action=hold_open -d pipeline=shipping -d key=air -d for=1m
 package main
 
 import (
@@ -32,13 +36,14 @@ const grace = 10 * time.Second
 
 func main() {
 	port := flag.Int("port", 9464, "port on 127.0.0.1, or 0 for any free one")
+	traffic := flag.Bool("traffic", false, "send the service requests that fail now and then")
 	flag.Parse()
-	if err := run(*port); err != nil {
+	if err := run(*port, *traffic); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(port int) error {
+func run(port int, traffic bool) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	socket, err := new(net.ListenConfig).Listen(ctx, "tcp", fmt.Sprintf("127.0.0.1:%d", port))
@@ -46,6 +51,10 @@ func run(port int) error {
 		return err
 	}
 	log.Printf("listening on http://%s", socket.Addr())
+	log.Printf("the status page is at http://%s%s", socket.Addr(), adminPath)
+	if traffic {
+		go sendTraffic(ctx, "http://"+socket.Addr().String())
+	}
 	return serve(ctx, socket)
 }
 

@@ -75,8 +75,11 @@ func TestOTLPMetricsHaveNamesUnitsAndCounts(t *testing.T) {
 		"resilience.strategy.retry.delay s":  retries,
 		"resilience.strategy.events {event}": retries,
 		// For a gauge or an up-down counter, the count is of series.
-		"resilience.breaker.circuits {circuit}":    {"price closed": 1, "price open": 1, "price half_open": 1, "price isolated": 1},
-		"resilience.balancer.endpoints {endpoint}": {"export serving": 1, "export ejected": 1, "export resting": 1},
+		"resilience.breaker.circuits {circuit}": {
+			"price closed": 1, "price open": 1, "price half_open": 1, "price isolated": 1,
+			"shipping closed": 1, "shipping open": 1, "shipping half_open": 1, "shipping isolated": 1,
+		},
+		"resilience.balancer.endpoints {endpoint}": {"export serving": 1, "export ejected": 1, "export resting": 1, "export drained": 1},
 		"resilience.limiter.limit {call}":          limiters,
 		"resilience.limiter.in_flight {call}":      limiters,
 		"resilience.limiter.queued {call}":         {"price": 1, "export": 1, "summary": 1},

@@ -5,10 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
+	"net/url"
 	"strconv"
 	"time"
 
+	"github.com/holdfast/holdfast/admin"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/predicate"
@@ -29,7 +32,8 @@ func routes(otel otelpipeline.Options) (*http.ServeMux, error) {
 	if err != nil {
 		return nil, err
 	}
-	listeners := []telemetry.Listener{listener}
+	history := admin.NewHistory()
+	listeners := []telemetry.Listener{listener, history}
 
 	stock, stockErr := pipeline.New(pipeline.Options{Name: "stock", Listeners: listeners},
 		pipeline.Named("call", otelpipeline.NewSpan[string]("GetStock", otel)),
@@ -58,7 +62,13 @@ func routes(otel otelpipeline.Options) (*http.ServeMux, error) {
 		cache.New(cache.Options[string]{Key: func(context.Context) string { return "EUR" }, TTL: time.Second, MaxStale: time.Hour}),
 	)
 	summary, summaryErr := newSummary(listeners)
-	if err := errors.Join(stockErr, reportErr, priceErr, exportErr, ratesErr, summaryErr); err != nil {
+	shipping, shippingErr := newShipping(listeners)
+	if err := errors.Join(stockErr, reportErr, priceErr, exportErr, ratesErr, summaryErr, shippingErr); err != nil {
+		return nil, err
+	}
+	page, err := admin.NewHandler(admin.Options{History: history, Controls: true, Authorize: isLocal},
+		shipping.pipeline, price, export, stock, report, rates, summary.pipeline)
+	if err != nil {
 		return nil, err
 	}
 
@@ -69,7 +79,19 @@ func routes(otel otelpipeline.Options) (*http.ServeMux, error) {
 	mux.Handle("GET /export", route{export, "Export", "seconds", runExport})
 	mux.Handle("GET /rates", route{rates, "GetRates", "failures", getPrice})
 	mux.Handle("GET /summary", summary)
+	mux.Handle("GET /shipping", withCarrier(shipping))
+	mux.Handle(adminPath, page)
 	return mux, nil
+}
+
+const adminPath = "/debug/holdfast"
+
+// isLocal lets anyone on this machine use the controls. The service listens only on loopback, but a
+// web page could point a name of its own there, so the Host must be local too. A real service would
+// check who the operator is.
+func isLocal(r *http.Request) bool {
+	host := (&url.URL{Host: r.Host}).Hostname()
+	return host == "localhost" || net.ParseIP(host).IsLoopback()
 }
 
 // newSummary returns a route that reserves 1,000 tokens of a quota, and then pays for those that it
