@@ -22,10 +22,11 @@ func (h *handler) report(q query) *report {
 		uses[keyOf(p.Name, p.Instance)]++
 	}
 	for _, p := range pipelines {
-		r.Counts.add(p.Health())
+		health, reason := h.healthOf(p)
+		r.Counts.add(health)
 		r.Holds = append(r.Holds, h.holdsOf(p)...)
 		if v, ok := h.viewPipeline(p, q); ok {
-			v.SharesName = uses[keyOf(p.Name, p.Instance)] > 1
+			v.Health, v.Reason, v.SharesName = health, reason, uses[keyOf(p.Name, p.Instance)] > 1
 			r.Pipelines = append(r.Pipelines, v)
 		}
 	}
@@ -100,7 +101,7 @@ func viewAction(a inspect.Action) inspect.Action { return inspect.Action(escape(
 // viewPipeline reports false if q leaves out all of p.
 func (h *handler) viewPipeline(p sourcedPipeline, q query) (pipelineView, bool) {
 	v := pipelineView{
-		ID: p.id, Name: h.show(p.Name), Instance: h.show(p.Instance), Source: p.source, Health: known(p.Health()),
+		ID: p.id, Name: h.show(p.Name), Instance: h.show(p.Instance), Source: p.source,
 		Layers: []layerView{}, Hold: h.viewHold(p.Hold), Repeats: p.Bounds.Calls != 1,
 		Bounds: inspect.Bounds{Calls: p.Bounds.Calls, Time: p.Bounds.Time, Caveats: h.showAll(p.Bounds.Caveats)},
 	}

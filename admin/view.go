@@ -54,6 +54,7 @@ type pipelineView struct {
 	Instance string            `json:"instance,omitempty"`
 	Source   int               `json:"source"`
 	Health   inspect.Health    `json:"health"`
+	Reason   string            `json:"reason,omitempty"`
 	Layers   []layerView       `json:"layers"`
 	Warnings []inspect.Warning `json:"warnings,omitempty"`
 	Bounds   inspect.Bounds    `json:"bounds"`
