@@ -8,6 +8,7 @@ import (
 
 	"github.com/holdfast/holdfast/inspect"
 	"github.com/holdfast/holdfast/internal/gauges"
+	"github.com/holdfast/holdfast/internal/options"
 )
 
 // Snapshot returns p's layers, settings, warnings and live state, as the one pipeline of a
@@ -17,11 +18,13 @@ func (p *Pipeline[T]) Snapshot() inspect.Snapshot {
 		return inspect.Snapshot{}
 	}
 	o, own := outlineOf(p.stops()), p.configs[0]
+	escaped := make(map[[2]string]string) // from a layer and a key as it is shown, to the real key
 	shown := inspect.Pipeline{
 		Name: own.Name, Instance: own.Instance, Layers: slices.Clone(o.layers),
 		Warnings: o.warnings(), Bounds: o.bounds(), Hold: own.RetrySwitch.Hold(),
 		Control: func(ctx context.Context, c inspect.Command) error {
 			if c.Layer != "" {
+				c.Key = cmp.Or(escaped[[2]string{c.Layer, c.Key}], c.Key)
 				return o.control(ctx, c)
 			}
 			own.RetrySwitch.Set(own.context(ctx), c, nil)
@@ -33,6 +36,12 @@ func (p *Pipeline[T]) Snapshot() inspect.Snapshot {
 			shown.Layers[i].States = slices.SortedStableFunc(d.States, func(a, b inspect.State) int {
 				return cmp.Or(cmp.Compare(b.Health, a.Health), cmp.Compare(a.Key, b.Key))
 			})
+		}
+		l := shown.Layers[i]
+		for j, s := range l.States {
+			if key := options.ShownKey(s.Key); key != s.Key {
+				l.States[j].Key, escaped[[2]string{l.Name, key}] = key, s.Key
+			}
 		}
 	}
 	return inspect.Snapshot{Pipelines: []inspect.Pipeline{shown}}
@@ -52,9 +61,11 @@ func outlineOf(stops []stop) *outline {
 	uses := make(map[string]int)
 	for _, s := range stops {
 		l := inspect.Layer{Name: s.at.strategy, Kind: cmp.Or(s.at.kind, s.at.strategy), Summary: s.summary}
-		for uses[l.Name]++; uses[l.Name] > 1; uses[l.Name]++ {
-			l.Name = fmt.Sprintf("%s#%d", l.Name, uses[l.Name])
+		for uses[l.Name] > 0 {
+			uses[s.at.strategy]++
+			l.Name = fmt.Sprintf("%s#%d", s.at.strategy, uses[s.at.strategy])
 		}
+		uses[l.Name] = 1
 		if d, ok := s.strategy.(Describer); ok && l.Summary == "" {
 			l.Summary = d.Describe().Summary
 		}
@@ -62,6 +73,18 @@ func outlineOf(stops []stop) *outline {
 		l.Settings, l.DryRun = d.Settings, d.DryRun
 		o.details, o.layers = append(o.details, d), append(o.layers, l)
 	}
+	o.findPlaces()
+	return o
+}
+
+// part returns the outline of some layers on their own, under the names that they have in o.
+func (o *outline) part(from, to int) *outline {
+	part := &outline{stops: o.stops[from:to], details: o.details[from:to], layers: o.layers[from:to]}
+	part.findPlaces()
+	return part
+}
+
+func (o *outline) findPlaces() {
 	var outer inspect.Bounds
 	for i, d := range o.details {
 		o.places = append(o.places, inspect.Place{Outer: slices.Clip(o.layers[:i]), Inner: o.layers[i+1:], Timeout: outer.Time})
@@ -69,7 +92,6 @@ func outlineOf(stops []stop) *outline {
 			outer = outer.Within(d.Bounds(o.places[i], inspect.Bounds{Calls: 1}).Time)
 		}
 	}
-	return o
 }
 
 func (o *outline) bounds() inspect.Bounds {

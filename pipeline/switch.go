@@ -8,6 +8,7 @@ import (
 
 	"github.com/holdfast/holdfast/clock"
 	"github.com/holdfast/holdfast/inspect"
+	"github.com/holdfast/holdfast/internal/options"
 	"github.com/holdfast/holdfast/telemetry"
 )
 
@@ -43,7 +44,7 @@ func (s *Switch) Set(ctx context.Context, c inspect.Command, changed func()) {
 	if c.Action != inspect.Release && c.Action != inspect.RetriesOn {
 		at := From(ctx)
 		at = at.WithContext(context.WithoutCancel(at.inner()))
-		next = &switchHold{ctx: at, key: c.Key, Hold: inspect.Hold{Action: c.Action, Since: at.Clock().Now(), Note: c.Note}}
+		next = &switchHold{ctx: at, key: options.ShownKey(c.Key), Hold: inspect.Hold{Action: c.Action, Since: at.Clock().Now(), Note: c.Note}}
 		if c.For > 0 {
 			next.Until = next.Since.Add(c.For)
 		}
@@ -58,16 +59,17 @@ func (s *Switch) Set(ctx context.Context, c inspect.Command, changed func()) {
 	}
 	s.mu.Unlock()
 
-	if changed != nil {
-		changed()
-	}
+	// The report is deferred, since the change stands even if a hook panics.
 	switch {
 	case next != nil && c.For > 0:
-		next.report(telemetry.OnHoldStarted, "was set by hand for "+c.For.String(), c.Note)
+		defer next.report(telemetry.OnHoldStarted, "was set by hand for "+c.For.String(), c.Note)
 	case next != nil:
-		next.report(telemetry.OnHoldStarted, "was set by hand, until it is released", c.Note)
+		defer next.report(telemetry.OnHoldStarted, "was set by hand, until it is released", c.Note)
 	case old != nil:
-		old.report(telemetry.OnHoldEnded, "was released by hand", c.Note)
+		defer old.report(telemetry.OnHoldEnded, "was released by hand", c.Note)
+	}
+	if changed != nil {
+		changed()
 	}
 }
 
@@ -85,10 +87,10 @@ func (s *Switch) expire(h *switchHold, changed func()) {
 			p.Raise(h.ctx)
 		}
 	}()
+	defer h.report(telemetry.OnHoldEnded, "has expired after "+h.Until.Sub(h.Since).String(), h.Note)
 	if changed != nil {
 		changed()
 	}
-	h.report(telemetry.OnHoldEnded, "has expired after "+h.Until.Sub(h.Since).String(), h.Note)
 }
 
 func (h *switchHold) report(name, what, note string) {

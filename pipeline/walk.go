@@ -9,6 +9,16 @@ type stop struct {
 	strategy any // of any result type
 	// foreign says that it is in a nested pipeline which reports its own gauges and warnings.
 	foreign bool
+	// owner is the stop of the outermost such pipeline.
+	owner *stop
+}
+
+// inForeign returns s as the stop of a pipeline that reports its own gauges and warnings.
+func (s stop) inForeign() stop {
+	if !s.foreign {
+		s.foreign, s.owner = true, new(s)
+	}
+	return s
 }
 
 // wrapper is a strategy of this package that holds others.
@@ -29,7 +39,7 @@ func (p *Pipeline[T]) stops() (list []stop) {
 
 func (p *Pipeline[T]) walk(outer stop, visit func(stop)) {
 	for i := 1; i < len(p.layers); i++ {
-		s := stop{at: p.configs[i], strategy: p.layers[i].strategy, foreign: outer.foreign}
+		s := stop{at: p.configs[i], strategy: p.layers[i].strategy, foreign: outer.foreign, owner: outer.owner}
 		s.at.inherit(&outer.at.settings)
 		walk(s, visit)
 	}
@@ -40,8 +50,7 @@ func walk(s stop, visit func(stop)) {
 	case wrapper:
 		strategy.walk(s, visit)
 	case forwarder:
-		s.foreign = true
-		strategy.ForwardsTo().walk(s, visit)
+		strategy.ForwardsTo().walk(s.inForeign(), visit)
 	default:
 		visit(s)
 	}
@@ -58,6 +67,8 @@ func (a *adapted[T]) walk(s stop, visit func(stop)) {
 }
 
 func (n nested[T]) walk(s stop, visit func(stop)) {
-	s.foreign = s.foreign || n.p.reports()
+	if n.p.reports() {
+		s = s.inForeign()
+	}
 	n.p.walk(s, visit)
 }

@@ -1,6 +1,8 @@
 package pipeline
 
 import (
+	"slices"
+
 	"github.com/holdfast/holdfast/inspect"
 	"github.com/holdfast/holdfast/internal/options"
 )
@@ -33,9 +35,24 @@ func (p *Pipeline[T]) warnOnce(ctx Context) {
 	if p.warned.Load() || p.warned.Swap(true) {
 		return
 	}
-	outlineOf(p.stops()).eachWarning(func(s stop, w inspect.Warning) {
-		if !s.foreign {
+	o := outlineOf(p.stops())
+	reportedBy := make(map[*stop][]inspect.Warning)
+	o.eachWarning(func(s stop, w inspect.Warning) {
+		if _, known := reportedBy[s.owner]; s.foreign && !known {
+			reportedBy[s.owner] = o.ownedBy(s.owner).warnings()
+		}
+		if !slices.Contains(reportedBy[s.owner], w) {
 			s.at.context(ctx).Report(options.Event(w))
 		}
 	})
+}
+
+// ownedBy returns what a nested pipeline sees of itself, which is nothing of the layers around it.
+func (o *outline) ownedBy(owner *stop) *outline {
+	from := slices.IndexFunc(o.stops, func(s stop) bool { return s.owner == owner })
+	to := from
+	for to < len(o.stops) && o.stops[to].owner == owner {
+		to++
+	}
+	return o.part(from, to)
 }

@@ -7,8 +7,10 @@ import (
 	"log/slog"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/holdfast/holdfast/inspect"
 	"github.com/holdfast/holdfast/telemetry"
@@ -90,6 +92,16 @@ func Event(w inspect.Warning) telemetry.Event {
 		Name: telemetry.OnWarning, Severity: telemetry.Warning, Reason: w.String(),
 		Attrs: []slog.Attr{slog.String("warning.message", w.String())},
 	}
+}
+
+// ShownKey returns key in a form that JSON and exporters keep. One that is not UTF-8, as the hash at
+// the end of a long key is not, has the escapes of a Go string.
+func ShownKey(key string) string {
+	if utf8.ValidString(key) {
+		return key
+	}
+	quoted := strconv.Quote(key)
+	return quoted[1 : len(quoted)-1]
 }
 
 // SameBounds serves as the Bounds of a layer that adds no calls and no time.

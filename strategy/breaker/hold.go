@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/holdfast/holdfast/inspect"
+	"github.com/holdfast/holdfast/internal/options"
 	"github.com/holdfast/holdfast/pipeline"
 )
 
@@ -65,8 +66,8 @@ func (s *strategy[T]) control(ctx context.Context, cmd inspect.Command) error {
 		defer e.Done()
 		c = &e.State
 	}
-	at := pipeline.From(context.WithoutCancel(ctx))
-	c.manual.Set(at, cmd, func() { c.followHold(&callInfo{ctx: at, key: cmd.Key, hook: s.OnStateChange, dryRun: s.DryRun}) })
+	at, key := pipeline.From(context.WithoutCancel(ctx)), options.ShownKey(cmd.Key)
+	c.manual.Set(at, cmd, func() { c.followHold(&callInfo{ctx: at, key: key, hook: s.OnStateChange, dryRun: s.DryRun}) })
 	return nil
 }
 
