@@ -61,13 +61,31 @@ func (u draws) Float64() float64 { return float64(u) }
 
 // retriesWithin counts the retries that can start before d, if calls take no time and jitter is least.
 func (o *Options[T]) retriesWithin(d time.Duration) (n int) {
-	for delay := range o.Delays(draws(0)) {
-		if d -= delay; d <= 0 || n == countedRetries {
+	// A high draw shortens the next exponential delay, and MaxDelay can take away what it adds to its own.
+	// So this follows the most time that can be left after the lowest draw, and after the highest.
+	left := [2]time.Duration{d, d}
+	for ; n < min(o.MaxRetryAttempts, countedRetries); n++ {
+		after := func(u draws) time.Duration {
+			return max(left[0]-o.leastDelay(n, 0, u), left[1]-o.leastDelay(n, 1, u), 0)
+		}
+		if left = [2]time.Duration{after(0), after(1)}; left == [2]time.Duration{} {
 			break
 		}
-		n++
 	}
 	return n
+}
+
+// leastDelay returns the shortest delay before retry n that the draw u can give, after the draw before.
+func (o *Options[T]) leastDelay(n int, before, u draws) time.Duration {
+	var curve backoff.Decorrelated
+	if n > 0 {
+		o.backoff(n-1, &curve, before)
+	}
+	d := o.backoff(n, &curve, u)
+	if o.UseJitter && o.MaxDelay > 0 {
+		return min(d, backoff.UnderCap(backoff.Forever, o.MaxDelay, draws(0)))
+	}
+	return d
 }
 
 func (o *Options[T]) bounds(at inspect.Place, inner inspect.Bounds) inspect.Bounds {

@@ -1,6 +1,8 @@
 package waiter
 
 import (
+	"time"
+
 	"github.com/holdfast/holdfast/inspect"
 	"github.com/holdfast/holdfast/internal/backoff"
 	"github.com/holdfast/holdfast/internal/options"
@@ -22,8 +24,10 @@ const doublings = 64
 
 func (o *Options[T]) bounds(_ inspect.Place, inner inspect.Bounds) inspect.Bounds {
 	polls := o.MaxAttempts
-	if most := o.pollsInMaxWait(); most > 0 && (polls == 0 || most < polls) {
-		polls = most
+	if most := o.pollsInMaxWait(); most > 0 {
+		if most += o.closingPolls(inner.Time); polls == 0 || most < polls {
+			polls = most
+		}
 	}
 	b := inner.Repeat(polls)
 	for n := range min(polls-1, doublings) {
@@ -36,6 +40,20 @@ func (o *Options[T]) bounds(_ inspect.Place, inner inspect.Bounds) inspect.Bound
 		b = b.WithCaveat("a waiter's DelayGenerator can change the number and the times of its polls")
 	}
 	return b.Within(o.MaxWait)
+}
+
+// closingPolls returns the most polls that can follow the one that was meant to be the last, if a
+// call takes up to longest. Each needs the one before it to be quick enough to leave a pause and
+// room for itself, so it has less than five eighths of the room that that one had.
+func (o *Options[T]) closingPolls(longest time.Duration) (n int) {
+	room := o.MaxWait
+	if longest > 0 && longest < room-longest/4 {
+		room = longest + longest/4
+	}
+	for pause := max(min(o.MinDelay, o.MaxWait/20, time.Second), 1); room > pause; room = room / 8 * 5 {
+		n++
+	}
+	return n
 }
 
 // pollsInMaxWait returns the most polls that the delays leave room for, or 0 for no limit.
