@@ -12,18 +12,34 @@ import (
 
 // control drains an endpoint or releases it.
 func (s *strategy[T]) control(ctx context.Context, c inspect.Command) error {
-	t := s.Pool.table.Load()
+	e, err := s.Pool.beginCommand(c)
+	if err != nil {
+		return err
+	}
+	defer e.commands.Add(-1)
+	at := pipeline.From(context.WithoutCancel(ctx))
+	e.manual.Set(at, c, func() { s.Pool.announce(at, s.Pool.followHold(e), s.OnStateChange) })
+	return nil
+}
+
+// beginCommand returns the endpoint that c names, and counts c among its commands. An endpoint with
+// a command under way may be about to be drained, so it cannot stand in for another.
+func (p *Pool) beginCommand(c inspect.Command) (*endpoint, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	t := p.table.Load()
 	known := slices.Concat(t.listed, t.absent)
 	i := slices.IndexFunc(known, func(e *endpoint) bool { return e.name == c.Key })
-	switch {
-	case i < 0:
-		return errors.New("the endpoint has just left the pool")
-	case c.Action == inspect.Drain && len(t.all) == 1 && t.all[0] == known[i]:
-		return errors.New("it is the last endpoint that is not drained, so every call would be refused")
+	if i < 0 {
+		return nil, errors.New("the endpoint has just left the pool")
 	}
-	at := pipeline.From(context.WithoutCancel(ctx))
-	known[i].manual.Set(at, c, func() { s.Pool.announce(at, s.Pool.followHold(known[i]), s.OnStateChange) })
-	return nil
+	e := known[i]
+	canStandIn := func(other *endpoint) bool { return other != e && other.commands.Load() == 0 }
+	if c.Action == inspect.Drain && slices.Contains(t.all, e) && !slices.ContainsFunc(t.all, canStandIn) {
+		return nil, errors.New("it is the last endpoint that is not drained, so every call would be refused")
+	}
+	e.commands.Add(1)
+	return e, nil
 }
 
 // followHold takes e out of the pool's choices while it has a hold, and otherwise puts it back.

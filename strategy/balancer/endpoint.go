@@ -19,6 +19,7 @@ type endpoint struct {
 	crowdedAt atomic.Int64
 	failing   atomic.Bool     // its latest call failed
 	manual    pipeline.Switch // has a hold while it is to be drained
+	commands  atomic.Int32    // an operator's commands that are under way
 
 	mu      sync.Mutex
 	state   State
