@@ -48,6 +48,8 @@ func (b *bucket) tokens(opts *Options) float64 {
 	balance := credited(b.balance, b.deposits.Load(), opts)
 	if b.clock != nil {
 		balance = aged(balance, b.clock.Now().Sub(b.settled), opts)
+	} else {
+		balance = min(balance, 0) // The first withdrawal cannot tell the age of a surplus, and drops it.
 	}
 	return math.Max(float64(opts.Capacity)+balance, 0)
 }

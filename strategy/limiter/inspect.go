@@ -3,6 +3,7 @@ package limiter
 import (
 	"fmt"
 	"iter"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -27,9 +28,23 @@ func (s *strategy[T]) GaugeOwner() any { return s.Limiter }
 func (s *strategy[T]) Inspect() inspect.Details {
 	d := options.WithPart(inspect.Details{Settings: options.Settings("", s.Options), DryRun: s.DryRun}, detailsOf(s.Limiter))
 	if s.DryRun {
-		d.Bounds = options.SameBounds
+		d.Bounds, d.States = options.SameBounds, neverFailing(d.States)
 	}
 	return d
+}
+
+// neverFailing returns the states as a dry run has them, which turns no call away.
+func neverFailing(states iter.Seq[inspect.State]) iter.Seq[inspect.State] {
+	if states == nil {
+		return nil
+	}
+	return func(yield func(inspect.State) bool) {
+		for s := range states {
+			if s.Health = min(s.Health, inspect.Degraded); !yield(s) {
+				return
+			}
+		}
+	}
 }
 
 func detailsOf(l Limiter) inspect.Details {
@@ -49,6 +64,9 @@ func detailsOf(l Limiter) inspect.Details {
 func (a *all) Inspect() inspect.Details {
 	d := inspect.Details{Bounds: options.SameBounds}
 	for i, l := range a.given {
+		if reflect.ValueOf(l).Comparable() && slices.Contains(a.given[:i], l) {
+			continue // One that is given twice counts once.
+		}
 		prefix, own := fmt.Sprintf("All[%d].", i), detailsOf(l)
 		part := own
 		part.Settings = nil
