@@ -82,31 +82,47 @@ func (r *Registry) announce(ctx context.Context, c changes) {
 // would vanish with no word, and leave their timers running.
 func (r *Registry) releaseDropped(ctx context.Context, name string, old, next *loaded) {
 	const note = "a load has dropped what it held"
-	var own []pipeline.Strategy[any] // The state of a custom strategy may live on in the program.
 	for _, s := range old.steps {
-		if !s.kind.custom {
-			own = append(own, s.built)
+		if s.kind.custom || !s.kind.stateful { // The state of a custom strategy may live on in the program.
+			continue
 		}
-	}
-	before := r.view(name, pipeline.Must(pipeline.New(pipeline.Options{}, own...))).Snapshot().Pipelines[0]
-	var kept map[heldState]string
-	if next == nil {
-		if s, ok := r.retrySwitches.LoadAndDelete(name); ok {
-			s.(*pipeline.Switch).Set(ctx, inspect.Command{Action: inspect.RetriesOn, Note: note}, nil)
+		before := r.stepSnapshot(name, &s)
+		dropped := heldIn(before)
+		if heir := next.kept(&s); heir != nil && len(dropped) > 0 {
+			for state := range heldIn(r.stepSnapshot(name, heir)) {
+				delete(dropped, state)
+			}
 		}
-	}
-	for state, layer := range heldIn(before) {
-		if kept == nil && next != nil {
-			kept = heldIn(next.whole.Snapshot().Pipelines[0])
-		}
-		if _, ok := kept[state]; !ok {
+		for state, layer := range dropped {
 			// It fails only if the hold has just ended.
 			_ = before.Apply(ctx, inspect.Command{Action: inspect.Release, Layer: layer, Key: state.key, Note: note})
 		}
 	}
+	if next == nil {
+		if s := r.dropRetrySwitch(name); s != nil {
+			s.Set(ctx, inspect.Command{Action: inspect.RetriesOn, Note: note}, nil)
+		}
+	}
 }
 
-// heldState names a state without its layer, whose name a load may change while it keeps the state.
+// dropRetrySwitch forgets and returns the switch of a pipeline, unless a later load has brought that back.
+func (r *Registry) dropRetrySwitch(name string) *pipeline.Switch {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if (*r.current.Load())[name] != nil {
+		return nil
+	}
+	s, _ := r.retrySwitches.LoadAndDelete(name)
+	dropped, _ := s.(*pipeline.Switch)
+	return dropped
+}
+
+// stepSnapshot returns one step of the named pipeline, as if it had no others.
+func (r *Registry) stepSnapshot(name string, s *step) inspect.Pipeline {
+	return r.view(name, pipeline.Must(pipeline.New(pipeline.Options{}, s.built))).Snapshot().Pipelines[0]
+}
+
+// heldState names a state of one step. It leaves out the layer, whose name a load may change while it keeps the state.
 type heldState struct{ kind, key string }
 
 // heldIn returns the layer of each state in p that is held.
