@@ -29,7 +29,7 @@ type cancelable interface {
 // limit puts a deadline on c.
 func (c *Context) limit(d time.Duration, cause error) (limited cancelable) {
 	if clk := c.Clock(); clk == clock.System() {
-		limited = newLazyDeadline(c.frame, c.inner(), d, cause)
+		limited = newLazyDeadline(c.inner(), c.frame, d, cause)
 	} else {
 		limited = newClockDeadline(c.inner(), clk, d, cause)
 	}

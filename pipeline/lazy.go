@@ -49,7 +49,7 @@ func (f *frame) newDeadline() *lazyDeadline {
 	return new(lazyDeadline)
 }
 
-func newLazyDeadline(f *frame, parent context.Context, d time.Duration, cause error) *lazyDeadline {
+func newLazyDeadline(parent context.Context, f *frame, d time.Duration, cause error) *lazyDeadline {
 	c := f.newDeadline()
 	c.parent, c.due, c.cause = parent, time.Now().Add(d), cause
 	if outer, ok := parent.(*lazyDeadline); ok {

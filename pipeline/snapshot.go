@@ -27,7 +27,7 @@ func (p *Pipeline[T]) Snapshot() inspect.Snapshot {
 				c.Key = cmp.Or(escaped[[2]string{c.Layer, c.Key}], c.Key)
 				return o.control(ctx, c)
 			}
-			own.RetrySwitch.Set(own.context(ctx), c, nil)
+			own.RetrySwitch.Set(o.voiceOf(own).context(ctx), c, nil)
 			return nil
 		},
 	}
@@ -104,6 +104,17 @@ func (o *outline) bounds() inspect.Bounds {
 		}
 	}
 	return b
+}
+
+// voiceOf returns the settings under which a pipeline reports a hold on its retries. One with no
+// listeners borrows those of a nested pipeline that shares its switch.
+func (o *outline) voiceOf(own layerConfig) layerConfig {
+	for _, s := range o.stops {
+		if len(own.Listeners) == 0 && s.at.RetrySwitch == own.RetrySwitch && s.foreign {
+			own.settings = s.at.settings
+		}
+	}
+	return own
 }
 
 func (o *outline) control(ctx context.Context, c inspect.Command) error {

@@ -7,7 +7,6 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/holdfast/holdfast/internal/gauges"
 	"github.com/holdfast/holdfast/internal/keyed"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/strategy/breaker"
@@ -23,12 +22,12 @@ func dependencyKey(ctx context.Context) string {
 }
 
 // keyByDependency rebuilds the named pipeline with state for each dependency, and has later
-// loads do the same. It returns the gauges that listeners have yet to be shown.
-func (r *Registry) keyByDependency(name string) ([]*gauges.Source, error) {
+// loads do the same. It returns what listeners have yet to be told.
+func (r *Registry) keyByDependency(name string) (changes, error) {
 	r.loading.Lock()
 	defer r.loading.Unlock()
 	if r.byDependency[name] {
-		return nil, nil
+		return changes{}, nil
 	}
 	r.byDependency[name] = true
 	current := *r.current.Load()
@@ -36,12 +35,12 @@ func (r *Registry) keyByDependency(name string) ([]*gauges.Source, error) {
 	rebuilt := d.takeOver(plan{pipelines: map[string][]step{name: slices.Clone(current[name].steps)}}, current)
 	if rebuilt == nil {
 		delete(r.byDependency, name)
-		return nil, d.err("")
+		return changes{}, d.err("")
 	}
 	next := maps.Clone(current)
 	next[name] = rebuilt[name]
 	r.current.Store(&next)
-	return r.gauges.Replace(gaugersOf(next)), nil
+	return changes{before: map[string]*loaded{name: current[name]}, after: rebuilt, gauges: r.gauges.Replace(gaugersOf(next))}, nil
 }
 
 // withDependencyKey returns the options of a built-in strategy, with dependencyKey wherever the

@@ -45,11 +45,12 @@ func Get[T any](r *Registry, name string, handling Handling[T]) (*pipeline.Pipel
 	}
 	h := &handle[T]{registry: r, name: name, handling: handling}
 	if h.untyped.Key = handling.Key; handling.Key != nil {
-		fresh, err := r.keyByDependency(name)
+		changed, err := r.keyByDependency(name)
 		if err != nil {
 			return nil, err
 		}
-		gauges.Show(fresh, r.opts.Listeners)
+		gauges.Show(changed.gauges, r.opts.Listeners)
+		r.announce(context.Background(), changed)
 	}
 	if handling.ShouldHandle != nil {
 		h.untyped.ShouldHandle = liftPredicate(handling.ShouldHandle)

@@ -46,8 +46,8 @@ func (r *Registry) load(ctx context.Context, path string, read func() ([]byte, e
 	if !r.made() {
 		return errNotMade
 	}
-	fresh, changed, err := r.replace(path, read)
-	gauges.Show(fresh, r.opts.Listeners)
+	changed, err := r.replace(path, read)
+	gauges.Show(changed.gauges, r.opts.Listeners)
 
 	e := telemetry.Event{Name: OnReload, Source: telemetry.Source{Pipeline: r.opts.Name, Instance: r.opts.Instance, Strategy: "registry"}}
 	if err != nil {
@@ -73,13 +73,13 @@ func (r *Registry) report(ctx context.Context, e telemetry.Event) {
 }
 
 // replace does the part of a load that needs the locks, and calls no listener. It
-// returns the gauges that listeners have yet to be shown.
-func (r *Registry) replace(path string, read func() ([]byte, error)) ([]*gauges.Source, changes, error) {
+// returns what listeners have yet to be told.
+func (r *Registry) replace(path string, read func() ([]byte, error)) (changes, error) {
 	r.loading.Lock() // The read is under the lock, or an older file could be applied last.
 	defer r.loading.Unlock()
 	data, err := read()
 	if err != nil {
-		return nil, changes{}, fmt.Errorf("registry: %w", err)
+		return changes{}, fmt.Errorf("registry: %w", err)
 	}
 	d := decoder{Registry: r, keys: keyCache{}}
 	plan := d.file(data)
@@ -88,16 +88,16 @@ func (r *Registry) replace(path string, read func() ([]byte, error)) ([]*gauges.
 	defer r.mu.Unlock()
 	d.requireInUse(plan)
 	if err := d.err(path); err != nil {
-		return nil, changes{}, err
+		return changes{}, err
 	}
 
 	old := *r.current.Load()
 	next := d.takeOver(plan, old)
 	if next == nil {
-		return nil, changes{}, d.err(path)
+		return changes{}, d.err(path)
 	}
 	r.current.Store(&next)
-	return r.gauges.Replace(gaugersOf(next)), changes{before: old, after: next}, nil
+	return changes{before: old, after: next, gauges: r.gauges.Replace(gaugersOf(next))}, nil
 }
 
 func gaugersOf(pipelines map[string]*loaded) iter.Seq2[telemetry.Source, telemetry.Gauger] {

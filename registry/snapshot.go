@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/holdfast/holdfast/inspect"
+	"github.com/holdfast/holdfast/internal/gauges"
 	"github.com/holdfast/holdfast/internal/options"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/telemetry"
@@ -53,6 +54,7 @@ func (r *Registry) retrySwitch(name string) *pipeline.Switch {
 // changes are what listeners have yet to hear of a load.
 type changes struct {
 	before, after map[string]*loaded
+	gauges        []*gauges.Source // those that are new
 }
 
 // announce ends the holds on what a load has dropped, and reports the new warnings.

@@ -192,3 +192,27 @@ func TestDryRunKeysRefuseNothing(t *testing.T) {
 		})
 	}
 }
+
+func TestRetriesOffThroughAnAdaptedCodedPipelineIsReported(t *testing.T) {
+	events := new(pipelinetest.Recorder)
+	r, err := registry.New(pipeline.Options{Listeners: []telemetry.Listener{events}},
+		registry.Pipeline("p", retry.New(retry.Defaults[any]())))
+	require.NoError(t, err)
+	handle := pipeline.Must(registry.Get(r, "p", registry.Handling[int]{}))
+
+	require.NoError(t, handle.Snapshot().Pipelines[0].Apply(t.Context(), inspect.Command{Action: inspect.RetriesOff}))
+	assert.Len(t, events.Named(telemetry.OnHoldStarted), 1)
+	assert.NotNil(t, r.Snapshot().Pipelines[0].Hold)
+}
+
+func TestAHandlingWithAKeyReportsTheHoldThatItDrops(t *testing.T) {
+	events := new(pipelinetest.Recorder)
+	r, err := registry.New(pipeline.Options{Listeners: []telemetry.Listener{events}})
+	require.NoError(t, err)
+	require.NoError(t, r.Load(t.Context(), []byte("{version: 1, pipelines: {p: [breaker: {}]}}")))
+	require.NoError(t, r.Snapshot().Pipelines[0].Apply(t.Context(), inspect.Command{Action: inspect.HoldOpen}))
+
+	_, err = registry.Get(r, "p", registry.Handling[int]{Key: func(context.Context) string { return "a" }})
+	require.NoError(t, err)
+	assert.Len(t, events.Named(telemetry.OnHoldEnded), 1)
+}

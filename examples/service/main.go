@@ -1,6 +1,7 @@
 // Service is an HTTP service whose pipelines report to real backends. It serves
 // /metrics for Prometheus on loopback, and pushes metrics, logs and spans by
 // OTLP when OTEL_EXPORTER_OTLP_ENDPOINT, or a signal's own endpoint, is set.
+// OTLP goes by http/protobuf only. To scrape it, run Prometheus with monitoring/prometheus.yml.
 // Its status page, with controls, is at /debug/holdfast. With -traffic it calls
 // itself, and its dependencies fail now and then.
 //

@@ -30,6 +30,9 @@ const kind = "balancer"
 var ErrNoEndpoints = fmt.Errorf("the pool has no endpoints: %w", outcome.ErrRejected)
 
 // New returns a balancer strategy. [pipeline.New] reports invalid options.
+//
+// An attempt that an inner layer rejects moves on to another endpoint, up to 16 times. A waiter's poll
+// counts as a first attempt. In events, the pool's breaker has the layer's name and ".breaker".
 func New[T any](opts Options[T]) pipeline.Strategy[T] {
 	s := &strategy[T]{Options: opts}
 	if opts.NoBreaker || opts.Validate() != nil {

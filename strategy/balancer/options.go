@@ -79,10 +79,12 @@ type PoolOptions struct {
 	// Endpoints have different names. There are at most 10,000, and there may be none.
 	Endpoints []Endpoint
 	// ConsecutiveFailures is the number of failures in a row that eject an endpoint. It takes
-	// more if the endpoint fails so often that such a run could be chance.
+	// more if the endpoint fails so often that such a run could be chance. No endpoint is ejected
+	// while all the others are failing too, but a whole tier is, after four times this many failures with
+	// no success. A caller's deadline is a failure only if it was twice the endpoint's usual latency.
 	ConsecutiveFailures int
 	// BreakDuration is the time until an ejected endpoint gets a call as a probe. It doubles
-	// with each probe, up to MaxBreakDuration.
+	// with each probe, up to MaxBreakDuration. After eight failed probes, the whole pool makes two in each BreakDuration.
 	BreakDuration, MaxBreakDuration time.Duration
 	// SlowStart is the longest time over which an endpoint that has returned grows to its full
 	// share. It takes no more than half as long as the endpoint was away.

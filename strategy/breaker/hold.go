@@ -72,7 +72,8 @@ func (s *strategy[T]) control(ctx context.Context, cmd inspect.Command) error {
 }
 
 // Isolate is [Circuit.Isolate] for key, whose circuit is then never replaced. It fails if key has
-// no circuit, and either there is no room for one or key is a key in use without its scheme or port.
+// no circuit and there is no room for one, or if key is short for one in use, as "example.com" is
+// for "https://example.com:443".
 func (c *Circuits) Isolate(key string) error { return c.hold(key, (*Circuit).Isolate) }
 
 // HoldClosed is [Circuit.HoldClosed] for key. It fails as [Circuits.Isolate] does.

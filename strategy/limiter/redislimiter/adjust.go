@@ -23,6 +23,9 @@ var (
 // Execute. With a Key, ctx must give the key that the call had. It may be done. Settle
 // waits for Redis no longer than the timeout, and in an outage not at all.
 //
+// In an outage a refund for Redis is dropped. Afterwards, refunds count against the fallback's
+// unsettled tokens first, so one may be dropped even for a call that Redis admitted.
+//
 // A Settle, Observe or Pause that meets a backlog may not reach Redis, and is not sent later. A
 // refund does not move fixed turns, so it can let a new call start together with one.
 func (l *Limiter) Settle(ctx context.Context, reserved, used int) {

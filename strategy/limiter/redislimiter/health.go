@@ -20,7 +20,7 @@ const (
 	OnRedisRecovered = "OnRedisRecovered"
 )
 
-// GaugeUnavailable is 1 during an outage and 0 otherwise.
+// GaugeUnavailable is 1 during an outage and 0 otherwise. It does not change while there are no calls.
 const GaugeUnavailable = "resilience.limiter.redis.unavailable"
 
 const (

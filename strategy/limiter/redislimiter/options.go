@@ -16,7 +16,8 @@ import (
 // maxDuration is the bound that package limiter puts on its durations.
 const maxDuration = 24 * time.Hour
 
-// Fallback says what becomes of calls while Redis is unavailable.
+// Fallback says what becomes of calls while Redis is unavailable. With
+// cluster-require-full-coverage, all shards of a Cluster fail together.
 //
 // A local share starts with its whole burst, which is at least 1. In an outage, each process may
 // start one call that costs as much as the burst of all processes. The hint of a refusal by Reject
@@ -79,6 +80,11 @@ type Options struct {
 	// Where a turn is fixed, the calls ahead of it are taken to cost as much as it does, and each
 	// token of a debt takes a place, so the count is inexact. Calls with listed turns count only each
 	// other.
+	//
+	// At most 1,000 turns are listed, and later ones are fixed. Each request reads the whole list, which
+	// takes Redis about 2 ms at that size. A listed call may start up to a second after a refund brought
+	// its turn. It pays twice if Redis loses the list but keeps the bucket, or if it asks over a minute
+	// late. Tokens are lost if a process ends with calls in the queue.
 	MaxQueue int
 	// Key, if set, gives each key a limit and a queue of its own. MaxKeys bounds
 	// the keys held in this process, as in [limiter.RateOptions]. Those in Redis
