@@ -36,7 +36,7 @@ func (call *callInfo) deliver(c *Circuit) {
 }
 
 // rejected reports that the call was refused.
-func (call *callInfo) rejected(r refusal) {
+func (call *callInfo) rejected(r *refusal) {
 	if !call.ctx.Listening() {
 		return
 	}

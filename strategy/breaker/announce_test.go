@@ -15,11 +15,11 @@ func TestCallLeavesAnothersChangeForItToAnnounce(t *testing.T) {
 	hook := func(change StateChange) { heard = append(heard, change.To) }
 	first, second := callInfo{hook: hook}, callInfo{hook: hook}
 	c.Isolate()
-	_, _ = c.admit(&first)
+	_ = c.admit(&first, new(admission))
 	first.deliver(&c)
 
 	c.Close()
-	_, _ = c.admit(&second)
+	_ = c.admit(&second, new(admission))
 	first.deliver(&c)
 	assert.Equal(t, []State{Isolated}, heard)
 	second.deliver(&c)

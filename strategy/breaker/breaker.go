@@ -45,7 +45,9 @@ func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outco
 	if err := loop.NotStarted(ctx, nil); err != nil {
 		return outcome.Outcome[T]{Err: err}
 	}
-	c, call := s.Circuit, callInfo{ctx: ctx, hook: s.OnStateChange, dryRun: s.DryRun}
+	var call callInfo
+	call.ctx, call.hook, call.dryRun = ctx, s.OnStateChange, s.DryRun
+	c := s.Circuit
 	if s.Circuits != nil {
 		key := s.Circuits.keyOf(ctx)
 		e := s.Circuits.use(key)
@@ -76,15 +78,14 @@ func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outco
 		watch = clock.Start(ctx.Clock())
 	}
 	held.Call(ctx, next)
-	s.afterCall(c, &call, admitted, held.Outcome, watch)
+	s.afterCall(c, &call, &admitted, held.Outcome, watch)
 	return held.Take()
 }
 
 // beforeCall gets the call admitted, after a wait if the options allow one. It sets
 // admitted before any hook runs, so that a panic there loses no probe.
 func (s *strategy[T]) beforeCall(c *Circuit, call *callInfo, admitted *admission) error {
-	var refused refusal
-	if *admitted, refused = c.admit(call); refused.OpenError != nil || call.madeChange {
+	if refused := c.admit(call, admitted); refused != nil || call.madeChange {
 		if err := s.wait(c, call, admitted, refused); err != nil {
 			return err
 		}
@@ -96,7 +97,7 @@ func (s *strategy[T]) beforeCall(c *Circuit, call *callInfo, admitted *admission
 }
 
 // afterCall counts a call, and opens or closes the circuit if that decides it.
-func (s *strategy[T]) afterCall(c *Circuit, call *callInfo, a admission, out outcome.Outcome[T], watch clock.Stopwatch) {
+func (s *strategy[T]) afterCall(c *Circuit, call *callInfo, a *admission, out outcome.Outcome[T], watch clock.Stopwatch) {
 	slow := s.SlowCallDuration > 0 && watch.Elapsed() >= s.SlowCallDuration
 	failed, counts := s.judge(call.ctx, out)
 	if !counts {
@@ -115,7 +116,7 @@ func (s *strategy[T]) afterCall(c *Circuit, call *callInfo, a admission, out out
 			p.addGood(p.watch.Elapsed(), s.SamplingDuration)
 		}
 	case good:
-		c.countGoodProbe(call, a, s.SuccessThreshold)
+		c.countGoodProbe(call, *a, s.SuccessThreshold)
 	case c.isCounting(p):
 		reason := "a probe failed"
 		if a.probe == 0 {
@@ -123,7 +124,7 @@ func (s *strategy[T]) afterCall(c *Circuit, call *callInfo, a admission, out out
 		}
 		if reason != "" {
 			f := failure{reason: reason, err: pipeline.ErrorOf(call.ctx, out), took: watch.Elapsed(), byDeadline: out.Err != nil && call.ctx.Err() != nil}
-			c.open(call, a, s.breakDuration(call.ctx, out, a.failedProbes()), f)
+			c.open(call, *a, s.breakDuration(call.ctx, out, a.failedProbes()), f)
 		}
 	}
 	call.deliver(c)

@@ -126,11 +126,15 @@ type refusal struct {
 	changed     <-chan struct{}
 }
 
-// admit lets a call in, or says why not. The call must then deliver its changes.
-func (c *Circuit) admit(call *callInfo) (admission, refusal) {
-	if p := c.closed.Load(); p != nil {
-		return admission{period: p}, refusal{}
+// admit lets a call in and sets a, or says why not. The call must then deliver its changes.
+func (c *Circuit) admit(call *callInfo, a *admission) *refusal {
+	if a.period = c.closed.Load(); a.period != nil {
+		return nil
 	}
+	return c.admitWithLock(call, a)
+}
+
+func (c *Circuit) admitWithLock(call *callInfo, a *admission) *refusal {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.current == nil {
@@ -139,9 +143,10 @@ func (c *Circuit) admit(call *callInfo) (admission, refusal) {
 	p := c.current
 	switch c.state {
 	case Closed:
-		return admission{period: p}, refusal{}
+		a.period = p
+		return nil
 	case Isolated:
-		return admission{}, refusal{OpenError: &OpenError{State: Isolated}, reason: heldOpen}
+		return &refusal{OpenError: &OpenError{State: Isolated}, reason: heldOpen}
 	}
 
 	now, o := p.watch.Elapsed(), p.outage
@@ -153,7 +158,7 @@ func (c *Circuit) admit(call *callInfo) (admission, refusal) {
 		if c.changed == nil {
 			c.changed = make(chan struct{})
 		}
-		return admission{}, refusal{&OpenError{State: c.state, Delay: max(p.nextProbe-now, 0)}, o.reason, p.openBefore + now, o.failureTook, c.changed}
+		return &refusal{&OpenError{State: c.state, Delay: max(p.nextProbe-now, 0)}, o.reason, p.openBefore + now, o.failureTook, c.changed}
 	}
 	if c.state == Open {
 		p, now = &period{
@@ -167,7 +172,8 @@ func (c *Circuit) admit(call *callInfo) (admission, refusal) {
 		p.nextProbe = now + min(p.breakDuration, backoff.Forever-now)
 		o.dueProbe, o.sinceProbe = o.latestProbe, clock.Start(call.ctx.Clock())
 	}
-	return admission{period: p, probe: o.latestProbe}, refusal{}
+	a.period, a.probe = p, o.latestProbe
+	return nil
 }
 
 // abandonProbe ends a probe that has not changed the state, so that the next call is one.

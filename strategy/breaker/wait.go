@@ -34,11 +34,11 @@ func (call *callInfo) timeLeft() time.Duration {
 }
 
 // wait asks the circuit again until it admits the call, or the call may wait no longer.
-func (s *strategy[T]) wait(c *Circuit, call *callInfo, admitted *admission, refused refusal) error {
+func (s *strategy[T]) wait(c *Circuit, call *callInfo, admitted *admission, refused *refusal) error {
 	ctx := call.ctx
 	watch, hadTime := clock.Start(ctx.Clock()), call.timeLeft()
 	for {
-		if call.deliver(c); refused.OpenError == nil {
+		if call.deliver(c); refused == nil {
 			return loop.NotStarted(ctx, nil)
 		}
 		if call.dryRun {
@@ -59,13 +59,13 @@ func (s *strategy[T]) wait(c *Circuit, call *callInfo, admitted *admission, refu
 		if err := loop.NotStarted(ctx, refused.OpenError); err != nil {
 			return err
 		}
-		*admitted, refused = c.admit(call)
+		refused = c.admit(call, admitted)
 	}
 }
 
 // nextWait returns how long a refused call sleeps before it asks again and what wakes it
 // sooner, or else the error of one that waits no longer.
-func (s *strategy[T]) nextWait(c *Circuit, call *callInfo, refused refusal, waited, hadTime time.Duration) (time.Duration, <-chan struct{}, error) {
+func (s *strategy[T]) nextWait(c *Circuit, call *callInfo, refused *refusal, waited, hadTime time.Duration) (time.Duration, <-chan struct{}, error) {
 	if refused.State == Isolated {
 		return 0, nil, refused.OpenError
 	}
@@ -104,7 +104,7 @@ func (c *Circuit) noteSuccess(took, quick time.Duration) {
 }
 
 // graceWait returns how long a refused call sleeps, if the break ends within the grace period.
-func (s *strategy[T]) graceWait(ctx pipeline.Context, refused refusal, waited time.Duration) (time.Duration, bool) {
+func (s *strategy[T]) graceWait(ctx pipeline.Context, refused *refusal, waited time.Duration) (time.Duration, bool) {
 	var wait time.Duration // A probe in flight can end at any moment.
 	if refused.State == Open {
 		wait = refused.Delay

@@ -123,7 +123,7 @@ func (a *Adaptive) Gauges() []telemetry.Gauge {
 }
 
 // Acquire implements [Limiter].
-func (a *Adaptive) Acquire(ctx pipeline.Context) (Permit, error) {
+func (a *Adaptive) Acquire(ctx pipeline.Context) (permit Permit, err error) {
 	opts, err := a.settings.Load()
 	if err != nil {
 		return Permit{}, err
@@ -134,7 +134,7 @@ func (a *Adaptive) Acquire(ctx pipeline.Context) (Permit, error) {
 	defer e.Done()
 	s := &e.State
 	s.announce(ctx, key, opts)
-	permit, w, err := s.enter(ctx, a, opts, tenant)
+	w, err := s.enter(ctx, a, opts, tenant, &permit)
 	if w != nil {
 		permit, err = s.await(ctx, w, s)
 	}

@@ -76,15 +76,14 @@ func (s *adaptiveState) hasRoom(now time.Duration, opts *AdaptiveOptions) bool {
 }
 
 // admit gives a permit to a call that asked for it at a.began.
-func (s *adaptiveState) admit(now time.Duration, a admission) admission {
+func (s *adaptiveState) admit(now time.Duration, a *admission) {
 	s.take(a.tenant)
 	s.young, s.lastAdmitted = s.young+1, now
 	a.began, a.waited, a.generation = now, now-a.began, s.generation
-	return a
 }
 
-// enter takes a permit, or else returns a place in the queue or a refusal.
-func (s *adaptiveState) enter(ctx pipeline.Context, owner *Adaptive, opts *AdaptiveOptions, tenant string) (Permit, *waiter, error) {
+// enter fills in the zero permit, or else returns a place in the queue or a refusal.
+func (s *adaptiveState) enter(ctx pipeline.Context, owner *Adaptive, opts *AdaptiveOptions, tenant string, permit *Permit) (*waiter, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.owner == nil {
@@ -100,19 +99,23 @@ func (s *adaptiveState) enter(ctx pipeline.Context, owner *Adaptive, opts *Adapt
 	}
 	s.control.arrive(now, repeat, s.young+s.old)
 	s.admitQueued(now, opts)
-	call := admission{tenant: s.join(tenant, opts.MaxTenants), began: now, repeat: repeat}
+	call := &permit.token
+	call.tenant, call.began, call.repeat = s.join(tenant, opts.MaxTenants), now, repeat
 	if s.len() == 0 && s.hasRoom(now, opts) {
 		s.backlog.shrink(&s.control)
-		return Permit{issuer: s, token: s.admit(now, call)}, nil, nil
+		s.admit(now, call)
+		permit.issuer = s
+		return nil, nil
 	}
 	s.control.window.heldBack, s.backlog.unhindered = true, 0
-	w, reason := s.holdBack(ctx, call, opts)
+	w, reason := s.holdBack(ctx, *call, opts)
 	if w == nil {
 		s.backlog.lost++
 		call.tenant.Done()
-		return Permit{refusal: refusal{reason: reason, limit: s.limit(opts)}}, nil, ErrAtCapacity
+		*permit = Permit{refusal: refusal{reason: reason, limit: s.limit(opts)}}
+		return nil, ErrAtCapacity
 	}
-	return Permit{}, w, nil
+	return w, nil
 }
 
 // holdBack returns a place in the queue for a call that has just arrived, or why it gets none.
@@ -167,7 +170,7 @@ func (s *adaptiveState) admitQueued(now time.Duration, opts *AdaptiveOptions) {
 			w = l.newest()
 		}
 		s.dismiss(w, nil)
-		w.admission = s.admit(now, w.admission)
+		s.admit(now, &w.admission)
 	}
 	if s.len() > 0 {
 		s.control.window.heldBack = true
@@ -194,17 +197,17 @@ func (s *adaptiveState) serve(w *waiter) time.Duration {
 	return max(wake-now, 1)
 }
 
-func (s *adaptiveState) takeBack(w *waiter) { s.end(w.admission, outcome.KindRejected) }
+func (s *adaptiveState) takeBack(w *waiter) { s.end(&w.admission, outcome.KindRejected) }
 
 func (s *adaptiveState) release(a admission, kind outcome.Kind) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.end(a, kind)
+	s.end(&a, kind)
 }
 
-func (s *adaptiveState) end(a admission, kind outcome.Kind) {
+func (s *adaptiveState) end(a *admission, kind outcome.Kind) {
 	opts, _ := s.owner.settings.Load()
-	now, e := s.watch.Elapsed(), ending{admission: a, kind: kind, counted: true}
+	now, e := s.watch.Elapsed(), ending{began: a.began, waited: a.waited, generation: a.generation, repeat: a.repeat, kind: kind, counted: true}
 	s.giveBack(a.tenant)
 	s.lastEnded = now
 	switch s.generation - a.generation {

@@ -88,7 +88,11 @@ func (c *control) arrive(now time.Duration, repeat bool, inFlight int) {
 
 // ending is how a call ended.
 type ending struct {
-	admission
+	// These four are those of its admission.
+	began, waited time.Duration
+	generation    uint32
+	repeat        bool
+
 	kind outcome.Kind
 	// counted is false for a call that was written off, and overBound is true for one that
 	// took more than MaxLatency.

@@ -88,11 +88,14 @@ func (p Permit) WithRefund(refund func()) Permit {
 }
 
 // release tells a built-in limiter more than a Result can.
-func (p Permit) release(kind outcome.Kind) {
+func (p *Permit) release(kind outcome.Kind) {
 	if p.issuer != nil {
 		p.issuer.release(p.token, kind)
 	}
 }
+
+// releaser returns a function that releases a copy of p.
+func (p Permit) releaser(kind outcome.Kind) func() { return func() { p.release(kind) } }
 
 type releaseFunc func(Result)
 

@@ -118,9 +118,9 @@ func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outco
 	if _, joined := permit.issuer.(*permits); joined && kind == outcome.KindRejected {
 		unused = true // Only All promises this. A lone rate limit may be all that paces a loop of refused calls.
 	} else if h := pipeline.HoldOf(ctx, held.Outcome); h != nil {
-		kept, ended := permit, kind
+		release := permit.releaser(kind)
 		permit = Permit{}
-		h.Keep(func() { kept.release(ended) })
+		h.Keep(release)
 	}
 	returning = true
 	return held.Outcome
