@@ -28,7 +28,7 @@ type Details struct {
 	// Bounds returns the most that a call of the layer can cost, given that of a call to the
 	// layers inside it. Nil adds a caveat that the layer is taken to add nothing.
 	Bounds func(at Place, inner Bounds) Bounds
-	// Control carries out a command on a state that accepts it. Pass it on to a pipeline.Switch,
+	// Control carries out a command on a state that accepts it. Pass it on to a pipeline.Override,
 	// which keeps, reports and ends the hold. Ctx has the layer's clock and listeners.
 	Control func(ctx context.Context, c Command) error
 }
@@ -41,8 +41,8 @@ type Place struct {
 	Timeout time.Duration
 }
 
-// Inside returns the name of the nearest outer layer that is of one of the kinds, or "".
-func (p Place) Inside(kinds ...string) string {
+// NearestOuter returns the name of the nearest outer layer that is of one of the kinds, or "".
+func (p Place) NearestOuter(kinds ...string) string {
 	for _, l := range slices.Backward(p.Outer) {
 		if slices.Contains(kinds, l.Kind) {
 			return l.Name
@@ -51,8 +51,8 @@ func (p Place) Inside(kinds ...string) string {
 	return ""
 }
 
-// Around returns the name of the nearest inner layer that is of one of the kinds, or "".
-func (p Place) Around(kinds ...string) string {
+// NearestInner returns the name of the nearest inner layer that is of one of the kinds, or "".
+func (p Place) NearestInner(kinds ...string) string {
 	for _, l := range p.Inner {
 		if slices.Contains(kinds, l.Kind) {
 			return l.Name

@@ -70,7 +70,7 @@ func TestAWarningReadsAsASentence(t *testing.T) {
 func TestAPlaceNamesTheNearestLayerOfAKind(t *testing.T) {
 	layers := []inspect.Layer{{Name: "first", Kind: "retry"}, {Name: "second", Kind: "hedge"}, {Name: "third", Kind: "timeout"}}
 	at := inspect.Place{Outer: layers, Inner: layers}
-	assert.Equal(t, "second", at.Inside("retry", "hedge"))
-	assert.Equal(t, "first", at.Around("hedge", "retry"))
-	assert.Empty(t, at.Inside("cache")+at.Around("cache"))
+	assert.Equal(t, "second", at.NearestOuter("retry", "hedge"))
+	assert.Equal(t, "first", at.NearestInner("hedge", "retry"))
+	assert.Empty(t, at.NearestOuter("cache")+at.NearestInner("cache"))
 }

@@ -26,7 +26,7 @@ type scope struct {
 	// and the settings that it lacks from inherited.
 	outermost, operation *frame
 	inherited            settings
-	// enclosing is set by [Apply], to the frame of the operation around this one.
+	// enclosing is set by [DoWith], to the frame of the operation around this one.
 	enclosing *frame
 	// outer and outerLayer are where this scope began, for [Context.MayRetry].
 	outer      *scope

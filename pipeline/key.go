@@ -47,8 +47,8 @@ func (k Key[V]) Set(ctx context.Context, v V) bool {
 }
 
 // Shared returns the V that all attempts of this execution share under k. The first call makes
-// a zero one, whatever [Key.With] or an outer execution has. Attempts may run at once, so V must
-// guard itself, and [Key.Get] must not copy it. Outside an execution each call makes a new one.
+// a zero one. It ignores values from [Key.With] and from outer executions. Attempts may run at once,
+// so V must guard itself, and [Key.Get] must not copy it. Outside an execution each call makes a new one.
 func (k Key[V]) Shared(ctx Context) *V {
 	if ctx.frame == nil || k.id == nil {
 		return new(V)

@@ -29,14 +29,14 @@ func Outlive[T any](ctx context.Context, open func(ctx context.Context, release 
 	if f := From(ctx).frame; f != nil {
 		caller = f.root().caller
 	}
-	leased, release, l := newLease(ctx, caller)
+	opened, release, l := newOutliver(ctx, caller)
 	kept := false
 	defer func() {
 		if !kept {
 			release()
 		}
 	}()
-	result, err := open(leased, release)
+	result, err := open(opened, release)
 	if kept = err == nil; kept && l != nil {
 		_ = From(ctx).Err() // This ends a deadline that is due on a fake clock.
 		l.handOver(caller)
@@ -44,26 +44,26 @@ func Outlive[T any](ctx context.Context, open func(ctx context.Context, release 
 	return result, err
 }
 
-// lease is the context that [Outlive] makes. It follows first an attempt and then
+// outliver is the context that [Outlive] makes. It follows first an attempt and then
 // the attempt's caller.
-type lease struct {
+type outliver struct {
 	relay
 	mu       sync.Mutex
 	source   context.Context
 	unfollow func() bool
 	onEnd    func()        // is endWithSource, made once for the alarm and for each source
-	alarmed  *lazyDeadline // the attempt's deadline, if an alarm on it ends the lease
+	alarmed  *lazyDeadline // the attempt's deadline, if an alarm on it ends it
 }
 
-// newLease returns a nil *lease if there will be nothing to hand over. Following
+// newOutliver returns a nil *outliver if there will be nothing to hand over. Following
 // a context is costly next to a loopback request, so it follows as few as it can.
-func newLease(attempt, caller context.Context) (context.Context, context.CancelFunc, *lease) {
+func newOutliver(attempt, caller context.Context) (context.Context, context.CancelFunc, *outliver) {
 	d, limited := From(attempt).Context.(*lazyDeadline)
 	if !limited && attempt.Done() == caller.Done() {
 		ctx, cancel := context.WithCancel(attempt)
 		return ctx, cancel, nil
 	}
-	l := new(lease)
+	l := new(outliver)
 	deadline, ok := caller.Deadline()
 	l.init(attempt, deadline, ok)
 	l.onEnd = l.endWithSource
@@ -78,7 +78,7 @@ func newLease(attempt, caller context.Context) (context.Context, context.CancelF
 	return l.Context, l.release, l
 }
 
-func (l *lease) handOver(caller context.Context) {
+func (l *outliver) handOver(caller context.Context) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if d := l.alarmed; d != nil {
@@ -91,7 +91,7 @@ func (l *lease) handOver(caller context.Context) {
 		return
 	}
 	if l.unfollow != nil && !l.unfollow() {
-		// The lease was released, or the attempt has ended and its callback has yet
+		// It was released, or the attempt has ended and its callback has yet
 		// to run. The result must not look usable in the meantime.
 		if isDone(l.source) {
 			l.endLike(l.source)
@@ -101,7 +101,7 @@ func (l *lease) handOver(caller context.Context) {
 	l.follow(caller)
 }
 
-func (l *lease) follow(source context.Context) {
+func (l *outliver) follow(source context.Context) {
 	l.source, l.unfollow = source, nil
 	switch {
 	case isDone(source):
@@ -112,7 +112,7 @@ func (l *lease) follow(source context.Context) {
 }
 
 // endWithSource ends l if what it follows has ended.
-func (l *lease) endWithSource() {
+func (l *outliver) endWithSource() {
 	l.mu.Lock()
 	d, source := l.alarmed, l.source
 	l.mu.Unlock()
@@ -123,7 +123,7 @@ func (l *lease) endWithSource() {
 	}
 }
 
-func (l *lease) release() {
+func (l *outliver) release() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.alarmed != nil {

@@ -28,9 +28,9 @@ type Options struct {
 	Listeners []telemetry.Listener
 	// SeverityOf, if set, replaces each event's severity. None drops the event.
 	SeverityOf func(telemetry.Event) telemetry.Severity
-	// RetrySwitch turns the pipeline's retries and hedges off while it has a hold. Set it to share
+	// RetryOverride turns the pipeline's retries and hedges off while it has a hold. Set it to share
 	// one, or to keep a hold when the pipeline is built anew. Nil gives the pipeline its own.
-	RetrySwitch *Switch
+	RetryOverride *Override
 }
 
 // settings are what a nested pipeline inherits, unless it has its own.
@@ -38,7 +38,7 @@ type settings struct {
 	Options
 	classifier  classifier
 	resultError resultError
-	holder      holder
+	leaser      leaser
 }
 
 // inherit fills in from outer what o does not set.
@@ -63,8 +63,8 @@ func (o *settings) inherit(outer *settings) {
 	if o.resultError == nil {
 		o.resultError = outer.resultError
 	}
-	if o.holder == nil {
-		o.holder = outer.holder
+	if o.leaser == nil {
+		o.leaser = outer.leaser
 	}
 }
 
@@ -87,8 +87,8 @@ type layerConfig struct {
 	settings
 	strategy string // the name in events
 	kind     string // empty if it is the same as the name
-	// retrySwitches are those of the pipeline, and of each one around it that it is spliced into.
-	retrySwitches []*Switch
+	// retryOverrides are those of the pipeline, and of each one around it that it is spliced into.
+	retryOverrides []*Override
 }
 
 type layer[T any] struct {
@@ -108,7 +108,7 @@ func New[T any](opts Options, strategies ...Strategy[T]) (*Pipeline[T], error) {
 		return nil, invalid(opts.Name, errors.Join(errs...))
 	}
 	opts.Listeners = slices.Clone(opts.Listeners)
-	opts.RetrySwitch = cmp.Or(opts.RetrySwitch, new(Switch))
+	opts.RetryOverride = cmp.Or(opts.RetryOverride, new(Override))
 	p := link(settings{Options: opts}, slices.Clone(strategies), nil)
 	p.warned = new(atomic.Bool)
 	if p.reports() {
@@ -185,7 +185,7 @@ func link[T any](opts settings, strategies []Strategy[T], discard func(T)) *Pipe
 			l.discard = discard
 		}
 		at.inherit(&opts)
-		at.RetrySwitch, at.retrySwitches = opts.RetrySwitch, append(slices.Clip(at.retrySwitches), opts.RetrySwitch)
+		at.RetryOverride, at.retryOverrides = opts.RetryOverride, append(slices.Clip(at.retryOverrides), opts.RetryOverride)
 		p.timed = p.timed || cmp.Or(at.kind, at.strategy) == "timeout"
 		p.layers, p.configs = append(p.layers, l), append(p.configs, at)
 	}

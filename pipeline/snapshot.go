@@ -21,13 +21,13 @@ func (p *Pipeline[T]) Snapshot() inspect.Snapshot {
 	escaped := make(map[[2]string]string) // from a layer and a key as it is shown, to the real key
 	shown := inspect.Pipeline{
 		Name: own.Name, Instance: own.Instance, Layers: slices.Clone(o.layers),
-		Warnings: o.warnings(), Bounds: o.bounds(), Hold: own.RetrySwitch.Hold(),
+		Warnings: o.warnings(), Bounds: o.bounds(), Hold: own.RetryOverride.Hold(),
 		Control: func(ctx context.Context, c inspect.Command) error {
 			if c.Layer != "" {
 				c.Key = cmp.Or(escaped[[2]string{c.Layer, c.Key}], c.Key)
 				return o.control(ctx, c)
 			}
-			own.RetrySwitch.Set(o.voiceOf(own).context(ctx), c, nil)
+			own.RetryOverride.Set(o.voiceOf(own).context(ctx), c, nil)
 			return nil
 		},
 	}
@@ -107,10 +107,10 @@ func (o *outline) bounds() inspect.Bounds {
 }
 
 // voiceOf returns the settings under which a pipeline reports a hold on its retries. One with no
-// listeners borrows those of a nested pipeline that shares its switch.
+// listeners borrows those of a nested pipeline that shares its override.
 func (o *outline) voiceOf(own layerConfig) layerConfig {
 	for _, s := range o.stops {
-		if len(own.Listeners) == 0 && s.at.RetrySwitch == own.RetrySwitch && s.foreign {
+		if len(own.Listeners) == 0 && s.at.RetryOverride == own.RetryOverride && s.foreign {
 			own.settings = s.at.settings
 		}
 	}

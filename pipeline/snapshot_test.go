@@ -125,7 +125,7 @@ func TestACustomInspectorJoinsTheSnapshot(t *testing.T) {
 	assert.True(t, mine.DryRun)
 	assert.Equal(t, "cab", mine.States[0].Key+mine.States[1].Key+mine.States[2].Key)
 	assert.Equal(t, inspect.Bounds{Calls: 2, Time: 2 * time.Second}, got.Bounds)
-	assert.Equal(t, []any{"timeout", "timeout#2", time.Minute}, []any{place.Inside("timeout"), place.Around("timeout"), place.Timeout})
+	assert.Equal(t, []any{"timeout", "timeout#2", time.Minute}, []any{place.NearestOuter("timeout"), place.NearestInner("timeout"), place.Timeout})
 
 	require.ErrorIs(t, got.Apply(t.Context(), inspect.Command{Action: "flush", Key: "a"}), errStop)
 	require.Len(t, events.Named("OnFlush"), 1)

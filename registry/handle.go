@@ -36,7 +36,7 @@ func Get[T any](r *Registry, name string, handling Handling[T]) (*pipeline.Pipel
 	case *pipeline.Pipeline[T]:
 		return p, nil
 	case *pipeline.Pipeline[any]:
-		return pipeline.New(pipeline.Options{Name: name, RetrySwitch: r.retrySwitch(name)}, pipeline.Adapt[T](p.AsStrategy()))
+		return pipeline.New(pipeline.Options{Name: name, RetryOverride: r.retryOverride(name)}, pipeline.Adapt[T](p.AsStrategy()))
 	default:
 		return nil, fmt.Errorf("registry: pipeline %q was built in code for another result type than %v", name, reflect.TypeFor[T]())
 	}

@@ -38,7 +38,7 @@ type Registry struct {
 	gauges       gauges.Set
 	current      atomic.Pointer[map[string]*loaded]
 
-	retrySwitches sync.Map // from a pipeline's name to its *pipeline.Switch
+	retryOverrides sync.Map // from a pipeline's name to its *pipeline.Override
 }
 
 // Entry is something that code puts in a registry under a name. [Func],
@@ -106,6 +106,6 @@ func (r *Registry) made() bool { return r != nil && r.current.Load() != nil }
 
 func (r *Registry) optionsFor(name string) pipeline.Options {
 	opts := r.opts
-	opts.Name, opts.RetrySwitch = name, r.retrySwitch(name)
+	opts.Name, opts.RetryOverride = name, r.retryOverride(name)
 	return opts
 }

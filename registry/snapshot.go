@@ -42,13 +42,13 @@ type frozen struct {
 
 func (f frozen) ForwardsTo() *pipeline.Pipeline[any] { return f.whole }
 
-// retrySwitch returns the switch that every handle of the named pipeline shares, in every load.
-func (r *Registry) retrySwitch(name string) *pipeline.Switch {
-	if r.opts.RetrySwitch != nil {
-		return r.opts.RetrySwitch
+// retryOverride returns the override that every handle of the named pipeline shares, in every load.
+func (r *Registry) retryOverride(name string) *pipeline.Override {
+	if r.opts.RetryOverride != nil {
+		return r.opts.RetryOverride
 	}
-	s, _ := r.retrySwitches.LoadOrStore(name, new(pipeline.Switch))
-	return s.(*pipeline.Switch)
+	s, _ := r.retryOverrides.LoadOrStore(name, new(pipeline.Override))
+	return s.(*pipeline.Override)
 }
 
 // changes are what listeners have yet to hear of a load.
@@ -101,21 +101,21 @@ func (r *Registry) releaseDropped(ctx context.Context, name string, old, next *l
 		}
 	}
 	if next == nil {
-		if s := r.dropRetrySwitch(name); s != nil {
+		if s := r.dropRetryOverride(name); s != nil {
 			s.Set(ctx, inspect.Command{Action: inspect.RetriesOn, Note: note}, nil)
 		}
 	}
 }
 
-// dropRetrySwitch forgets and returns the switch of a pipeline, unless a later load has brought that back.
-func (r *Registry) dropRetrySwitch(name string) *pipeline.Switch {
+// dropRetryOverride forgets and returns the override of a pipeline, unless a later load has brought that back.
+func (r *Registry) dropRetryOverride(name string) *pipeline.Override {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if (*r.current.Load())[name] != nil {
 		return nil
 	}
-	s, _ := r.retrySwitches.LoadAndDelete(name)
-	dropped, _ := s.(*pipeline.Switch)
+	s, _ := r.retryOverrides.LoadAndDelete(name)
+	dropped, _ := s.(*pipeline.Override)
 	return dropped
 }
 

@@ -114,7 +114,7 @@ func (d dice) limitCapacity(s *Server, rate float64, mean time.Duration) float64
 			s.RefusalCost = d.between(0.01, 0.1)
 		}
 	case 1:
-		s.Shared, s.Thrash = true, d.between(0.02, 0.2)
+		s.SharedCores, s.Thrash = true, d.between(0.02, 0.2)
 	}
 	return math.Round(load * s.Capacity())
 }

@@ -50,7 +50,7 @@ func TestGeneratedServersAreValidAndVaried(t *testing.T) {
 func TestAHealthyServerMayNotLoseOnePoint(t *testing.T) {
 	if os.Getenv(child) != "" {
 		var calls atomic.Int64
-		CheckServer(t, stateless(func(ctx context.Context, op func(context.Context) error) error {
+		CheckServerNoHarm(t, stateless(func(ctx context.Context, op func(context.Context) error) error {
 			if calls.Add(1)%70 == 0 {
 				return ErrFailed
 			}

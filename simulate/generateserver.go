@@ -12,10 +12,10 @@ import (
 // limiter may not cost it healthyMargin of them.
 const healthyShare, healthyMargin = 0.99, 0.01
 
-// CheckServer is [CheckNoHarm] for a limiter in front of a server, in the worlds of
+// CheckServerNoHarm is [CheckNoHarm] for a limiter in front of a server, in the worlds of
 // [GenerateServer]. It is stricter with the healthy ones, in which a bare call serves 99%
 // of the requests: there, to serve one point fewer fails the test.
-func CheckServer(t *testing.T, client Client, first uint64, n int) (worst Report) {
+func CheckServerNoHarm(t *testing.T, client Client, first uint64, n int) (worst Report) {
 	t.Helper()
 	return checkWorlds(t, client, first, n, "GenerateServer", GenerateServer, func(r Report) bool {
 		return r.Harmed() || r.Bare.ServedShare() >= healthyShare && r.Gain() <= -healthyMargin
@@ -44,7 +44,7 @@ func GenerateServer(seed uint64) World {
 	if d.chance(0.75) {
 		w.Server.Workers = max(int(math.Round(rate*mean.Seconds()/load)), 2)
 		if rate = math.Ceil(load * w.Server.Capacity()); d.chance(0.4) {
-			w.Server.Shared, w.Server.Thrash = true, d.between(0.01, 0.1)
+			w.Server.SharedCores, w.Server.Thrash = true, d.between(0.01, 0.1)
 		}
 	} else {
 		load = 0.1 // With no limit of capacity, there is room for any event.

@@ -19,8 +19,8 @@ type Quota struct {
 	FixedWindow bool
 	// CallTokens is what a call uses on average. Calls use from a fifth of it to nine fifths.
 	CallTokens int
-	// Estimate is the multiple of that use which [Estimate] gives beforehand. 0 means 1.
-	Estimate float64
+	// EstimateFactor is the multiple of that use which [Estimate] gives beforehand. 0 means 1.
+	EstimateFactor float64
 	// HoldsEstimate makes the server charge the estimate while a call runs, and correct it afterwards.
 	HoldsEstimate bool
 	// OthersShare is the part of each quota that other clients ask for, at random times.
@@ -92,7 +92,7 @@ func (w *World) withEstimate(ctx context.Context, request int) context.Context {
 func (w *World) tokensOf(request int) (used, estimate int) {
 	q := &w.Server.Quota
 	exact := float64(q.CallTokens) * (0.2 + 1.6*w.rand(drawTokens, request, 0).Float64())
-	return int(math.Round(exact)), int(math.Round(exact * cmp.Or(q.Estimate, 1)))
+	return int(math.Round(exact)), int(math.Round(exact * cmp.Or(q.EstimateFactor, 1)))
 }
 
 // othersCalls returns the number of calls that other clients make in d.
@@ -112,7 +112,7 @@ func QuotaScenarios() []World {
 			Name: "quota-" + name, Duration: 10 * time.Minute, AttemptTimeout: 20 * second, Callers: atRandom(15),
 			Server: Server{
 				Latency: Latency{Mean: 2 * second, Shape: LogNormal, Spread: 0.5},
-				Quota:   Quota{Requests: requests, Tokens: tokens, Period: time.Minute, CallTokens: 500, Estimate: 4, OthersShare: 1.0 / 3},
+				Quota:   Quota{Requests: requests, Tokens: tokens, Period: time.Minute, CallTokens: 500, EstimateFactor: 4, OthersShare: 1.0 / 3},
 			},
 		}
 	}

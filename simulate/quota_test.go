@@ -52,7 +52,7 @@ func TestAMeteredClientHoldsUpInOtherWorlds(t *testing.T) {
 	t.Parallel()
 	for name, change := range map[string]func(*simulate.World){
 		"the server holds estimates": func(w *simulate.World) { w.Server.Quota.HoldsEstimate = true },
-		"estimates are too low":      func(w *simulate.World) { w.Server.Quota.Estimate = 0.5 },
+		"estimates are too low":      func(w *simulate.World) { w.Server.Quota.EstimateFactor = 0.5 },
 		"answers are quick":          func(w *simulate.World) { w.Server.Latency.Mean = 100 * time.Millisecond },
 		"there is no other client":   func(w *simulate.World) { w.Server.Quota.OthersShare = 0 },
 		"four clients share it":      func(w *simulate.World) { w.Clients = 4 },
@@ -113,7 +113,7 @@ func TestABadQuotaIsNamed(t *testing.T) {
 	for want, quota := range map[string]simulate.Quota{
 		"Server.Quota.Period is 0s":                         {Requests: 1},
 		"Server.Quota.CallTokens is 0":                      {Tokens: 1, Period: time.Second},
-		"Server.Quota.Estimate has no effect without":       {Requests: 1, Period: time.Second, Estimate: 2},
+		"Server.Quota.EstimateFactor has no effect without": {Requests: 1, Period: time.Second, EstimateFactor: 2},
 		"Server.Quota.OthersShare makes about 300000000000": {Requests: 1e9, Period: time.Second, OthersShare: 0.5},
 	} {
 		w := simulate.QuotaScenarios()[0]

@@ -123,7 +123,7 @@ func overloadScenarios() []World {
 		overload("flood", 10, func(*World) {}),
 		overload("surge-cancelled", 2, func(w *World) { w.Callers[0].CancelAfter = second }),
 		overload("flood-bounded-queue", 10, func(w *World) { w.Server.MaxInFlight, w.AttemptTimeout = 520, 500*ms }),
-		overload("surge-thrashing", 2, func(w *World) { w.Server.Shared, w.Server.Thrash = true, 0.2 }),
+		overload("surge-thrashing", 2, func(w *World) { w.Server.SharedCores, w.Server.Thrash = true, 0.2 }),
 		overload("flood-costly-refusals", 10, func(w *World) { w.Server.MaxInFlight, w.Server.RefusalCost = 40, 0.1 }),
 	}
 }

@@ -81,14 +81,14 @@ func (s *server) advance() {
 func (s *server) schedule() {
 	config := &s.world.Server
 	workers := max(math.Round(float64(config.Workers)*s.world.factor(Resize, s.at, "")), 1)
-	for len(s.waiting) > 0 && (config.Workers == 0 || config.Shared || float64(len(s.running)) < workers) {
+	for len(s.waiting) > 0 && (config.Workers == 0 || config.SharedCores || float64(len(s.running)) < workers) {
 		j := s.waiting[0]
 		j.work, s.waiting = j.work+s.work, s.waiting[1:]
 		heap.Push(&s.running, j)
 	}
 
 	s.speed = 1
-	if crowd := float64(len(s.running)) / workers; config.Shared && crowd > 1 {
+	if crowd := float64(len(s.running)) / workers; config.SharedCores && crowd > 1 {
 		s.speed = 1 / crowd / (1 + config.Thrash*(crowd-1))
 	}
 	if slices.ContainsFunc(s.world.Faults, func(f Fault) bool { return f.Kind == Freeze && f.lasts(s.at) }) {

@@ -41,7 +41,7 @@ func overloadedServers() []World {
 		serverWorld("surge", func(w *World) { w.Faults = []Fault{surge(6)} }),
 		serverWorld("flood", func(w *World) { w.Faults = []Fault{surge(20)} }),
 		serverWorld("cold", func(w *World) { w.Callers, w.MeasureFrom = []Callers{load(3)}, 10*second }),
-		serverWorld("thrash", func(w *World) { w.Server.Shared, w.Server.Thrash, w.Faults = true, 0.05, []Fault{surge(6)} }),
+		serverWorld("thrash", func(w *World) { w.Server.SharedCores, w.Server.Thrash, w.Faults = true, 0.05, []Fault{surge(6)} }),
 		serverWorld("long", func(w *World) {
 			w.Duration, w.MeasureFrom, w.Faults = eventAt+5*time.Minute, eventAt+4*time.Minute, []Fault{surge(3)}
 		}),

@@ -80,8 +80,8 @@ func (s Server) problems() error {
 	p.AtLeast("MaxInFlight", s.MaxInFlight, 0)
 	within(&p, "Thrash", s.Thrash, 0, maxFactor)
 	p.Ratio("RefusalCost", s.RefusalCost)
-	needs(&p, "Shared", s.Shared, "Workers", s.Workers > 0)
-	needs(&p, "Thrash", s.Thrash != 0, "Shared", s.Shared)
+	needs(&p, "SharedCores", s.SharedCores, "Workers", s.Workers > 0)
+	needs(&p, "Thrash", s.Thrash != 0, "SharedCores", s.SharedCores)
 	needs(&p, "RefusalCost", s.RefusalCost != 0, "MaxInFlight", s.MaxInFlight > 0)
 	return p.Err()
 }
@@ -98,9 +98,9 @@ func (q Quota) problems() error {
 	if q.Tokens > 0 {
 		within(&p, "CallTokens", q.CallTokens, 1, min(q.Tokens, maxCallTokens))
 	}
-	within(&p, "Estimate", q.Estimate, 0, maxFactor)
+	within(&p, "EstimateFactor", q.EstimateFactor, 0, maxFactor)
 	needs(&p, "CallTokens", q.CallTokens != 0, "Tokens", q.Tokens != 0)
-	needs(&p, "Estimate", q.Estimate != 0, "Tokens", q.Tokens != 0)
+	needs(&p, "EstimateFactor", q.EstimateFactor != 0, "Tokens", q.Tokens != 0)
 	needs(&p, "HoldsEstimate", q.HoldsEstimate, "Tokens", q.Tokens != 0)
 	p.Ratio("OthersShare", q.OthersShare)
 	return p.Err()

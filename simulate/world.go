@@ -51,9 +51,9 @@ type Server struct {
 	// Workers is the number of calls that it works on at once. The others wait, first
 	// come, first served. 0 is no limit.
 	Workers int
-	// Shared makes the workers cores that all calls share, so that none waits and all
+	// SharedCores makes the workers cores that all calls share, so that none waits and all
 	// slow down.
-	Shared bool
+	SharedCores bool
 	// Thrash is how much slower shared cores get for each further multiple of them in
 	// flight: 0.05 is 5%.
 	Thrash float64

@@ -24,7 +24,7 @@ type liveStream struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 	clock  clock.Clock
-	hold   pipeline.Hold
+	hold   pipeline.Lease
 	// finished is done once gRPC has finished the stream. Its cause is the status, or io.EOF.
 	finished context.Context
 	drained  atomic.Bool // RecvMsg has returned an error

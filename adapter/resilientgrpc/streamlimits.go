@@ -25,10 +25,10 @@ func timeoutStatus(what string, limit time.Duration) error {
 // holdingPermits returns a copy of p in which a permit lasts as long as its stream.
 func holdingPermits(p *pipeline.Pipeline[any]) *pipeline.Pipeline[any] {
 	// A discarded stream stays open, since the caller still gets it if the next attempt is refused.
-	return p.WithHold(holdOf).WithDiscard(func(v any) { holdOf(v).Release() })
+	return p.WithLease(holdOf).WithDiscard(func(v any) { holdOf(v).Release() })
 }
 
-func holdOf(v any) *pipeline.Hold {
+func holdOf(v any) *pipeline.Lease {
 	if l, ok := v.(*liveStream); ok {
 		return &l.hold
 	}

@@ -18,14 +18,14 @@ type answerContext struct {
 	call   *call
 	choice failover.Attempt // nil if no balancer chose
 
-	// These let holdOf find the Hold of a response whose body a strategy has wrapped.
+	// These let holdOf find the Lease of a response whose body a strategy has wrapped.
 	request *http.Request
-	hold    *pipeline.Hold
+	hold    *pipeline.Lease
 }
 
 type answerKey struct{}
 
-func (c *call) newAnswerContext(attempt context.Context, hold *pipeline.Hold) *answerContext {
+func (c *call) newAnswerContext(attempt context.Context, hold *pipeline.Lease) *answerContext {
 	return &answerContext{Context: c.Context, call: c, choice: failover.Of(attempt), hold: hold}
 }
 

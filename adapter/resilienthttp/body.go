@@ -19,9 +19,9 @@ type body struct {
 	ctx        context.Context
 	release    context.CancelFunc
 	call       *call
-	hold       *pipeline.Hold // nil unless it keeps a limiter's permit
-	onlyAnswer bool           // the request cannot be sent again, so the guard keeps this response if it is discarded
-	uploading  bool           // the request's body may flow on after the response has ended
+	hold       *pipeline.Lease // nil unless it keeps a limiter's permit
+	onlyAnswer bool            // the request cannot be sent again, so the guard keeps this response if it is discarded
+	uploading  bool            // the request's body may flow on after the response has ended
 }
 
 // wrap returns b around rc, which may be nil.

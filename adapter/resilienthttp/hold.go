@@ -11,9 +11,9 @@ import (
 	"github.com/holdfast/holdfast/pipeline"
 )
 
-// holdOf returns the Hold of resp, or nil. If a strategy has wrapped the body, it finds the Hold
+// holdOf returns the Lease of resp, or nil. If a strategy has wrapped the body, it finds the Lease
 // through the response's Request.
-func holdOf(resp *http.Response) *pipeline.Hold {
+func holdOf(resp *http.Response) *pipeline.Lease {
 	if b := ownBody(resp); b != nil {
 		return b.hold
 	}
@@ -32,15 +32,15 @@ func holdOf(resp *http.Response) *pipeline.Hold {
 // has none.
 type openHolds struct {
 	mu        sync.Mutex
-	responses map[*pipeline.Hold]*http.Response
+	responses map[*pipeline.Lease]*http.Response
 }
 
-// add returns a Hold for resp, which is released at the latest when ctx ends.
-func (o *openHolds) add(ctx context.Context, resp *http.Response) *pipeline.Hold {
-	h := new(pipeline.Hold)
+// add returns a Lease for resp, which is released at the latest when ctx ends.
+func (o *openHolds) add(ctx context.Context, resp *http.Response) *pipeline.Lease {
+	h := new(pipeline.Lease)
 	o.mu.Lock()
 	if o.responses == nil {
-		o.responses = make(map[*pipeline.Hold]*http.Response)
+		o.responses = make(map[*pipeline.Lease]*http.Response)
 	}
 	o.responses[h] = resp
 	o.mu.Unlock()
@@ -53,7 +53,7 @@ func (o *openHolds) add(ctx context.Context, resp *http.Response) *pipeline.Hold
 }
 
 // remove takes h off the list, and returns its response, or nil if it was not there.
-func (o *openHolds) remove(h *pipeline.Hold) *http.Response {
+func (o *openHolds) remove(h *pipeline.Lease) *http.Response {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	resp := o.responses[h]
@@ -62,7 +62,7 @@ func (o *openHolds) remove(h *pipeline.Hold) *http.Response {
 }
 
 // take empties the list, and returns what it had.
-func (o *openHolds) take() []*pipeline.Hold {
+func (o *openHolds) take() []*pipeline.Lease {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	taken := slices.Collect(maps.Keys(o.responses))
@@ -88,7 +88,7 @@ func (o *openHolds) handOver(resp *http.Response) *http.Response {
 	if ownBody(resp) != nil {
 		return resp
 	}
-	b := &replacedBody{ReadCloser: resp.Body, holds: []*pipeline.Hold{own}}
+	b := &replacedBody{ReadCloser: resp.Body, holds: []*pipeline.Lease{own}}
 	if original == nil { // A strategy's own response may be reading from any of ours.
 		if b.holds = o.take(); len(b.holds) == 0 {
 			return resp
@@ -105,7 +105,7 @@ func (o *openHolds) handOver(resp *http.Response) *http.Response {
 	return resp
 }
 
-func releaseAll(holds []*pipeline.Hold) {
+func releaseAll(holds []*pipeline.Lease) {
 	for _, h := range holds {
 		h.Release()
 	}
@@ -115,7 +115,7 @@ func releaseAll(holds []*pipeline.Hold) {
 // ours to its end or close it.
 type replacedBody struct {
 	io.ReadCloser
-	holds []*pipeline.Hold
+	holds []*pipeline.Lease
 }
 
 func (b *replacedBody) Read(p []byte) (int, error) {

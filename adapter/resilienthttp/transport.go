@@ -79,7 +79,7 @@ func NewTransport(opts Options) (*Transport, error) {
 // adopt returns a copy of p that knows what a response means, and how to dispose of one.
 func (t *Transport) adopt(p *pipeline.Pipeline[*http.Response]) *pipeline.Pipeline[*http.Response] {
 	if t.holdPermits {
-		p = p.WithHold(holdOf) //nolint:bodyclose // only a type argument
+		p = p.WithLease(holdOf) //nolint:bodyclose // only a type argument
 	}
 	return p.WithDiscard(t.discard).WithClassifier(kindOf).WithResultError(resultError) //nolint:bodyclose // only a type argument
 }

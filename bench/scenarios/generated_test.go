@@ -16,7 +16,7 @@ var (
 	worlds    = flag.Int("worlds", 0, "run those tests on this many worlds")
 )
 
-// A worldCheck is simulate.CheckNoHarm or simulate.CheckServer.
+// A worldCheck is simulate.CheckNoHarm or simulate.CheckServerNoHarm.
 type worldCheck func(t *testing.T, client simulate.Client, first uint64, n int) simulate.Report
 
 func checkHundred(t *testing.T, check worldCheck, client simulate.Client) {
@@ -45,13 +45,13 @@ func TestNoneOfAHundredWorldsIsHarmed(t *testing.T) {
 
 func TestNoneOfAHundredServersIsHarmed(t *testing.T) {
 	t.Parallel()
-	checkHundred(t, simulate.CheckServer, holdfastMiddleware)
+	checkHundred(t, simulate.CheckServerNoHarm, holdfastMiddleware)
 }
 
 func TestFreshWorlds(t *testing.T) { checkFresh(t, simulate.CheckNoHarm, holdfast, "worlds") }
 
 func TestFreshServers(t *testing.T) {
-	checkFresh(t, simulate.CheckServer, holdfastMiddleware, "servers")
+	checkFresh(t, simulate.CheckServerNoHarm, holdfastMiddleware, "servers")
 }
 
 // overEndpoints returns the world of a seed with its server split into two to five endpoints. Each

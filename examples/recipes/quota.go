@@ -13,7 +13,7 @@ import (
 func newMetered() (*resilienthttp.Transport, error) {
 	rate := limiter.NewRate(limiter.RateOptions{Limit: 600, Period: time.Minute, Burst: 1, MaxQueue: 100})
 	stack := resilienthttp.StandardDefaults()
-	stack.Limiter = rate
+	stack.Limiter, stack.TotalTimeout = rate, 2*time.Minute
 	return resilienthttp.NewTransport(resilienthttp.Options{
 		Standard: &stack, Quotas: &resilienthttp.Quotas{Requests: rate},
 	})

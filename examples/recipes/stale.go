@@ -13,7 +13,7 @@ var product = pipeline.NewKey[string]("product")
 
 var prices = pipeline.Must(pipeline.New(pipeline.Options{}, cache.New(cache.Options[int]{
 	Key: func(ctx context.Context) string { id, _ := product.Get(ctx); return id },
-	TTL: time.Minute, MaxStale: time.Hour,
+	TTL: time.Minute, MaxStale: time.Hour, SoftTimeout: time.Second,
 }), standard.New(standard.Defaults[int]())))
 
 func price(ctx context.Context, id string, fetch func(context.Context) (int, error)) (int, error) {

@@ -20,7 +20,7 @@ type result struct {
 	made     time.Time
 	unwanted bool // predicates handle it
 	discards int  // guarded by x.mu
-	hold     pipeline.Hold
+	hold     pipeline.Lease
 
 	lease   context.Context // from Outlive
 	release context.CancelFunc
@@ -45,7 +45,7 @@ func holding[T any](w *world, p *pipeline.Pipeline[T]) *pipeline.Pipeline[T] {
 	if !w.trait(30, "holds", "no holds") {
 		return p
 	}
-	return p.WithHold(func(v T) *pipeline.Hold {
+	return p.WithLease(func(v T) *pipeline.Lease {
 		if r := resultOf(v); r != nil {
 			return &r.hold
 		}

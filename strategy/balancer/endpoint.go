@@ -17,9 +17,9 @@ type endpoint struct {
 	epoch atomic.Uint64
 	// crowdedAt is when the calls in flight last rose to silentCalls.
 	crowdedAt atomic.Int64
-	failing   atomic.Bool     // its latest call failed
-	manual    pipeline.Switch // has a hold while it is to be drained
-	commands  atomic.Int32    // an operator's commands that are under way
+	failing   atomic.Bool       // its latest call failed
+	manual    pipeline.Override // has a hold while it is to be drained
+	commands  atomic.Int32      // an operator's commands that are under way
 
 	mu      sync.Mutex
 	state   State

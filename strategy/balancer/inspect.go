@@ -35,7 +35,7 @@ func (s *strategy[T]) Inspect() inspect.Details {
 }
 
 func warnings(at inspect.Place) []inspect.Warning {
-	if name := at.Around("retry", "hedge"); name != "" {
+	if name := at.NearestInner("retry", "hedge"); name != "" {
 		return []inspect.Warning{options.Warnf("", "is around %s, so every attempt goes to the same endpoint: put it inside", name)}
 	}
 	return nil

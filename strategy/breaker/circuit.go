@@ -23,7 +23,7 @@ type Circuit struct {
 	state   State
 	current *period // nil until the first call, and after a manual change
 	// manual has the hold, if there is one, and state and heldClosed follow it.
-	manual     pipeline.Switch
+	manual     pipeline.Override
 	heldClosed bool
 	// announced is the state that hooks will last have heard of, once pendingChanges is empty.
 	announced      State

@@ -120,7 +120,7 @@ func (s *strategy[T]) warnings(at inspect.Place) []inspect.Warning {
 	o := s.Options
 	o.MaxQueue = defaultMaxQueue // Here 0 does not mean that there is no queue.
 	list := options.Unused("", o, Defaults[T]())
-	if name := at.Inside("balancer"); name != "" && s.Circuits == nil {
+	if name := at.NearestOuter("balancer"); name != "" && s.Circuits == nil {
 		list = append(list, options.Warnf("", "has one circuit inside %s, so one bad endpoint can shut out all: give it Circuits by endpoint", name))
 	}
 	return list

@@ -10,7 +10,7 @@ import (
 	"github.com/holdfast/holdfast/pipeline"
 )
 
-// Inspect gives the settings and the tokens of each key, as the part Budget of the layer that uses b.
+// Inspect gives the settings and the tokens of each key. They appear under the layer that uses b.
 func (b *Budget) Inspect() inspect.Details {
 	opts, _ := b.settings.Load()
 	return inspect.Details{

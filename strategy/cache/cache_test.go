@@ -125,12 +125,12 @@ func TestATypeThatIsReadOnceIsRefused(t *testing.T) {
 }
 
 func TestAValueThatIsReadOnceIsDiscardedAndNotRetried(t *testing.T) {
-	type stream struct{ hold pipeline.Hold }
+	type stream struct{ hold pipeline.Lease }
 	for _, value := range []any{io.NopCloser(strings.NewReader("secret")), new(stream)} {
 		var calls, discards int
 		p := pipeline.Must(pipeline.New(pipeline.Options{}, retry.New(retry.Defaults[any]()), cache.New(cache.Options[any]{Key: keyOf, TTL: time.Hour}))).
 			WithDiscard(func(any) { discards++ }).
-			WithHold(func(v any) *pipeline.Hold {
+			WithLease(func(v any) *pipeline.Lease {
 				if s, ok := v.(*stream); ok {
 					return &s.hold
 				}

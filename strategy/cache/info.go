@@ -27,8 +27,8 @@ type Info struct {
 }
 
 // WithInfo returns a context for an execution, and a function that afterwards tells how the cache
-// answered it. If the context is used more than once, the latest answer counts. A cache within the
-// call of another does not.
+// answered it. If the context is used more than once, the latest answer counts. A cache nested in
+// the call of another does not change the Info.
 func WithInfo(ctx context.Context) (context.Context, func() Info) {
 	slot := new(infoSlot)
 	if ctx == nil { // Execute reports it.

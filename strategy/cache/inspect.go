@@ -36,10 +36,10 @@ func (o *Options[T]) warnings(at inspect.Place) []inspect.Warning {
 	usual := Defaults[T]()
 	usual.MaxBackoff = defaultMaxBackoff
 	list := options.Unused("", *o, usual)
-	if name := at.Inside("hedge"); name != "" {
+	if name := at.NearestOuter("hedge"); name != "" {
 		list = append(list, options.Warnf("", "is inside %s, whose hedges would only share the first call: put it outside", name))
 	}
-	if name := at.Inside("breaker", "balancer"); name != "" {
+	if name := at.NearestOuter("breaker", "balancer"); name != "" {
 		list = append(list, options.Warnf("", "is inside %s, which counts its hits as calls and can shut them out: put it outside", name))
 	}
 	return list

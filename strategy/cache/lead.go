@@ -105,7 +105,7 @@ func (c *call[T]) judgeValue(ctx pipeline.Context) {
 		c.result.value, c.result.err = nil, refusal
 	case !ctx.Repeatable():
 		c.result.private = true // It is the answer to a write, which other callers must make for themselves.
-	case pipeline.HoldOf(ctx, out) != nil:
+	case pipeline.LeaseOf(ctx, out) != nil:
 		c.result.value, c.result.err = nil, notShareable(t)
 	case c.handles(ctx):
 		c.failed.err = cmp.Or(pipeline.ErrorOf(ctx, out), errFailedResult)

@@ -11,7 +11,7 @@ func (s *strategy[T]) Inspect() inspect.Details {
 
 func (o *Options[T]) warnings(at inspect.Place) []inspect.Warning {
 	tested := []string{"retry", "hedge", "breaker", "balancer", "limiter", "timeout", "fallback", "cache", "waiter"}
-	if name := at.Around(tested...); o.Enabled && name != "" && at.Inside(tested...) == "" {
+	if name := at.NearestInner(tested...); o.Enabled && name != "" && at.NearestOuter(tested...) == "" {
 		return []inspect.Warning{options.Warnf("", "is outside %s, which never sees what it injects: put it last", name)}
 	}
 	return nil

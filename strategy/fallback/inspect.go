@@ -15,10 +15,10 @@ func (s *strategy[T]) Inspect() inspect.Details {
 }
 
 func warnings(at inspect.Place) (list []inspect.Warning) {
-	if name := at.Inside("retry", "hedge", "breaker", "balancer", "cache"); name != "" {
+	if name := at.NearestOuter("retry", "hedge", "breaker", "balancer", "cache"); name != "" {
 		list = append(list, options.Warnf("", "is inside %s, which takes each failure that it replaces for a success: put it outside", name))
 	}
-	if name := at.Inside("timeout"); name != "" && at.Around("timeout") == "" {
+	if name := at.NearestOuter("timeout"); name != "" && at.NearestInner("timeout") == "" {
 		list = append(list, options.Warnf("", "is inside %s, so it does not run for a call that hangs: put it outside", name))
 	}
 	return list

@@ -16,7 +16,7 @@ func (s *strategy[T]) Inspect() inspect.Details {
 func (o *Options[T]) hasFixedDelay() bool { return o.Quantile == 0 && o.DelayGenerator == nil }
 
 func (o *Options[T]) warnings(at inspect.Place) (list []inspect.Warning) {
-	if name := at.Around("retry", "hedge"); name != "" {
+	if name := at.NearestInner("retry", "hedge"); name != "" {
 		list = append(list, options.Warnf("", "is around %s, so their calls multiply: keep one of them", name))
 	}
 	if o.hasFixedDelay() && at.Timeout > 0 && o.Delay >= at.Timeout {

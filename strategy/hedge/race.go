@@ -161,7 +161,7 @@ func (r *race[T]) judge(a *attempt[T]) bool {
 		return true
 	}
 	// A result that is kept only in case the others fail must not keep a permit from them.
-	pipeline.HoldOf(ctx, a.held.Outcome).Release()
+	pipeline.LeaseOf(ctx, a.held.Outcome).Release()
 	wanted := a.Handled && r.mayHedge()
 	paid := wanted && r.pay()
 	a.Report(ctx, r.running == 0 && !paid)

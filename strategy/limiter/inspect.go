@@ -88,7 +88,7 @@ func (a *all) Inspect() inspect.Details {
 
 // sharedByEndpoints warns of a limit with no keys inside a balancer.
 func sharedByEndpoints(at inspect.Place, keyed bool) []inspect.Warning {
-	if name := at.Inside("balancer"); name != "" && !keyed {
+	if name := at.NearestOuter("balancer"); name != "" && !keyed {
 		return []inspect.Warning{options.Warnf("", "has no Key inside %s, so it refuses one call again for each endpoint: put it outside", name)}
 	}
 	return nil
@@ -139,7 +139,7 @@ func (a *Adaptive) Inspect() inspect.Details {
 		},
 		Warnings: func(at inspect.Place) []inspect.Warning {
 			list := slices.Concat(options.Unused("", *opts, AdaptiveDefaults()), sharedByEndpoints(at, opts.Key != nil))
-			if name := at.Around("retry", "waiter"); name != "" {
+			if name := at.NearestInner("retry", "waiter"); name != "" {
 				list = append(list, options.Warnf("", "is around %s, so it takes the waits between attempts for the dependency's latency: put it inside", name))
 			}
 			return list

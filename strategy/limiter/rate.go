@@ -138,7 +138,7 @@ func (r *Rate) refund(call admission) {
 // or charges it, which may leave a debt that later calls wait for. A negative figure changes nothing.
 //
 // Call it at most once for each attempt that was admitted, in the operation or after Execute. With a
-// Key, ctx must give the key that the call had. It may be done.
+// Key, ctx must give the key that the call had. Ctx may already be cancelled.
 // Do not settle a call that the limiter refused, since it reserved nothing. An attempt that is not
 // settled, such as one that the HTTP transport retries, keeps its estimate.
 func (r *Rate) Settle(ctx context.Context, reserved, used int) {

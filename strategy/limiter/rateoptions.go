@@ -30,8 +30,8 @@ type RateOptions struct {
 	// MaxQueue is the number of calls that may wait for their turn.
 	MaxQueue int
 	// Key, if set, gives each key a limit and a queue of its own. MaxKeys keys are kept
-	// whole, and so is any with a queued call. Of 100,000 more, only the tokens spent are
-	// kept. Past that, the key that is nearest to its whole burst gets it back early.
+	// whole, and so is any with a queued call. For up to 100,000 keys beyond those, it remembers
+	// the tokens spent. Past that, the key that is nearest to its whole burst gets it back early.
 	// A key beyond MaxKeys keeps its debt and its pause, but forgets the Remaining of a [Quota] with a
 	// Reset.
 	Key     func(context.Context) string

@@ -117,7 +117,7 @@ func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outco
 	}
 	if _, joined := permit.issuer.(*permits); joined && kind == outcome.KindRejected {
 		unused = true // Only All promises this. A lone rate limit may be all that paces a loop of refused calls.
-	} else if h := pipeline.HoldOf(ctx, held.Outcome); h != nil {
+	} else if h := pipeline.LeaseOf(ctx, held.Outcome); h != nil {
 		release := permit.releaser(kind)
 		permit = Permit{}
 		h.Keep(release)

@@ -37,7 +37,7 @@ func DoValue[T any](ctx context.Context, op func(context.Context) (T, error), op
 		var zero T
 		return zero, err
 	}
-	return pipeline.Apply(ctx, s, op)
+	return pipeline.DoWith(ctx, s, op)
 }
 
 // doDefaults is the strategy of a Do with no options. Nothing writes to it.

@@ -32,10 +32,10 @@ func (o *Options[T]) warnings(at inspect.Place) (list []inspect.Warning) {
 	if o.MaxRetryAfter > 0 && o.DelayGenerator == nil {
 		warn("MaxRetryAfter", "has no effect without DelayGenerator")
 	}
-	if name := at.Around(kind); name != "" {
+	if name := at.NearestInner(kind); name != "" {
 		warn("", "is around %s, so their retries multiply: keep one of them", name)
 	}
-	if name := at.Around("waiter"); name != "" {
+	if name := at.NearestInner("waiter"); name != "" {
 		warn("", "is around %s, so it repeats a whole wait, even one that failed for good: put it inside", name)
 	}
 	if o.MaxElapsed > 0 && o.retriesWithin(o.MaxElapsed+1) == 0 {

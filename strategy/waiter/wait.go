@@ -62,7 +62,7 @@ func Wait(ctx context.Context, step func(ctx context.Context, attempt int) Step,
 	s := strategy[any]{Options: Options[any]{
 		Acceptors: []Acceptor[any]{in(Success), in(Failure)}, MaxAttempts: maxAttempts, MinDelay: minDelay, MaxDelay: maxDelay,
 	}}
-	_, err := pipeline.Apply(ctx, &s, func(ctx context.Context) (Step, error) {
+	_, err := pipeline.DoWith(ctx, &s, func(ctx context.Context) (Step, error) {
 		verdict := step(ctx, pipeline.Attempt(ctx)+1)
 		return verdict, verdict.err
 	})

@@ -20,8 +20,8 @@ var (
 // figure changes nothing.
 //
 // Call it at most once for each attempt that was admitted, in the operation or after
-// Execute. With a Key, ctx must give the key that the call had. It may be done. Settle
-// waits for Redis no longer than the timeout, and in an outage not at all.
+// Execute. With a Key, ctx must give the key that the call had. Ctx may already be
+// cancelled. Settle waits for Redis no longer than the timeout, and in an outage not at all.
 //
 // In an outage a refund for Redis is dropped. Afterwards, refunds count against the fallback's
 // unsettled tokens first, so one may be dropped even for a call that Redis admitted.

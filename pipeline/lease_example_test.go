@@ -10,18 +10,18 @@ import (
 	"github.com/holdfast/holdfast/strategy/limiter"
 )
 
-type cursor struct{ hold pipeline.Hold }
+type cursor struct{ lease pipeline.Lease }
 
-func (c *cursor) Close() { c.hold.Release() }
+func (c *cursor) Close() { c.lease.Release() }
 
 func openCursor(context.Context) (*cursor, error) { return new(cursor), nil }
 
-func ExamplePipeline_WithHold() {
+func ExamplePipeline_WithLease() {
 	ctx := context.Background()
 	oneAtATime := limiter.NewConcurrency(limiter.ConcurrencyOptions{Limit: 1})
 	p := pipeline.Must(pipeline.New(pipeline.Options{}, limiter.New(limiter.Options[*cursor]{Limiter: oneAtATime})))
 
-	p = p.WithDiscard((*cursor).Close).WithHold(func(c *cursor) *pipeline.Hold { return &c.hold })
+	p = p.WithDiscard((*cursor).Close).WithLease(func(c *cursor) *pipeline.Lease { return &c.lease })
 	first, err := p.Execute(ctx, openCursor)
 	if err != nil {
 		panic(err)

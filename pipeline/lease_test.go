@@ -18,10 +18,10 @@ import (
 	"github.com/holdfast/holdfast/strategy/limiter"
 )
 
-func cursorHold(c *cursor) *pipeline.Hold { return &c.hold }
+func cursorHold(c *cursor) *pipeline.Lease { return &c.lease }
 
 func holding(p *pipeline.Pipeline[*cursor]) *pipeline.Pipeline[*cursor] {
-	return p.WithDiscard((*cursor).Close).WithHold(cursorHold)
+	return p.WithDiscard((*cursor).Close).WithLease(cursorHold)
 }
 
 func onePermit[T any]() pipeline.Strategy[T] {
@@ -29,17 +29,17 @@ func onePermit[T any]() pipeline.Strategy[T] {
 }
 
 // findHold stores the Hold that a strategy sees.
-func findHold[T any](found **pipeline.Hold) pipeline.Strategy[T] {
+func findHold[T any](found **pipeline.Lease) pipeline.Strategy[T] {
 	return pipeline.StrategyFunc[T](func(ctx pipeline.Context, next pipeline.Next[T]) outcome.Outcome[T] {
 		out := next.Call(ctx)
-		*found = pipeline.HoldOf(ctx, out)
+		*found = pipeline.LeaseOf(ctx, out)
 		return out
 	})
 }
 
-func TestAHoldReleasesOnceAndInOrder(t *testing.T) {
+func TestALeaseReleasesOnceAndInOrder(t *testing.T) {
 	var (
-		h     pipeline.Hold
+		h     pipeline.Lease
 		calls []int
 	)
 	h.Keep(func() { calls = append(calls, 1) })
@@ -51,7 +51,7 @@ func TestAHoldReleasesOnceAndInOrder(t *testing.T) {
 	h.Release()
 	assert.Equal(t, []int{1, 2}, calls)
 
-	for _, keepsNothing := range []*pipeline.Hold{&h, nil} {
+	for _, keepsNothing := range []*pipeline.Lease{&h, nil} {
 		keepsNothing.Keep(func() { calls = append(calls, 3) })
 		keepsNothing.Release()
 	}
@@ -61,7 +61,7 @@ func TestAHoldReleasesOnceAndInOrder(t *testing.T) {
 func TestEveryReleaseReturnsAfterTheKeptFunctions(t *testing.T) {
 	for range 500 {
 		var (
-			h           pipeline.Hold
+			h           pipeline.Lease
 			early, late atomic.Int32
 			group       sync.WaitGroup
 		)
@@ -78,45 +78,45 @@ func TestEveryReleaseReturnsAfterTheKeptFunctions(t *testing.T) {
 	}
 }
 
-func TestHoldOfFindsOnlyTheHoldOfASuccess(t *testing.T) {
-	var found *pipeline.Hold
+func TestHoldOfFindsOnlyTheLeaseOfASuccess(t *testing.T) {
+	var found *pipeline.Lease
 	p := plain(t, findHold[*cursor](&found))
 	c, _ := holding(p).Execute(t.Context(), openCursor)
-	assert.Same(t, &c.hold, found)
+	assert.Same(t, &c.lease, found)
 
 	_, _ = holding(p).Execute(t.Context(), func(context.Context) (*cursor, error) { return c, errBoom })
 	assert.Nil(t, found)
 	_, _ = p.Execute(t.Context(), openCursor)
-	assert.Nil(t, found, "WithHold makes a copy")
+	assert.Nil(t, found, "WithLease makes a copy")
 	_, _ = holding(plain[*cursor](t)).Execute(t.Context(), func(ctx context.Context) (*cursor, error) { return p.Execute(ctx, openCursor) })
 	assert.Nil(t, found, "another execution inherits nothing")
-	assert.Nil(t, pipeline.HoldOf(pipeline.Context{}, outcome.Of(c, nil)))
+	assert.Nil(t, pipeline.LeaseOf(pipeline.Context{}, outcome.Of(c, nil)))
 
-	assert.Same(t, p, p.WithHold(nil))
-	assert.Nil(t, (*pipeline.Pipeline[*cursor])(nil).WithHold(cursorHold))
+	assert.Same(t, p, p.WithLease(nil))
+	assert.Nil(t, (*pipeline.Pipeline[*cursor])(nil).WithLease(cursorHold))
 }
 
-func TestAnEarlierHoldFunctionIsAskedFirst(t *testing.T) {
-	var found *pipeline.Hold
-	for _, first := range []*pipeline.Hold{new(pipeline.Hold), nil} {
-		p := plain(t, findHold[*cursor](&found)).WithHold(func(*cursor) *pipeline.Hold { return first })
+func TestAnEarlierLeaseFunctionIsAskedFirst(t *testing.T) {
+	var found *pipeline.Lease
+	for _, first := range []*pipeline.Lease{new(pipeline.Lease), nil} {
+		p := plain(t, findHold[*cursor](&found)).WithLease(func(*cursor) *pipeline.Lease { return first })
 		if c, _ := holding(p).Execute(t.Context(), openCursor); first == nil {
-			assert.Same(t, &c.hold, found)
+			assert.Same(t, &c.lease, found)
 		} else {
 			assert.Same(t, first, found)
 		}
 	}
 }
 
-func TestAValueOfAnotherTypeHasNoHold(t *testing.T) {
-	found := new(pipeline.Hold)
+func TestAValueOfAnotherTypeHasNoLease(t *testing.T) {
+	found := new(pipeline.Lease)
 	inner := plain(t, findHold[any](&found), answer[any]("text", nil))
 	_, err := holding(plain(t, pipeline.Adapt[*cursor](inner.AsStrategy()))).Execute(t.Context(), openCursor)
 	require.Error(t, err)
 	assert.Nil(t, found)
 }
 
-func TestALimiterAtAnyDepthHoldsItsPermit(t *testing.T) {
+func TestALimiterAtAnyDepthLeasesItsPermit(t *testing.T) {
 	for name, p := range map[string]*pipeline.Pipeline[*cursor]{
 		"plain":              holding(plain(t, onePermit[*cursor]())),
 		"after a discard":    holding(plain(t, twice[*cursor](), onePermit[*cursor]())),

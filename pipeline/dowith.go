@@ -10,14 +10,14 @@ var errNilStrategy = errors.New("pipeline: the strategy is nil")
 // noSettings is the scope of an operation outside any execution. Nothing writes to it.
 var noSettings = scope{configs: make([]layerConfig, 1)}
 
-// Apply is [Do] for one strategy, with no pipeline around it. It serves
+// DoWith is [Do] for one strategy, with no pipeline around it. It serves
 // one-line functions such as retry.Do. It does not validate s, and no discard
 // function takes op's results.
 //
 // Inside an execution, s has that one's clock, randomizer, listeners and
 // properties. Op starts out repeatable whatever the operation around it has said,
 // and [SetRepeatable] inside op applies to both.
-func Apply[R any](ctx context.Context, s Strategy[any], op func(context.Context) (R, error)) (value R, err error) {
+func DoWith[R any](ctx context.Context, s Strategy[any], op func(context.Context) (R, error)) (value R, err error) {
 	switch {
 	case ctx == nil:
 		return value, errNilContext

@@ -109,7 +109,7 @@ func TestAHoldIsReportedEvenIfAHookPanics(t *testing.T) {
 		opts, events := listen("p")
 		inStrategy(t.Context(), t, opts, func(ctx pipeline.Context) {
 			assert.PanicsWithValue(t, "hook", func() {
-				new(pipeline.Switch).Set(ctx, inspect.Command{Action: inspect.Drain, Key: "a", For: time.Second}, func() { panic("hook") })
+				new(pipeline.Override).Set(ctx, inspect.Command{Action: inspect.Drain, Key: "a", For: time.Second}, func() { panic("hook") })
 			})
 		})
 		time.Sleep(time.Minute)
@@ -128,21 +128,21 @@ func TestRetriesOffReachesEveryRetryOfThePipelineAndNoOther(t *testing.T) {
 		Acceptors: []waiter.Acceptor[int]{{State: waiter.Success, Matcher: func(predicate.Arguments[int]) bool { return false }}},
 	})
 	type operation = func(context.Context) (int, error)
-	inDo := func(ctx context.Context, op operation) (int, error) { return pipeline.Apply(ctx, untyped, op) }
+	inDo := func(ctx context.Context, op operation) (int, error) { return pipeline.DoWith(ctx, untyped, op) }
 	for name, c := range map[string]struct {
 		layers layers
 		around func(context.Context, operation) (int, error)
 		held   int
 	}{
-		"retry":                         {layers: layers{thrice}, held: 1},
-		"hedge":                         {layers: layers{hedge.New(hedge.Options[int]{MaxHedgedAttempts: 2, Delay: time.Second})}, held: 1},
-		"nested":                        {layers: layers{plain(t, plain(t, thrice).AsStrategy()).AsStrategy()}, held: 1},
-		"nested with listeners":         {layers: layers{build(t, quiet(), build(t, quiet(), thrice).AsStrategy()).AsStrategy()}, held: 1},
-		"named":                         {layers: layers{pipeline.Named("inner", plain(t, thrice).AsStrategy())}, held: 1},
-		"adapted":                       {layers: layers{pipeline.Adapt[int](untyped)}, held: 1},
-		"adapted pipeline":              {layers: layers{pipeline.Adapt[int](plain(t, untyped).AsStrategy())}, held: 1},
-		"Apply":                         {layers: layers{timeLimit[int](time.Hour)}, around: inDo, held: 1},
-		"Apply under a nested pipeline": {layers: layers{build[int](t, quiet()).AsStrategy()}, around: inDo, held: 1},
+		"retry":                          {layers: layers{thrice}, held: 1},
+		"hedge":                          {layers: layers{hedge.New(hedge.Options[int]{MaxHedgedAttempts: 2, Delay: time.Second})}, held: 1},
+		"nested":                         {layers: layers{plain(t, plain(t, thrice).AsStrategy()).AsStrategy()}, held: 1},
+		"nested with listeners":          {layers: layers{build(t, quiet(), build(t, quiet(), thrice).AsStrategy()).AsStrategy()}, held: 1},
+		"named":                          {layers: layers{pipeline.Named("inner", plain(t, thrice).AsStrategy())}, held: 1},
+		"adapted":                        {layers: layers{pipeline.Adapt[int](untyped)}, held: 1},
+		"adapted pipeline":               {layers: layers{pipeline.Adapt[int](plain(t, untyped).AsStrategy())}, held: 1},
+		"DoWith":                         {layers: layers{timeLimit[int](time.Hour)}, around: inDo, held: 1},
+		"DoWith under a nested pipeline": {layers: layers{build[int](t, quiet()).AsStrategy()}, around: inDo, held: 1},
 		"retry.Do": {held: 1, around: func(ctx context.Context, op operation) (int, error) {
 			return retry.DoValue(ctx, op, retry.WithMaxRetries(2))
 		}},
@@ -187,7 +187,7 @@ func TestAnInnerPipelinesHoldLeavesOuterRetriesOn(t *testing.T) {
 }
 
 func TestRetriesOffStopsAnExecutionThatHasBegun(t *testing.T) {
-	shared := pipeline.Options{RetrySwitch: new(pipeline.Switch)}
+	shared := pipeline.Options{RetryOverride: new(pipeline.Override)}
 	calls := 0
 	_, err := build(t, shared, retry.New(retry.Options[int]{MaxRetryAttempts: 9})).Execute(t.Context(), func(context.Context) (int, error) {
 		if calls++; calls == 2 {

@@ -12,14 +12,14 @@ import (
 	"github.com/holdfast/holdfast/telemetry"
 )
 
-// Switch keeps an operator's hold on one piece of state, such as a circuit or a pipeline's
-// retries. The zero Switch has none. It is safe for concurrent use, and must not be copied.
-type Switch struct {
+// Override keeps an operator's hold on one piece of state, such as a circuit or a pipeline's
+// retries. The zero Override has none. It is safe for concurrent use, and must not be copied.
+type Override struct {
 	mu      sync.Mutex // guards changes of current, and its timer
-	current atomic.Pointer[switchHold]
+	current atomic.Pointer[overrideHold]
 }
 
-type switchHold struct {
+type overrideHold struct {
 	inspect.Hold
 	ctx   Context
 	key   string
@@ -27,8 +27,8 @@ type switchHold struct {
 }
 
 // Hold returns a copy of the hold in force, or nil.
-func (s *Switch) Hold() *inspect.Hold {
-	if h := s.current.Load(); h != nil {
+func (o *Override) Hold() *inspect.Hold {
+	if h := o.current.Load(); h != nil {
 		return new(h.Hold)
 	}
 	return nil
@@ -38,26 +38,26 @@ func (s *Switch) Hold() *inspect.Hold {
 // the change as [telemetry.OnHoldStarted] or [telemetry.OnHoldEnded].
 //
 // Changed, unless nil, runs before that report, and again on a timer's goroutine if the hold
-// expires. It should read [Switch.Hold] under the state's lock, and make the state agree.
-func (s *Switch) Set(ctx context.Context, c inspect.Command, changed func()) {
-	var next *switchHold
+// expires. It should read [Override.Hold] under the state's lock, and make the state agree.
+func (o *Override) Set(ctx context.Context, c inspect.Command, changed func()) {
+	var next *overrideHold
 	if c.Action != inspect.Release && c.Action != inspect.RetriesOn {
 		at := From(ctx)
 		at = at.WithContext(context.WithoutCancel(at.inner()))
-		next = &switchHold{ctx: at, key: options.ShownKey(c.Key), Hold: inspect.Hold{Action: c.Action, Since: at.Clock().Now(), Note: c.Note}}
+		next = &overrideHold{ctx: at, key: options.ShownKey(c.Key), Hold: inspect.Hold{Action: c.Action, Since: at.Clock().Now(), Note: c.Note}}
 		if c.For > 0 {
 			next.Until = next.Since.Add(c.For)
 		}
 	}
-	s.mu.Lock()
-	old := s.current.Swap(next)
+	o.mu.Lock()
+	old := o.current.Swap(next)
 	if old != nil && old.timer != nil {
 		old.timer.Stop()
 	}
 	if next != nil && c.For > 0 {
-		next.timer = next.ctx.Clock().AfterFunc(c.For, func() { s.expire(next, changed) })
+		next.timer = next.ctx.Clock().AfterFunc(c.For, func() { o.expire(next, changed) })
 	}
-	s.mu.Unlock()
+	o.mu.Unlock()
 
 	// The report is deferred, since the change stands even if a hook panics.
 	switch {
@@ -73,10 +73,10 @@ func (s *Switch) Set(ctx context.Context, c inspect.Command, changed func()) {
 	}
 }
 
-func (s *Switch) expire(h *switchHold, changed func()) {
-	s.mu.Lock()
-	current := s.current.CompareAndSwap(h, nil)
-	s.mu.Unlock()
+func (o *Override) expire(h *overrideHold, changed func()) {
+	o.mu.Lock()
+	current := o.current.CompareAndSwap(h, nil)
+	o.mu.Unlock()
 	if !current {
 		return
 	}
@@ -93,7 +93,7 @@ func (s *Switch) expire(h *switchHold, changed func()) {
 	}
 }
 
-func (h *switchHold) report(name, what, note string) {
+func (h *overrideHold) report(name, what, note string) {
 	e := telemetry.Event{
 		Name: name, Key: h.key, Reason: "the hold " + string(h.Action) + " " + what,
 		Attrs: []slog.Attr{slog.String("hold.action", string(h.Action))},
@@ -119,7 +119,7 @@ func (c Context) MayRetry() bool {
 		return true
 	}
 	for s, at := c.frame.scope, c.config(); s != nil; s, at = s.outer, s.outerLayer {
-		for _, each := range at.retrySwitches {
+		for _, each := range at.retryOverrides {
 			if each.current.Load() != nil {
 				return false
 			}
