@@ -34,3 +34,14 @@ func TestAPipelineWithNoStateIsJudgedByItsCalls(t *testing.T) {
 		assert.Equal(t, inspect.Healthy, calls(0, nil))
 	})
 }
+
+func TestUnnamedPipelinesAreNotJudgedByEachOthersCalls(t *testing.T) {
+	h := NewHistory()
+	idle, down := pipeline.Must(pipeline.New[int](heardBy(h, ""))), pipeline.Must(pipeline.New[int](heardBy(h, "")))
+	for range 10 {
+		_ = call(down, "", errors.New("boom"))
+	}
+	got := newClient(t, Options{History: h}, idle, down).json("")
+	assert.Equal(t, healthCounts{Healthy: 2}, got.Counts)
+	assert.Equal(t, []string{"2 pipelines have no name, so they share one history: set Name in their options"}, got.Problems)
+}

@@ -22,11 +22,15 @@ func (h *handler) report(q query) *report {
 		uses[keyOf(p.Name, p.Instance)]++
 	}
 	for _, p := range pipelines {
-		health, reason := h.healthOf(p)
+		sharesName := uses[keyOf(p.Name, p.Instance)] > 1
+		health, reason := known(p.Health()), ""
+		if !sharesName { // Otherwise the calls in its history may be another's.
+			health, reason = h.healthOf(p)
+		}
 		r.Counts.add(health)
 		r.Holds = append(r.Holds, h.holdsOf(p)...)
 		if v, ok := h.viewPipeline(p, q); ok {
-			v.Health, v.Reason, v.SharesName = health, reason, uses[keyOf(p.Name, p.Instance)] > 1
+			v.Health, v.Reason, v.SharesName = health, reason, sharesName
 			r.Pipelines = append(r.Pipelines, v)
 		}
 	}
@@ -34,6 +38,9 @@ func (h *handler) report(q query) *report {
 	slices.SortFunc(r.Holds, func(a, b holdView) int { return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.ID, b.ID)) })
 	if r.HasHistory {
 		r.Events = h.viewOtherEvents(uses, q)
+		if n := uses[keyOf("", "")]; n > 1 {
+			r.Problems = append(r.Problems, fmt.Sprintf("%d pipelines have no name, so they share one history: set Name in their options", n))
+		}
 		if h.opts.History.isFull(r.Time) {
 			r.Problems = append(r.Problems, fmt.Sprintf("the history is full with %d pipelines, so others have no charts or events", maxRecords))
 		}

@@ -53,7 +53,7 @@ type Setting struct {
 // State is what a layer keeps for one key.
 type State struct {
 	// Kind is the sort of state. The built-in ones are "circuit", "concurrency", "adaptive", "rate",
-	// "quota", "budget", "endpoint" and "cache".
+	// "quota", "budget", "endpoint", "pool" and "cache".
 	Kind string `json:"kind"`
 	// Key is empty for a layer with no keys, and for the state that keys without room share.
 	Key string `json:"key"`

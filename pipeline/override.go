@@ -66,7 +66,7 @@ func (o *Override) Set(ctx context.Context, c inspect.Command, changed func()) {
 	case next != nil:
 		defer next.report(telemetry.OnHoldStarted, "was set by hand, until it is released", c.Note)
 	case old != nil:
-		defer old.report(telemetry.OnHoldEnded, "was released by hand", c.Note)
+		defer old.report(telemetry.OnHoldEnded, "was released", c.Note)
 	}
 	if changed != nil {
 		changed()

@@ -70,7 +70,7 @@ func TestANewHoldReplacesTheOldOneAndItsTimer(t *testing.T) {
 		assert.Equal(t, []string{
 			"OnHoldStarted: the hold retries_off was set by hand for 1m0s",
 			"OnHoldStarted: the hold retries_off was set by hand, until it is released",
-			"OnHoldEnded: the hold retries_off was released by hand: calm",
+			"OnHoldEnded: the hold retries_off was released: calm",
 		}, holdEvents(events))
 	})
 }

@@ -101,7 +101,11 @@ func (d *decoder) survey(p plan) {
 		}
 		shown := made[name].whole.Snapshot().Pipelines[0]
 		shown.Control = nil
-		for i := range shown.Layers {
+		for i, l := range shown.Layers {
+			// Code can fill a pool later, but only another file can fill that of a file.
+			if slices.ContainsFunc(l.States, func(s inspect.State) bool { return s.Kind == "pool" && s.Health == inspect.Failing }) {
+				shown.Warnings = append(shown.Warnings, inspect.Warning{Layer: l.Name, Cause: "has no endpoints, so it refuses every call"})
+			}
 			shown.Layers[i].States = nil
 		}
 		shown.Bounds.Caveats = slices.Clone(shown.Bounds.Caveats) // A custom strategy may own the list.

@@ -105,7 +105,7 @@ func (h *handle[T]) Current() *pipeline.Pipeline[T] {
 	load := h.registry.current.Load()
 	m := h.latest.Load()
 	if m == nil || m.load != load {
-		m = &madeFrom[T]{load, forType((*load)[h.name], pipeline.Options{Name: h.name, Instance: h.registry.opts.Instance}, h.handling)}
+		m = &madeFrom[T]{load, h.forType((*load)[h.name])}
 		h.latest.Store(m)
 	}
 	return m.pipeline

@@ -91,7 +91,10 @@ func (r *Registry) releaseDropped(ctx context.Context, name string, old, next *l
 		before := r.stepSnapshot(name, &s)
 		dropped := heldIn(before)
 		if heir := next.kept(&s); heir != nil && len(dropped) > 0 {
-			for state := range heldIn(r.stepSnapshot(name, heir)) {
+			after := r.stepSnapshot(name, heir)
+			// A hold would stop nothing in a dry run, and would come back to life after it.
+			after.Layers = slices.DeleteFunc(after.Layers, func(l inspect.Layer) bool { return l.DryRun })
+			for state := range heldIn(after) {
 				delete(dropped, state)
 			}
 		}

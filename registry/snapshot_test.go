@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -215,4 +216,61 @@ func TestAHandlingWithAKeyReportsTheHoldThatItDrops(t *testing.T) {
 	_, err = registry.Get(r, "p", registry.Handling[int]{Key: func(context.Context) string { return "a" }})
 	require.NoError(t, err)
 	assert.Len(t, events.Named(telemetry.OnHoldEnded), 1)
+}
+
+func TestADryRunEndsAHold(t *testing.T) {
+	events := new(pipelinetest.Recorder)
+	r, err := registry.New(pipeline.Options{Listeners: []telemetry.Listener{events}})
+	require.NoError(t, err)
+	require.NoError(t, r.Load(t.Context(), []byte("{version: 1, pipelines: {p: [breaker: {}]}}")))
+	require.NoError(t, r.Snapshot().Pipelines[0].Apply(t.Context(), inspect.Command{Action: inspect.HoldOpen}))
+
+	require.NoError(t, r.Load(t.Context(), []byte("{version: 1, pipelines: {p: [breaker: {dry_run: true}]}}")))
+	assert.Nil(t, r.Snapshot().Pipelines[0].Layers[0].States[0].Hold)
+	assert.Len(t, events.Named(telemetry.OnHoldEnded), 1)
+}
+
+func TestThePoolsOwnCircuitIsShownAndCanBeHeldClosed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, err := registry.New(pipeline.Options{})
+		require.NoError(t, err)
+		load := func(endpoints string) {
+			const file = "{version: 1, pipelines: {p: [balancer: {endpoints: [%s], breaker: {break_duration: 1m, max_break_duration: 1m}}]}}"
+			require.NoError(t, r.Load(t.Context(), fmt.Appendf(nil, file, endpoints)))
+		}
+		circuit := func() inspect.State {
+			states := r.Snapshot().Pipelines[0].Layers[0].States
+			return states[slices.IndexFunc(states, func(s inspect.State) bool { return s.Kind == "circuit" })]
+		}
+		load("{name: a}, {name: b}")
+		p := pipeline.Must(registry.Get(r, "p", registry.Handling[any]{}))
+		fail := func() error {
+			time.Sleep(50 * time.Millisecond)
+			return pipeline.Run(t.Context(), p, func(context.Context) error { return assert.AnError })
+		}
+		assert.Equal(t, "standby", circuit().Status)
+
+		for range 100 {
+			err = fail()
+		}
+		require.ErrorAs(t, err, new(*breaker.OpenError))
+		assert.Equal(t, "open", circuit().Status)
+		assert.Contains(t, circuit().Reason, "every endpoint is ejected")
+
+		require.Error(t, r.Snapshot().Pipelines[0].Apply(t.Context(), inspect.Command{Action: inspect.HoldOpen}))
+		require.NoError(t, r.Snapshot().Pipelines[0].Apply(t.Context(), inspect.Command{Action: inspect.HoldClosed}))
+		for range 100 {
+			require.ErrorIs(t, fail(), assert.AnError)
+		}
+		load("{name: a}, {name: c}")
+		assert.NotNil(t, circuit().Hold)
+	})
+}
+
+func TestCheckWarnsOfAPoolWithNoEndpoints(t *testing.T) {
+	r, err := registry.New(pipeline.Options{})
+	require.NoError(t, err)
+	report, err := r.Check(strings.NewReader("{version: 1, pipelines: {p: [balancer: {}]}}"), registry.CheckOptions{})
+	require.NoError(t, err)
+	assert.Equal(t, []registry.Problem{{Line: 1, Key: "pipelines.p[0].balancer", Cause: "has no endpoints, so it refuses every call"}}, report.Warnings)
 }

@@ -16,20 +16,33 @@ import (
 	"github.com/holdfast/holdfast/strategy/timeout"
 )
 
-// forType returns the pipeline of l for one handle. The strategies that only pass results on are made
-// anew for T, on the same state, so that they cost what they do in code. The others are adapted.
-func forType[T any](l *loaded, opts pipeline.Options, h Handling[T]) *pipeline.Pipeline[T] {
-	strategies := make([]pipeline.Strategy[T], len(l.steps))
-	for i, s := range l.steps {
+// forType returns the pipeline of l for h. The innermost strategies that only pass results on are made
+// anew for T, on the same state, so that they cost what they do in code. From the first that can make
+// a result of any type, the strategies stay untyped, so that they see it as it is.
+func (h *handle[T]) forType(l *loaded) *pipeline.Pipeline[T] {
+	opts, firstTyped := pipeline.Options{Name: h.name, Instance: h.registry.opts.Instance}, len(l.steps)
+	for firstTyped > 0 && l.steps[firstTyped-1].prepared != nil {
+		firstTyped--
+	}
+	typed := pipeline.Must(pipeline.New(pipeline.Options{}, strategiesFor(l.steps[firstTyped:], h.handling)...)).AsStrategy()
+	if firstTyped == 0 {
+		return pipeline.Must(pipeline.New(opts, typed))
+	}
+	untyped := pipeline.Must(pipeline.New(pipeline.Options{}, strategiesFor(l.steps[:firstTyped], h.untyped)...)).AsStrategy()
+	return pipeline.Must(pipeline.New(opts, pipeline.Adapt[T](untyped), typed))
+}
+
+func strategiesFor[T any](steps []step, h Handling[T]) []pipeline.Strategy[T] {
+	strategies := make([]pipeline.Strategy[T], len(steps))
+	for i, s := range steps {
 		// The load has validated it, and a second opinion could not refuse the file any more.
 		own := pipeline.Adapt[T](pipeline.StrategyFunc[any](s.built.Execute))
 		if s.prepared != nil {
 			own = newStrategy(s.prepared, h)
 		}
-		as := s.built.(pipeline.Describer).Describe()
-		strategies[i] = pipeline.Described(as, own)
+		strategies[i] = pipeline.Described(s.built.(pipeline.Describer).Describe(), own)
 	}
-	return pipeline.Must(pipeline.New(opts, strategies...))
+	return strategies
 }
 
 // newStrategy makes the strategy for the options that a kind has prepared. H serves where the file names no function.

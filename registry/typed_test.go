@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/holdfast/holdfast/pipeline"
+	"github.com/holdfast/holdfast/predicate"
 	"github.com/holdfast/holdfast/strategy/balancer"
 	"github.com/holdfast/holdfast/strategy/breaker"
 	"github.com/holdfast/holdfast/strategy/retry"
@@ -56,4 +57,18 @@ func TestAHandleAllocatesAsMuchAsCode(t *testing.T) {
 	}
 	inCode := pipeline.Must(pipeline.New(pipeline.Options{}, standard.New(standard.Defaults[int]())))
 	assert.InDelta(t, allocs(inCode), allocs(pipeline.Must(Get(r, "p", Handling[int]{}))), 0)
+}
+
+func TestLayersAroundAFallbackSeeItsValueAsItIs(t *testing.T) {
+	r, err := New(pipeline.Options{}, Func[int]("number", func(predicate.Arguments[int]) (int, error) { return 1, nil }))
+	require.NoError(t, err)
+	require.NoError(t, r.Load(t.Context(), []byte("{version: 1, pipelines: {p: [retry: {delay: 0s}, fallback: {action: number}, timeout: {}]}}")))
+
+	calls := 0
+	_, err = pipeline.Must(Get(r, "p", Handling[string]{})).Execute(t.Context(), func(context.Context) (string, error) {
+		calls++
+		return "", assert.AnError
+	})
+	require.ErrorContains(t, err, "a strategy returned a int")
+	assert.Equal(t, 1, calls, "the wrong type is no failure of the dependency")
 }

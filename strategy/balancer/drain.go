@@ -10,8 +10,11 @@ import (
 	"github.com/holdfast/holdfast/pipeline"
 )
 
-// control drains an endpoint or releases it.
+// control drains an endpoint or releases it. A command with no key is for the pool's circuit.
 func (s *strategy[T]) control(ctx context.Context, c inspect.Command) error {
+	if c.Key == "" && s.outageBreaker != nil {
+		return s.outageBreaker.Inspect().Control(ctx, c)
+	}
 	e, err := s.Pool.beginCommand(c)
 	if err != nil {
 		return err
@@ -43,12 +46,11 @@ func (p *Pool) beginCommand(c inspect.Command) (*endpoint, error) {
 }
 
 // followHold takes e out of the pool's choices while it has a hold, and otherwise puts it back.
-func (p *Pool) followHold(e *endpoint) []StateChange {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	opts := p.table.Load().opts
-	changes := e.followHold(&opts, p.now())
-	p.rebuild(opts)
+func (p *Pool) followHold(e *endpoint) (changes []StateChange) {
+	p.rebuild(func(opts PoolOptions) PoolOptions {
+		changes = e.followHold(&opts, p.now())
+		return opts
+	})
 	return changes
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -28,8 +29,13 @@ func (r *rig) drain(name string) error {
 	return r.apply(inspect.Command{Action: inspect.Drain, Key: name})
 }
 
+// states leaves out the pool's circuit.
+func (r *rig) states() []inspect.State {
+	return slices.DeleteFunc(r.pipeline.Snapshot().Pipelines[0].Layers[0].States, func(s inspect.State) bool { return s.Kind == "circuit" })
+}
+
 func (r *rig) shown() (list []string) {
-	for _, s := range r.pipeline.Snapshot().Pipelines[0].Layers[0].States {
+	for _, s := range r.states() {
 		list = append(list, fmt.Sprint(s.Key, " ", s.Status, " ", s.Health))
 	}
 	return list
@@ -176,6 +182,6 @@ func TestAnEjectedEndpointIsNotProbedWhileDrained(t *testing.T) {
 
 		require.NoError(t, r.apply(inspect.Command{Action: inspect.Release, Key: "a"}))
 		assert.Equal(t, balancer.Serving, stateOf(pool, "a"))
-		assert.Contains(t, r.pipeline.Snapshot().Pipelines[0].Layers[0].States[0].Readings, inspect.Reading{Name: "failed_in_a_row"})
+		assert.Contains(t, r.states()[0].Readings, inspect.Reading{Name: "failed_in_a_row"})
 	})
 }

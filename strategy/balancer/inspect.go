@@ -2,6 +2,8 @@ package balancer
 
 import (
 	"fmt"
+	"iter"
+	"slices"
 	"time"
 
 	"github.com/holdfast/holdfast/inspect"
@@ -29,9 +31,29 @@ func (s *strategy[T]) Inspect() inspect.Details {
 		States:   s.Pool.states, Warnings: warnings, Bounds: options.SameBounds, Control: s.control,
 	}
 	if s.outageBreaker != nil {
-		d.Bounds = s.outageBreaker.Inspect().Bounds
+		b := s.outageBreaker.Inspect()
+		d.Bounds = b.Bounds
+		return options.WithPart(d, inspect.Details{States: s.Pool.circuitState(b.States)})
 	}
 	return d
+}
+
+// circuitState shows the pool's own circuit, which has the empty key. Calls pass it by unless every
+// endpoint is ejected, so it can be held closed but not open.
+func (p *Pool) circuitState(circuits iter.Seq[inspect.State]) iter.Seq[inspect.State] {
+	return func(yield func(inspect.State) bool) {
+		for s := range circuits {
+			s.Actions = slices.DeleteFunc(s.Actions, func(a inspect.Action) bool { return a == inspect.HoldOpen })
+			if s.Hold == nil && !p.table.Load().allEjected {
+				s.Status, s.Health, s.Reason, s.Readings = "standby", inspect.Healthy, "", nil
+			} else if s.Hold == nil && s.Reason != "" {
+				s.Reason = "every endpoint is ejected, and " + s.Reason
+			}
+			if !yield(s) {
+				return
+			}
+		}
+	}
 }
 
 func warnings(at inspect.Place) []inspect.Warning {

@@ -57,18 +57,19 @@ func (p *Pool) Configure(opts PoolOptions) error {
 	if err := opts.Validate(); err != nil {
 		return err
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.rebuild(opts.filled())
+	p.rebuild(func(PoolOptions) PoolOptions { return opts.filled() })
 	return nil
 }
 
-// rebuild replaces the members. The caller holds mu.
-func (p *Pool) rebuild(opts PoolOptions) {
+// rebuild replaces the members with those for the options that change returns. Change runs under mu.
+func (p *Pool) rebuild(change func(PoolOptions) PoolOptions) {
+	p.mu.Lock()
 	old := p.table.Load()
-	t := p.publish(old.replace(opts), p.now())
-	if old.allEjected && !t.allEjected {
-		p.circuit.Close() // The calls that wait there can go to a new endpoint.
+	t := p.publish(old.replace(change(old.opts)), p.now())
+	p.mu.Unlock()
+	// The calls that wait at the circuit can go to a new endpoint. A closed one may have a hold, which must stay.
+	if old.allEjected && !t.allEjected && p.circuit.State() != breaker.Closed {
+		p.circuit.Close()
 	}
 }
 

@@ -25,6 +25,7 @@ type Circuit struct {
 	// manual has the hold, if there is one, and state and heldClosed follow it.
 	manual     pipeline.Override
 	heldClosed bool
+	called     bool // a call has come to it
 	// announced is the state that hooks will last have heard of, once pendingChanges is empty.
 	announced      State
 	pendingChanges changeQueue
@@ -137,7 +138,7 @@ func (c *Circuit) admit(call *callInfo, a *admission) *refusal {
 func (c *Circuit) admitWithLock(call *callInfo, a *admission) *refusal {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.current == nil {
+	if c.called = true; c.current == nil {
 		c.beginByHand(call)
 	}
 	p := c.current

@@ -91,9 +91,9 @@ func (c *Circuits) hold(key string, set func(*Circuit)) error {
 	if err != nil {
 		return err
 	}
-	if c.table.Find(key) == nil {
-		for used := range c.table.Listed(true) {
-			if isShortFor(key, used) {
+	if circuit := c.table.Find(key); circuit == nil || !circuit.wasCalled() {
+		for used, other := range c.table.Listed(true) {
+			if used != key && isShortFor(key, used) && other.wasCalled() {
 				return fmt.Errorf("no circuit has the key %q: calls use %q", key, used)
 			}
 		}
@@ -105,6 +105,12 @@ func (c *Circuits) hold(key string, set func(*Circuit)) error {
 	}
 	set(&e.State)
 	return nil
+}
+
+func (c *Circuit) wasCalled() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.called
 }
 
 // isShortFor reports whether key is the URL full without its scheme, its default port, or both. Any

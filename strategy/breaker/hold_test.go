@@ -175,3 +175,15 @@ func TestIsolateRefusesAKeyThatLacksItsSchemeOrPort(t *testing.T) {
 	require.NoError(t, circuits.Isolate(full))
 	r.at(full).rejection()
 }
+
+func TestAShortKeyThatWasHeldTooEarlyIsFoundOut(t *testing.T) {
+	circuits := breaker.NewCircuits(breaker.CircuitsOptions{MaxKeys: 4, Key: func(context.Context) string { return "https://db:443" }})
+	opts := breaker.Defaults[any]()
+	opts.Circuits = circuits
+	p := pipeline.Must(pipeline.New(pipeline.Options{}, breaker.New(opts)))
+	require.NoError(t, circuits.Isolate("db:443"), "no call has shown the real key")
+	require.NoError(t, pipeline.Run(t.Context(), p, func(context.Context) error { return nil }))
+
+	require.ErrorContains(t, circuits.Isolate("db:443"), `calls use "https://db:443"`)
+	assert.Contains(t, p.Snapshot().Pipelines[0].Layers[0].States[0].Reason, "no call has had this key")
+}

@@ -97,6 +97,9 @@ func (s *strategy[T]) stateOf(key string, c *Circuit) inspect.State {
 			st.Readings = append(st.Readings, inspect.Reading{Name: "failed_in_a_row", Value: float64(sum.run)})
 		}
 	}
+	if st.Hold != nil && key != "" && !c.called {
+		st.Reason += ", but no call has had this key"
+	}
 	if s.DryRun { // A hold would report success and stop nothing.
 		st.Health = min(st.Health, inspect.Degraded)
 	} else {
