@@ -93,6 +93,9 @@ func (c Context) Randomizer() randomizer.Randomizer {
 // Err is [context.Context.Err]. It never blocks, even on the context of a
 // clockwork fake.
 func (c Context) Err() error {
+	if f, ok := c.Context.(*frame); ok && !f.hasDeadline { // With no deadline, no clock matters.
+		return f.caller.Err()
+	}
 	if c.ownClock() != nil { // Only a deadline on another clock can lag behind it.
 		expireIfDue(c.inner())
 	}

@@ -13,7 +13,7 @@ type frame struct {
 	caller      context.Context
 	properties  atomic.Pointer[property]
 	noRepeat    atomic.Uint32 // the reasons why the operation may not be called again
-	errMayBlock bool          // of the caller
+	hasDeadline bool          // of the caller
 	reached     atomic.Pointer[reachLog]
 }
 
@@ -63,14 +63,20 @@ func (f *frame) operationFrame() *frame {
 // is asked through Err, which is quicker and does not make it allocate a channel.
 func (f *frame) follow(ctx context.Context) {
 	f.caller = ctx
-	_, f.errMayBlock = ctx.Deadline()
+	_, f.hasDeadline = ctx.Deadline()
 }
 
-func (f *frame) Deadline() (time.Time, bool) { return f.caller.Deadline() }
-func (f *frame) Done() <-chan struct{}       { return f.caller.Done() }
+func (f *frame) Deadline() (deadline time.Time, ok bool) {
+	if !f.hasDeadline {
+		return deadline, false
+	}
+	return f.caller.Deadline()
+}
+
+func (f *frame) Done() <-chan struct{} { return f.caller.Done() }
 
 func (f *frame) Err() error {
-	if !f.errMayBlock || isDone(f.caller) {
+	if !f.hasDeadline || isDone(f.caller) {
 		return f.caller.Err()
 	}
 	return nil

@@ -71,13 +71,19 @@ func BenchmarkStack(b *testing.B) {
 		}})
 }
 
-// BenchmarkStandard is the standard stack, beside failsafe-go with the same five parts.
+// BenchmarkStandard is the standard stack, beside failsafe-go with the same five parts. One bare
+// context.WithTimeout shows the least that any stack with a timeout can cost.
 func BenchmarkStandard(b *testing.B) {
 	executor := failsafe.With(failsafetimeout.New[int](30*time.Second), failsafeRetry(0),
 		circuitbreaker.NewBuilder[int]().WithFailureThreshold(20).Build(), adaptivelimiter.NewWithDefaults[int](),
 		failsafetimeout.New[int](10*time.Second))
 	compare(b, callsDone,
 		holdfast(standard.New(standard.Defaults[int]())),
+		library{"context", func(ctx context.Context, op operation) (int, error) {
+			ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+			defer cancel()
+			return op(ctx)
+		}},
 		library{"failsafe", func(ctx context.Context, op operation) (int, error) {
 			return executor.WithContext(ctx).GetWithExecution(func(e failsafe.Execution[int]) (int, error) { return op(e.Context()) })
 		}})

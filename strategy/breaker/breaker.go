@@ -64,7 +64,9 @@ func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outco
 		if admitted.probe > 0 {
 			c.abandonProbe(admitted) // This does nothing if the probe has changed the state.
 		}
-		held.Discard(next)
+		if held.Owned() { // A hook has panicked.
+			held.Discard(next)
+		}
 	}()
 
 	if err := s.beforeCall(c, &call, &admitted); err != nil {
