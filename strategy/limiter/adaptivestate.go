@@ -31,6 +31,7 @@ type adaptiveState struct {
 	control control
 	backlog backlog
 	notice  notice
+	reason  *worded // nil until somebody asks for one
 
 	// Only the calls of the last two generations count toward the limit. An older call has
 	// been overtaken by newer ones, so it is a stream or it hangs, and is in no queue.

@@ -40,7 +40,7 @@ func (a *Adaptive) explain(ctx pipeline.Context, r refusal, err error) (key, rea
 	opts, _ := a.settings.Load()
 	key = keyed.Of(ctx, opts.Key)
 	state := cmp.Or(a.states.Find(key), a.states.Find(""))
-	return key, fmt.Sprintf("%s: %s", r.whatBecameOf(err), cmp.Or(state.whyLimited(opts), "the adaptive limit was reached"))
+	return key, r.whatBecameOf(err) + ": " + cmp.Or(state.whyLimited(opts), "the adaptive limit was reached")
 }
 
 func (r *Rate) explain(ctx pipeline.Context, _ refusal, err error) (key, reason string) {
@@ -50,4 +50,50 @@ func (r *Rate) explain(ctx pipeline.Context, _ refusal, err error) (key, reason 
 		reason += ": " + b.stock(opts).explain(opts)
 	}
 	return key, reason
+}
+
+// evidence is what the wording of an adaptive limit's reason depends on.
+type evidence struct {
+	opts  *AdaptiveOptions
+	limit int
+	full  bool // The calls in flight have reached MaxLimit.
+	phase phase
+	// These are of the latest window, and of the dependency with no queue.
+	strained, mean, idleMean float64
+}
+
+// worded keeps the latest reason, since in an overload thousands of refusals share one.
+type worded struct {
+	evidence
+	text string
+}
+
+// whyLimited says on what evidence s holds calls back. It returns "" if it does not.
+func (s *adaptiveState) whyLimited(opts *AdaptiveOptions) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	c, full := &s.control, s.inFlight >= opts.MaxLimit
+	if !full && (c.limit == 0 || s.inFlight == 0 && s.watch.Elapsed()-s.lastEnded > forgetAfter) {
+		return ""
+	}
+	e := evidence{opts, s.limit(opts), full, c.phase, c.latest.overloaded + c.latest.late, c.latest.mean, c.idle.mean}
+	if s.reason == nil || s.reason.evidence != e {
+		s.reason = &worded{e, e.String()}
+	}
+	return s.reason.text
+}
+
+func (e evidence) String() string {
+	why := "calls piled up faster than they were answered"
+	switch {
+	case e.full:
+		return fmt.Sprintf("every permit is in use (MaxLimit is %d)", e.opts.MaxLimit)
+	case e.phase == stalled:
+		why = "no call is answered in time"
+	case e.strained > 0:
+		why = fmt.Sprintf("%.0f%% of recent calls were refused or timed out", 100*min(e.strained, 1))
+	case e.mean > 0 && e.idleMean > 0:
+		why = fmt.Sprintf("calls slow down under load: they take %v now, and %v with no queue", rounded(seconds(e.mean)), rounded(seconds(e.idleMean)))
+	}
+	return fmt.Sprintf("the limit is %d because %s (MinLimit is %d, MaxLimit is %d)", e.limit, why, e.opts.MinLimit, e.opts.MaxLimit)
 }

@@ -155,29 +155,6 @@ func (a *Adaptive) Inspect() inspect.Details {
 	}
 }
 
-// whyLimited says on what evidence s holds calls back. It returns "" if it does not.
-func (s *adaptiveState) whyLimited(opts *AdaptiveOptions) string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	c := &s.control
-	switch {
-	case s.inFlight >= opts.MaxLimit:
-		return fmt.Sprintf("%d calls are in flight (MaxLimit is %d)", s.inFlight, opts.MaxLimit)
-	case c.limit == 0 || s.inFlight == 0 && s.watch.Elapsed()-s.lastEnded > forgetAfter:
-		return ""
-	}
-	evidence := "calls piled up faster than they were answered"
-	switch r := c.latest; {
-	case c.phase == stalled:
-		evidence = "no call is answered in time"
-	case r.overloaded+r.late > 0:
-		evidence = fmt.Sprintf("%.0f%% of recent calls were refused or timed out", 100*min(r.overloaded+r.late, 1))
-	case r.answers > 0 && c.idle.answers > 0:
-		evidence = fmt.Sprintf("calls slow down under load: they take %v now, and %v with no queue", rounded(seconds(r.mean)), rounded(seconds(c.idle.mean)))
-	}
-	return fmt.Sprintf("the limit is %d because %s (MinLimit is %d, MaxLimit is %d)", s.limit(opts), evidence, opts.MinLimit, opts.MaxLimit)
-}
-
 // rounded keeps the digits of d that a reader cares for.
 func rounded(d time.Duration) time.Duration {
 	if d < 10*time.Millisecond {

@@ -78,7 +78,7 @@ func TestAnAdaptiveLimitSaysWhyItHoldsCallsBack(t *testing.T) {
 		first := hold(t.Context(), p)
 		require.Error(t, tryCall(t.Context(), p))
 		assert.Equal(t, []string{`adaptive "" limiting degraded [{limit 1} {in_flight 1} {queued 0} {queue_delay_ms 0}]`}, shownBy(p))
-		assert.Equal(t, "the queue had no room: 1 calls are in flight (MaxLimit is 1)", events.Named(limiter.OnRateLimiterRejected)[0].Reason)
+		assert.Equal(t, "the queue had no room: every permit is in use (MaxLimit is 1)", events.Named(limiter.OnRateLimiterRejected)[0].Reason)
 		require.NoError(t, first.finish())
 		assert.Equal(t, inspect.Healthy, statesIn(p)[0].Health)
 	})
