@@ -60,7 +60,7 @@ type State struct {
 	// Status is a word or two, such as "open".
 	Status string `json:"status"`
 	Health Health `json:"health"`
-	// Reason says in plain words why the state is not healthy.
+	// Reason says in plain words why the state is not healthy, or what its status means.
 	Reason   string    `json:"reason,omitempty"`
 	Readings []Reading `json:"readings,omitempty"`
 	// Hold is set while the state is held by hand.

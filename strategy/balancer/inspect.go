@@ -45,7 +45,7 @@ func (p *Pool) circuitState(circuits iter.Seq[inspect.State]) iter.Seq[inspect.S
 		for s := range circuits {
 			s.Actions = slices.DeleteFunc(s.Actions, func(a inspect.Action) bool { return a == inspect.HoldOpen })
 			if s.Hold == nil && !p.table.Load().allEjected {
-				s.Status, s.Health, s.Reason, s.Readings = "standby", inspect.Healthy, "", nil
+				s.Status, s.Health, s.Reason, s.Readings = "standby", inspect.Healthy, "it acts only while every endpoint is ejected", nil
 			} else if s.Hold == nil && s.Reason != "" {
 				s.Reason = "every endpoint is ejected, and " + s.Reason
 			}

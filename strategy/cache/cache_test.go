@@ -168,7 +168,10 @@ func TestEachCallIsCountedAndReportedOnce(t *testing.T) {
 				names = append(names, e.Name+" "+e.Severity.String())
 			}
 		}
-		assert.Equal(t, []string{"OnCacheMiss Debug", "OnCacheShared Debug", "OnCacheHit Debug", "OnCacheHit Debug", "OnCacheStale Warning"}, names)
+		require.Len(t, names, 5)
+		// The two callers of the shared call each report on their own goroutine, in either order.
+		assert.ElementsMatch(t, []string{"OnCacheMiss Debug", "OnCacheShared Debug"}, names[:2])
+		assert.Equal(t, []string{"OnCacheHit Debug", "OnCacheHit Debug", "OnCacheStale Warning"}, names[2:])
 		const calls = telemetry.GaugeCacheCalls
 		assert.Equal(t, map[string]int64{
 			calls + "hit": 2, calls + "miss": 1, calls + "shared": 1, calls + "stale": 1, telemetry.GaugeCacheSize: 0, telemetry.GaugeCacheRefreshes: 0,

@@ -10,8 +10,10 @@ import (
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/holdfast/holdfast/inspect"
 	"github.com/holdfast/holdfast/internal/check"
 	"github.com/holdfast/holdfast/internal/loop"
+	"github.com/holdfast/holdfast/internal/options"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/telemetry/internal/label"
@@ -49,6 +51,10 @@ func (s *spanStrategy[T]) Validate() error { return s.invalid }
 
 func (s *spanStrategy[T]) Describe() pipeline.Description {
 	return pipeline.Description{Kind: "span", Summary: s.name}
+}
+
+func (s *spanStrategy[T]) Inspect() inspect.Details {
+	return inspect.Details{Bounds: options.SameBounds}
 }
 
 func (s *spanStrategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outcome.Outcome[T] {
