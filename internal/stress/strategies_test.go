@@ -289,6 +289,7 @@ func newLimiter[T any](n *node) pipeline.Strategy[T] {
 	}
 	if o.DryRun = w.percent(10); o.DryRun {
 		n.allows = nil
+		n.describe("dry run")
 	}
 	if n.withHooks(limiter.OnRateLimiterRejected) {
 		o.OnRejected = func(e limiter.Rejected) { n.hook(e.Context, limiter.OnRateLimiterRejected, nil) }

@@ -136,3 +136,24 @@ func TestADryRunStartsNothingOnceItsContextIsDone(t *testing.T) {
 	require.ErrorIs(t, tryCall(ctx, p), context.Canceled)
 	assert.Empty(t, events.Named(limiter.OnLimiterWouldReject))
 }
+
+// A refusal for want of time matches the context's error too, and must not pass for the cancellation.
+func TestADryRunRefusesNothingWhenTheDeadlinePassesInTheLimiter(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var keyTakes time.Duration
+		rate := limiter.NewRate(limiter.RateOptions{Limit: 1, Period: time.Minute, MaxQueue: 1, MaxKeys: 1, Key: func(context.Context) string {
+			time.Sleep(keyTakes)
+			return "a"
+		}})
+		p, events := watchedBy(t, rate, true)
+		require.NoError(t, tryCall(t.Context(), p))
+
+		keyTakes = 2 * time.Second
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		err := tryCall(ctx, p)
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+		require.NotErrorIs(t, err, limiter.ErrRateLimited)
+		assert.Empty(t, events.Named(limiter.OnLimiterWouldReject))
+	})
+}

@@ -78,7 +78,11 @@ func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outco
 		asked = forDryRun(ctx)
 	}
 	permit, err := s.Limiter.Acquire(asked)
-	if err != nil && s.DryRun && (ctx.Err() == nil || !ctx.IsCancellation(err)) {
+	if err != nil && s.DryRun {
+		// The caller of a dry run never sees the limiter's error, even once its context has ended.
+		if ended := loop.NotStarted(ctx, nil); ended != nil {
+			return outcome.Outcome[T]{Err: ended}
+		}
 		s.report(ctx, err, permit.refusal)
 		return next.Call(ctx)
 	}
