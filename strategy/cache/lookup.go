@@ -50,7 +50,11 @@ func (v *lookup[T]) miss() outcome.Outcome[T] {
 		return v.next.Call(v.ctx)
 	}
 	out := v.search()
-	if out.Err != nil && v.earlier != nil {
+	switch {
+	case out.Err == nil || v.earlier == nil:
+	case v.ctx.Err() != nil:
+		out.Err = loop.Interrupted(v.ctx, out.Err, v.earlier)
+	default:
 		out.Err = cause.WithLast(out.Err, v.earlier)
 	}
 	return out

@@ -58,6 +58,30 @@ func TestAValueThatIsInvalidatedDuringACallIsNotServedStale(t *testing.T) {
 	})
 }
 
+func TestACancelledSecondCallKeepsTheCauseAndTheFirstFailure(t *testing.T) {
+	bubble(t, func(t *testing.T, dep *dependency) {
+		opts := withStore(cache.StoreDefaults())
+		opts.SoftTimeout = time.Second
+		p, errLeft := cached(opts), errors.New("the user left")
+		expire(t, p)
+		ctx, cancel := context.WithCancelCause(t.Context())
+		defer cancel(nil)
+		caller := start(ctx, p, func(ctx context.Context) (int, error) {
+			if dep.calls.Add(1) == 1 {
+				<-ctx.Done()
+				return 0, errDown
+			}
+			cancel(errLeft)
+			return 0, ctx.Err()
+		})
+		opts.Store.Invalidate("k")
+		err := (<-caller).err
+		for _, want := range []error{context.Canceled, errLeft, errDown} {
+			assert.ErrorIs(t, err, want)
+		}
+	})
+}
+
 func TestTheStoreKeepsWithinItsSize(t *testing.T) {
 	opts, dep := withStore(cache.StoreOptions{MaxSize: 1000}), new(dependency)
 	opts.Weight = func(n int) int { return n }
