@@ -13,8 +13,8 @@ BENCH ?= .
 BENCHTIME ?= 300ms
 ROUNDS ?= 10
 
-# The latest release, whose API every later commit must keep.
-BASE ?= eb1713a
+# The latest release, whose API a later commit may break only where CHANGELOG.md says so.
+BASE ?= 9107a1d
 
 EXECUTIONS ?= 1000000
 WORLDS ?= 1000
@@ -123,6 +123,6 @@ pin: ## Make the importable sub-modules require the root module at HEAD
 	for m in $(filter-out .,$(IMPORTABLE)); do $(GO) mod edit -require "$$($(GO) list -m)@$$version" "$$m/go.mod"; done
 	@$(MAKE) --no-print-directory tidy
 
-apidiff: ## Compare the exported API with the release, or the commit BASE, and fail if it breaks a program
+apidiff: ## Compare the exported API with the release, or the commit BASE, and fail on a break that CHANGELOG.md does not name
 	@GOBIN="$(BIN)" $(GO) install $(APIDIFF)
 	@.ci/apidiff "$(BIN)/apidiff" "$(BASE)" $(IMPORTABLE)
