@@ -17,10 +17,6 @@ import (
 	"github.com/holdfast/holdfast/strategy/waiter"
 )
 
-// Function is the type of a function that [Func] names. It has no methods and no
-// terms, so that a custom strategy can have hooks of its own types.
-type Function[T any] interface{}
-
 // Func names a predicate, key function, generator, action or hook for the file.
 // T is the result type that f is written for, or any.
 //
@@ -31,7 +27,7 @@ type Function[T any] interface{}
 //
 // That holds for the kinds of function that built-in strategies take. Any other
 // serves a field of its own type as it is, so write it for the result type any.
-func Func[T any, F Function[T]](name string, f F) Entry {
+func Func[T, F any](name string, f F) Entry {
 	return Entry{"function", name, func(r *Registry) error {
 		v := reflect.ValueOf(f)
 		switch {

@@ -68,9 +68,9 @@ func (w *World) endpointOf(ctx context.Context, request, n int) (name string) {
 	return name
 }
 
-// EndpointScenarios returns the named worlds that the standard stack with a pool is held to. Each
+// endpointScenarios returns the named worlds that the standard stack with a pool is held to. Each
 // has five endpoints, named from "a" to "e", which get 500 requests a second of 20 milliseconds.
-func EndpointScenarios() []World {
+func endpointScenarios() []World {
 	world := func(name string, faults ...Fault) World {
 		return World{
 			Name: "endpoints-" + name, Duration: 60 * second, Server: calls(20 * ms), Callers: atRandom(500), Faults: faults,

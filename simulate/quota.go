@@ -103,10 +103,10 @@ func (q Quota) othersCalls(d time.Duration) float64 {
 	return q.OthersShare * float64(q.Requests+q.Tokens/max(q.CallTokens, 1)) * float64(d) / float64(q.Period)
 }
 
-// QuotaScenarios returns the named worlds that a client of a metered API is held to. In each, for ten
+// quotaScenarios returns the named worlds that a client of a metered API is held to. In each, for ten
 // minutes, callers ask for 15 calls a second and a quota allows 10. Their estimates are four times
 // the real use, and other clients take a third of both quotas.
-func QuotaScenarios() []World {
+func quotaScenarios() []World {
 	world := func(name string, requests, tokens int) World {
 		return World{
 			Name: "quota-" + name, Duration: 10 * time.Minute, AttemptTimeout: 20 * second, Callers: atRandom(15),

@@ -35,7 +35,7 @@ func overQuotaShare(r simulate.Result) float64 { return float64(r.OverQuota) / f
 
 func TestAMeteredClientUsesItsQuotaAndSeldomPassesIt(t *testing.T) {
 	t.Parallel()
-	for _, w := range simulate.QuotaScenarios() {
+	for _, w := range quotaWorlds(t) {
 		t.Run(w.Name, func(t *testing.T) {
 			t.Parallel()
 			r := simulate.Run(t, w, meteredClient(w.Server.Quota))
@@ -74,7 +74,7 @@ func TestAMeteredClientHoldsUpInOtherWorlds(t *testing.T) {
 
 func TestAMeteredClientWithinItsQuotaIsNotHeldBack(t *testing.T) {
 	t.Parallel()
-	for _, w := range simulate.QuotaScenarios() {
+	for _, w := range quotaWorlds(t) {
 		w.Callers, w.Duration = []simulate.Callers{{Rate: 5}}, 3*time.Minute
 		r := simulate.Run(t, w, meteredClient(w.Server.Quota))
 		assert.Equal(t, r.Bare.Figures, r.Figures, w.Name)
@@ -116,8 +116,18 @@ func TestABadQuotaIsNamed(t *testing.T) {
 		"Server.Quota.EstimateFactor has no effect without": {Requests: 1, Period: time.Second, EstimateFactor: 2},
 		"Server.Quota.OthersShare makes about 300000000000": {Requests: 1e9, Period: time.Second, OthersShare: 0.5},
 	} {
-		w := simulate.QuotaScenarios()[0]
+		w := quotaWorlds(t)[0]
 		w.Server.Quota = quota
 		assert.ErrorContains(t, w.Validate(), want)
 	}
+}
+
+func quotaWorlds(t *testing.T) (worlds []simulate.World) {
+	t.Helper()
+	for _, name := range []string{"quota-requests", "quota-tokens", "quota-both", "quota-window"} {
+		w, err := simulate.Scenario(name)
+		require.NoError(t, err)
+		worlds = append(worlds, w)
+	}
+	return worlds
 }

@@ -22,8 +22,8 @@ func (r Report) Gain() float64 { return r.ServedShare() - r.Bare.ServedShare() }
 // bare call, or worse.
 func (r Report) Harmed() bool { return r.Gain() <= -harmMargin }
 
-// String returns the two results as a [Table].
-func (r Report) String() string { return Table(r.Result, r.Bare) }
+// String returns the two results as a Markdown table.
+func (r Report) String() string { return table(r.Result, r.Bare) }
 
 // SVG returns the two results as a [Chart].
 func (r Report) SVG() string { return Chart(r.Result, r.Bare) }

@@ -84,7 +84,7 @@ func TestTable(t *testing.T) {
 | bare call | 1000     | 99%    | 0        | 98.9      | 10ms | 10ms  | 1             | 0s       |
 `, r.String())
 
-	odd := Table(Result{Name: "a|b\n\tc", Figures: Figures{Requests: 100_000, Served: 99_999, P50: 1234567 * time.Nanosecond}})
+	odd := table(Result{Name: "a|b\n\tc", Figures: Figures{Requests: 100_000, Served: 99_999, P50: 1234567 * time.Nanosecond}})
 	assert.Contains(t, odd, `| a\|b c `)
 	assert.Contains(t, odd, "| 99.99% ")
 	assert.Contains(t, odd, "| 1.23ms ")

@@ -31,7 +31,7 @@ func Run(t *testing.T, w World, client Client) Report {
 }
 
 // Measure is [Run] for the client alone, under the given name. Pass the results for
-// several clients to [Table] or [Chart].
+// several clients to [Chart].
 func Measure(t *testing.T, w World, name string, client Client) Result {
 	t.Helper()
 	result, err := measure(t, w, name, client)

@@ -7,11 +7,11 @@ import (
 	"time"
 )
 
-// Scenario returns the world of that name among [Scenarios], [EndpointScenarios],
-// [QuotaScenarios] and [ServerScenarios], or an error that lists the names.
+// Scenario returns the named world, or an error that lists the names. Fit it to your service with
+// [World.Scaled]. In a "server-" world, the client stands for the middleware and a call for the handler.
 func Scenario(name string) (World, error) {
 	var names []string
-	for _, w := range slices.Concat(Scenarios(), EndpointScenarios(), QuotaScenarios(), ServerScenarios()) {
+	for _, w := range slices.Concat(clientScenarios(), endpointScenarios(), quotaScenarios(), overloadedServers(), healthyServers()) {
 		if w.Name == name {
 			return w, nil
 		}
@@ -20,9 +20,7 @@ func Scenario(name string) (World, error) {
 	return World{}, fmt.Errorf("simulate: no scenario is named %q: choose from %s", name, strings.Join(names, ", "))
 }
 
-// Scenarios returns the named worlds that the standard stack is held to. Fit one to
-// your service with [World.Scaled], or change its fields.
-func Scenarios() []World {
+func clientScenarios() []World {
 	return slices.Concat(failureScenarios(), harmScenarios(), overloadScenarios())
 }
 

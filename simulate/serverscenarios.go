@@ -8,12 +8,6 @@ import (
 	"github.com/holdfast/holdfast/priority"
 )
 
-// ServerScenarios returns the named worlds that a limiter in front of a server is held
-// to. The client stands for the middleware, and a call for the handler.
-func ServerScenarios() []World {
-	return slices.Concat(overloadedServers(), healthyServers())
-}
-
 // Each of these servers can do serverCapacity calls a second, and meets its event at eventAt.
 const (
 	serverCapacity = 500

@@ -10,8 +10,8 @@ import (
 	"time"
 )
 
-// Table returns the results as a Markdown table that also reads well as plain text.
-func Table(results ...Result) string {
+// table returns the results as a Markdown table that also reads well as plain text.
+func table(results ...Result) string {
 	var b strings.Builder
 	w := tabwriter.NewWriter(&b, 0, 0, 1, ' ', 0)
 	row := func(cells ...any) {

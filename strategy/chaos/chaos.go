@@ -66,7 +66,7 @@ func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outco
 // pick draws only while chaos is on, so that a layer that is off does not shift
 // the jitter of a seeded run.
 func (s *strategy[T]) pick(ctx pipeline.Context) (Injection[T], bool) {
-	on := s.Enabled && s.InjectionRate > 0 && (s.Switch == nil || s.Switch.IsOn())
+	on := s.Enabled && s.InjectionRate > 0 && (s.Switch == nil || s.Switch.on.Load())
 	switch {
 	case !on || ctx.Randomizer().Float64() >= s.InjectionRate || ctx.Err() != nil:
 		return Injection[T]{}, false

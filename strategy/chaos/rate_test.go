@@ -50,7 +50,6 @@ func TestOneSwitchServesPipelinesOfAnyType(t *testing.T) {
 	untyped := pipeline.Must(pipeline.New(pipeline.Options{}, chaos.New(chaos.Options[any]{Enabled: true, InjectionRate: 1, Err: errA, Switch: &sw})))
 	for _, on := range []bool{false, true, false} {
 		sw.Set(on)
-		assert.Equal(t, on, sw.IsOn())
 		assert.Equal(t, on, new(rig).run(t.Context(), typed).Err != nil)
 		assert.Equal(t, on, pipeline.Run(t.Context(), untyped, func(context.Context) error { return nil }) != nil)
 		require.NoError(t, new(rig).run(t.Context(), disabled).Err)
@@ -71,5 +70,5 @@ func TestSwitchCanBeSetDuringCallsAndFromTheHook(t *testing.T) {
 		})
 	}
 	wg.Wait()
-	assert.False(t, sw.IsOn())
+	assert.NoError(t, new(rig).run(t.Context(), s).Err)
 }

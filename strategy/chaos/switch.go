@@ -9,6 +9,3 @@ type Switch struct{ on atomic.Bool }
 
 // Set turns the switch on or off. An injection that has begun runs to its end.
 func (s *Switch) Set(on bool) { s.on.Store(on) }
-
-// IsOn reports whether the switch is on.
-func (s *Switch) IsOn() bool { return s.on.Load() }

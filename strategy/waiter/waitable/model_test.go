@@ -21,9 +21,6 @@ func TestParseModelPicksAWaiterByName(t *testing.T) {
 	def, err := waitable.ParseModel([]byte(model), "JobDone")
 	require.NoError(t, err)
 	assert.Equal(t, "example#GetJob", def.Operation)
-	assert.Equal(t, "Done.", def.Documentation)
-	assert.Equal(t, []string{"slow"}, def.Tags)
-	assert.True(t, def.Deprecated)
 
 	def, err = waitable.ParseModel([]byte(model), "example#GetQueue/Exists")
 	require.NoError(t, err)

@@ -24,10 +24,6 @@ type Definition struct {
 	Name string
 	// Operation is the shape ID of the operation to poll. [Parse] leaves it empty.
 	Operation string
-	// Documentation, Deprecated and Tags are as the definition gives them.
-	Documentation string
-	Deprecated    bool
-	Tags          []string
 
 	acceptors          acceptors
 	minDelay, maxDelay time.Duration
@@ -56,7 +52,7 @@ func parse(data []byte, def Definition) (Definition, error) {
 		Acceptors     []json.RawMessage `json:"acceptors"`
 		MinDelay      int32             `json:"minDelay"`
 		MaxDelay      int32             `json:"maxDelay"`
-		Documentation string            `json:"documentation"`
+		Documentation string            `json:"documentation"` // These three are only checked for their types.
 		Deprecated    bool              `json:"deprecated"`
 		Tags          []string          `json:"tags"`
 	}{MinDelay: int32(defaults.MinDelay.Seconds()), MaxDelay: int32(defaults.MaxDelay.Seconds())}
@@ -78,7 +74,6 @@ func parse(data []byte, def Definition) (Definition, error) {
 		return Definition{}, errors.Join(problems...)
 	}
 	def.minDelay, def.maxDelay = time.Duration(w.MinDelay)*time.Second, time.Duration(w.MaxDelay)*time.Second
-	def.Documentation, def.Deprecated, def.Tags = w.Documentation, w.Deprecated, w.Tags
 	return def, nil
 }
 
