@@ -101,8 +101,8 @@ func parseCommand(form url.Values) (inspect.Command, *requestError) {
 		return c, errorf(http.StatusBadRequest, "the note has %d bytes: the limit is %d", len(c.Note), maxNoteBytes)
 	}
 	if text := form.Get("for"); text != "" {
-		var err error
-		if c.For, err = time.ParseDuration(text); err != nil || c.For <= 0 {
+		c.For, _ = time.ParseDuration(text) // It is 0 after an error.
+		if c.For <= 0 {
 			return c, errorf(http.StatusBadRequest, "for must be a time above 0, such as 90s or 15m, or be left out")
 		}
 	}

@@ -55,11 +55,11 @@ func (h *History) Handle(ctx context.Context, e telemetry.Event) {
 	key := keyOf(e.Source.Pipeline, e.Source.Instance)
 	rec := h.find(key)
 	if rec == nil {
-		if rec = h.admit(key); rec == nil {
-			return
-		}
+		rec = h.admit(key)
 	}
-	rec.add(class, &e, pipeline.From(ctx).Clock())
+	if rec != nil {
+		rec.add(class, &e, pipeline.From(ctx).Clock())
+	}
 }
 
 // recordKey is what an event tells of its pipeline.

@@ -31,12 +31,14 @@ func parseQuery(values url.Values) (query, *requestError) {
 	if text := values.Get("limit"); text == "all" {
 		q.Limit = math.MaxInt
 	} else if text != "" {
-		if q.Limit, err = strconv.Atoi(text); err != nil || q.Limit < 1 {
+		q.Limit, err = strconv.Atoi(text)
+		if err != nil || q.Limit < 1 {
 			return q, errorf(http.StatusBadRequest, `limit must be a whole number, 1 or more, or "all"`)
 		}
 	}
 	if text := values.Get("offset"); text != "" {
-		if q.Offset, err = strconv.Atoi(text); err != nil || q.Offset < 0 {
+		q.Offset, err = strconv.Atoi(text)
+		if err != nil || q.Offset < 0 {
 			return q, errorf(http.StatusBadRequest, "offset must be a whole number, 0 or more")
 		}
 	}

@@ -88,14 +88,16 @@ func (p Pipeline) checkRetries(c Command) error {
 func (p Pipeline) layerFor(c Command) (string, error) {
 	var names, found, keys []string
 	for _, l := range p.Layers {
-		if names = append(names, l.Name); c.Layer != "" && c.Layer != l.Name {
+		names = append(names, l.Name)
+		if c.Layer != "" && c.Layer != l.Name {
 			continue
 		}
 		for _, s := range l.States {
 			if !s.accepts(c.Action) {
 				continue
 			}
-			if keys = append(keys, s.Key); s.Key == c.Key && !slices.Contains(found, l.Name) {
+			keys = append(keys, s.Key)
+			if s.Key == c.Key && !slices.Contains(found, l.Name) {
 				found = append(found, l.Name)
 			}
 		}

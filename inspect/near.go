@@ -44,7 +44,8 @@ func distance(typed, key string) int {
 	}
 	for i := range len(typed) {
 		diagonal, insert := row[0], inside
-		if row[0] += inside; i == len(typed)-1 {
+		row[0] += inside
+		if i == len(typed)-1 {
 			insert = atEnd
 		}
 		for j := range len(key) {

@@ -43,9 +43,11 @@ func (s *step) build(state any) (err error) {
 	var built pipeline.Strategy[any]
 	if s.kind.prepare == nil {
 		built, err = s.kind.build(s.options, state)
-	} else if s.prepared, err = s.kind.prepare(s.options, state); err == nil {
-		// A handle may bring a generator, so warnings and bounds must allow for one.
-		built = newStrategy(s.prepared, Handling[any]{DelayGenerator: retry.HintedDelay[any]})
+	} else {
+		s.prepared, err = s.kind.prepare(s.options, state)
+		if err == nil { // A handle may bring a delay generator, so warnings and bounds must allow for one.
+			built = newStrategy(s.prepared, Handling[any]{DelayGenerator: retry.HintedDelay[any]})
+		}
 	}
 	switch {
 	case err != nil:

@@ -222,7 +222,8 @@ func (d *decoder) merge(p, m place) []place {
 	}
 	var all []place
 	for _, source := range sources {
-		if m.Node = resolve(source); m.Kind == yaml.MappingNode {
+		m.Node = resolve(source)
+		if m.Kind == yaml.MappingNode {
 			m.path = p.path
 		}
 		list, _ := d.members(m, "a mapping to merge")

@@ -68,10 +68,11 @@ func (d *decoder) file(data []byte) (p plan) {
 			d.mustBe(m, "text")
 		}
 	}
-	if p.at, ok = find("pipelines", "list them by name"); !ok {
+	p.at, ok = find("pipelines", "list them by name")
+	if !ok {
 		return p
 	}
-	if members, ok = d.members(p.at, "a mapping of names to lists of strategies"); ok {
+	if members, ok := d.members(p.at, "a mapping of names to lists of strategies"); ok {
 		p.pipelines = d.pipelines(p.at, members)
 	}
 	p.at.Node = nil // It would keep the document alive while the pipelines are built.
@@ -99,7 +100,8 @@ func (d *decoder) pipelines(p place, members []place) map[string][]step {
 	all := make(map[string][]step)
 	for _, m := range members {
 		before := len(d.problems)
-		if all[m.name] = d.pipeline(m); d.weight > maxWeight {
+		all[m.name] = d.pipeline(m)
+		if d.weight > maxWeight {
 			d.failf(m, "takes the file past the limit of %d strategies, in which a standard stack counts as %d", maxWeight, standardWeight)
 			return nil
 		}
@@ -154,7 +156,8 @@ func (d *decoder) strategy(item place, names map[string]int) (s step, ok bool) {
 	}
 	p := members[0]
 	var isStandIn bool
-	if s.kind, ok = d.kinds[p.name]; !ok {
+	s.kind, ok = d.kinds[p.name]
+	if !ok {
 		s.kind, isStandIn = d.standInKind(p)
 	}
 	if !ok && !isStandIn {
@@ -165,7 +168,8 @@ func (d *decoder) strategy(item place, names map[string]int) (s step, ok bool) {
 	if p.name == "timeout" && !s.kind.custom {
 		options = "a mapping of options, such as {timeout: 5s}"
 	}
-	if members, ok = d.members(p, options); !ok {
+	members, ok = d.members(p, options)
+	if !ok {
 		return s, false
 	}
 

@@ -21,7 +21,8 @@ func (o quotaOptions) problems() error {
 		p.Nested("Requests", o.Requests.Validate())
 	}
 	if o.Tokens != nil {
-		if p.Nested("Tokens", o.Tokens.Validate()); o.Tokens.Cost == nil {
+		p.Nested("Tokens", o.Tokens.Validate())
+		if o.Tokens.Cost == nil {
 			p.Addf("Tokens", "has no cost: name the function that estimates a call's tokens")
 		}
 	}

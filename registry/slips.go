@@ -35,9 +35,11 @@ var tabSlips = []slip{{regexp.MustCompile(`^ *\t`), "is indented with a tab: use
 func slipIn(text []byte, first, last int, among []slip) (note string) {
 	n := 0
 	for line := range bytes.Lines(bytes.TrimPrefix(text, []byte("\ufeff"))) {
-		if n++; n > last {
+		n++
+		if n > last {
 			break
-		} else if n < first {
+		}
+		if n < first {
 			continue
 		}
 		if advice := adviceFor(line, among); advice != "" {

@@ -98,8 +98,8 @@ func (d *decoder) quoting(p place, f form, t reflect.Type) string {
 	} else if bare := new(any); other.Decode(bare) != nil || other.Encode(*bare) != nil { // This finds its tag.
 		return ""
 	}
-	other.Value = p.Value
-	if p.Node = other; d.scalar(p, f, reflect.New(t).Elem()) != "" {
+	other.Value, p.Node = p.Value, other
+	if d.scalar(p, f, reflect.New(t).Elem()) != "" {
 		return ""
 	}
 	return advice
@@ -111,7 +111,8 @@ func (d *decoder) part(p place, v reflect.Value) {
 	if !p.is("!!bool") || p.Decode(&on) != nil {
 		var ok bool
 		want := "a mapping of options, true or false" + d.quoting(p, formBool, reflect.TypeFor[bool]())
-		if members, ok = d.members(p, want); !ok {
+		members, ok = d.members(p, want)
+		if !ok {
 			return
 		}
 	}
@@ -188,10 +189,11 @@ func (d *decoder) scalar(p place, f form, v reflect.Value) (want string) {
 	case formChoice:
 		var names []string
 		for _, choice := range choicesOf(v.Type()) {
-			if names = append(names, fmt.Sprint(choice)); text && strings.EqualFold(p.Value, fmt.Sprint(choice)) {
+			if text && strings.EqualFold(p.Value, fmt.Sprint(choice)) {
 				v.Set(reflect.ValueOf(choice))
 				return ""
 			}
+			names = append(names, fmt.Sprint(choice))
 		}
 		return "one of " + strings.Join(names, ", ")
 	case formUnmarshaler:

@@ -80,7 +80,8 @@ func (r *Result) lines(length time.Duration) []line {
 		}
 	}
 	for _, q := range r.requests {
-		if count(&lines[0], q.began); q.served {
+		count(&lines[0], q.began)
+		if q.served {
 			count(&lines[2], q.ended)
 		}
 	}

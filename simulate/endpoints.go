@@ -51,8 +51,8 @@ func (w *World) endpointOf(ctx context.Context, request, n int) (name string) {
 	if len(w.Endpoints) == 0 {
 		return ""
 	}
-	if name = balancer.Chosen(ctx); name != "" {
-		return name
+	if chosen := balancer.Chosen(ctx); chosen != "" {
+		return chosen
 	}
 	first := slices.MinFunc(w.Endpoints, func(a, b balancer.Endpoint) int { return cmp.Compare(a.Tier, b.Tier) }).Tier
 	dice, total := w.rand(drawEndpoint, request, n), 0.0
@@ -61,7 +61,8 @@ func (w *World) endpointOf(ctx context.Context, request, n int) (name string) {
 			continue
 		}
 		weight := float64(max(e.Weight, 1))
-		if total += weight; dice.Float64()*total < weight {
+		total += weight
+		if dice.Float64()*total < weight {
 			name = e.Name
 		}
 	}

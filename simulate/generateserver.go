@@ -43,7 +43,8 @@ func GenerateServer(seed uint64) World {
 	w.Server = Server{Latency: d.latency(mean), IgnoresContext: d.chance(0.6)}
 	if d.chance(0.75) {
 		w.Server.Workers = max(int(math.Round(rate*mean.Seconds()/load)), 2)
-		if rate = math.Ceil(load * w.Server.Capacity()); d.chance(0.4) {
+		rate = math.Ceil(load * w.Server.Capacity())
+		if d.chance(0.4) {
 			w.Server.SharedCores, w.Server.Thrash = true, d.between(0.01, 0.1)
 		}
 	} else {

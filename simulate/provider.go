@@ -108,7 +108,8 @@ func (m *meter) drawOther() {
 // advance refills m up to now, and serves the other clients on the way.
 func (m *meter) advance(now time.Duration) {
 	for m.otherNext <= now {
-		if m.refill(m.otherNext); m.left >= m.otherSize {
+		m.refill(m.otherNext)
+		if m.left >= m.otherSize {
 			m.left, m.othersUsed = m.left-m.otherSize, m.othersUsed+m.otherSize
 		}
 		m.drawOther()

@@ -107,7 +107,8 @@ func (r Result) Select(f Filter) (sum Figures) {
 		if q.began < f.From || q.began >= to {
 			continue
 		}
-		if sum.Requests++; q.served {
+		sum.Requests++
+		if q.served {
 			latencies = append(latencies, q.ended-q.began)
 		} else if q.rejected {
 			sum.Rejected++
@@ -115,13 +116,15 @@ func (r Result) Select(f Filter) (sum Figures) {
 	}
 	for _, c := range r.calls {
 		if c.at >= f.From && c.at < to && (f.Endpoint == "" || c.endpoint == f.Endpoint) && picked(&r.requests[c.request]) {
-			if sum.Calls++; c.overQuota {
+			sum.Calls++
+			if c.overQuota {
 				sum.OverQuota++
 			}
 		}
 	}
 	sum.Goodput /= max(goodTo-f.From, 1).Seconds()
-	if sum.Served = len(latencies); sum.Served > 0 {
+	sum.Served = len(latencies)
+	if sum.Served > 0 {
 		slices.Sort(latencies)
 		sum.P50, sum.P99, sum.P999 = latencies[sum.Served/2], latencies[sum.Served*99/100], latencies[sum.Served*999/1000]
 	}
@@ -148,7 +151,8 @@ func (r *Result) recovery() (time.Duration, bool) {
 	}
 	first, last := never, time.Duration(0)
 	for _, f := range r.World.Faults {
-		if last = max(last, f.At+f.For); f.At > 0 {
+		last = max(last, f.At+f.For)
+		if f.At > 0 {
 			first = min(first, f.At)
 		}
 	}

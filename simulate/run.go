@@ -105,7 +105,8 @@ func (r *run) now() time.Duration { return time.Since(r.began) }
 func (r *run) play(client Client) (err error) {
 	w := r.world
 	r.began = time.Now()
-	if r.clients, err = w.newClients(client); err != nil {
+	r.clients, err = w.newClients(client)
+	if err != nil {
 		return err
 	}
 	r.servers = newServers(w, r.now)
@@ -157,7 +158,8 @@ func (w *World) newClients(client Client) ([]ExecuteFunc, error) {
 				return nil, fmt.Errorf("making the client: %w", err)
 			}
 			inner := clients[i]
-			if clients[i] = outer; inner != nil {
+			clients[i] = outer
+			if inner != nil {
 				clients[i] = func(ctx context.Context, op func(context.Context) error) error {
 					return outer(ctx, func(ctx context.Context) error { return inner(ctx, op) })
 				}
@@ -250,7 +252,8 @@ func (r *run) call(ctx context.Context, id, n int) error {
 func (r *run) record(c call) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.calls = append(r.calls, c); len(r.calls) > min(1000*len(r.requests), maxCalls) {
+	r.calls = append(r.calls, c)
+	if len(r.calls) > min(1000*len(r.requests), maxCalls) {
 		r.end(errTooManyCalls)
 	}
 }

@@ -119,7 +119,8 @@ func (l Latency) problems() error {
 	default:
 		p.Addf("Shape", "is %q: must be Constant, Uniform, Exponential or LogNormal", l.Shape)
 	}
-	if p.Ratio("SlowShare", l.SlowShare); l.SlowShare > 0 {
+	p.Ratio("SlowShare", l.SlowShare)
+	if l.SlowShare > 0 {
 		within(&p, "SlowFactor", l.SlowFactor, 1, maxFactor)
 	} else {
 		needs(&p, "SlowFactor", l.SlowFactor != 0, "SlowShare", false)

@@ -223,7 +223,8 @@ func (w World) Scaled(rate float64, latency time.Duration) World {
 	resize := func(counts ...*int) {
 		for _, n := range counts {
 			exact := float64(*n) * size
-			if *n = 0; exact > 0 { // A rate that makes no sense leaves a world that Validate refuses.
+			*n = 0
+			if exact > 0 { // A rate that makes no sense leaves a world that Validate refuses.
 				*n = int(min(max(math.Round(exact), 1), math.MaxInt32))
 			}
 		}

@@ -97,7 +97,8 @@ func (c *client) offer(ctx context.Context, s settings, capacity, load float64) 
 			}
 			mu.Lock()
 			defer mu.Unlock()
-			switch r.requests++; status {
+			r.requests++
+			switch status {
 			case http.StatusOK:
 				r.served = append(r.served, time.Since(due))
 			case http.StatusServiceUnavailable, http.StatusTooManyRequests:

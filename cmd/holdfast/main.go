@@ -109,7 +109,8 @@ func parse(args []string) (options, error) {
 		if err := flags.Parse(args[1:]); err != nil {
 			return options{}, err
 		}
-		if args = flags.Args(); len(args) > 0 {
+		args = flags.Args()
+		if len(args) > 0 {
 			opts.files = append(opts.files, args[0])
 		}
 	}

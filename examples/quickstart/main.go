@@ -22,7 +22,8 @@ func main() {
 func run(ctx context.Context) error {
 	calls := 0
 	greet := func(context.Context) (string, error) {
-		if calls++; calls < 3 {
+		calls++
+		if calls < 3 {
 			return "", errors.New("not yet")
 		}
 		return "hello", nil

@@ -87,7 +87,7 @@ func endpoint(signal string) (string, error) {
 func setting(signal, option string) (name, value string, shared bool) {
 	const prefix = "OTEL_EXPORTER_OTLP_"
 	name = prefix + strings.ToUpper(signal) + "_" + option
-	if value = os.Getenv(name); value != "" {
+	if value := os.Getenv(name); value != "" {
 		return name, value, false
 	}
 	return prefix + option, os.Getenv(prefix + option), true

@@ -48,7 +48,8 @@ func (p *Problems) Delay(field string, d time.Duration) {
 
 // Cap is [Problems.Delay] for the cap on another field. Unless it is 0, it must not be below that.
 func (p *Problems) Cap(field string, d time.Duration, baseField string, base time.Duration) {
-	if p.Delay(field, d); d > 0 && d < base {
+	p.Delay(field, d)
+	if d > 0 && d < base {
 		p.Addf(field, "is %v: must be 0 or at least %s, %v", d, baseField, base)
 	}
 }

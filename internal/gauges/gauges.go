@@ -3,6 +3,7 @@
 package gauges
 
 import (
+	"cmp"
 	"iter"
 	"sync/atomic"
 	"weak"
@@ -29,11 +30,10 @@ func (s *Set) Replace(all iter.Seq2[telemetry.Source, telemetry.Gauger]) (added 
 	next := make(map[telemetry.Source]*Source)
 	for name, g := range all {
 		gaugers[name] = append(gaugers[name], g)
+		next[name] = cmp.Or(next[name], s.sources[name])
 		if next[name] == nil {
-			if next[name] = s.sources[name]; next[name] == nil {
-				next[name] = &Source{name: name}
-				added = append(added, next[name])
-			}
+			next[name] = &Source{name: name}
+			added = append(added, next[name])
 		}
 	}
 	for name, source := range next {

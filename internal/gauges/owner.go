@@ -1,6 +1,7 @@
 package gauges
 
 import (
+	"cmp"
 	"reflect"
 	"slices"
 
@@ -15,9 +16,7 @@ type borrower interface{ GaugeOwner() any }
 func appendReadings(readings []telemetry.Gauge, g telemetry.Gauger) []telemetry.Gauge {
 	earlier, fallback := readings, ownerOf(g)
 	for _, r := range g.Gauges() {
-		if r.Owner = pointer(r.Owner); r.Owner == nil {
-			r.Owner = fallback
-		}
+		r.Owner = cmp.Or(pointer(r.Owner), fallback)
 		repeats := func(e telemetry.Gauge) bool { return e.Owner == r.Owner && e.Name == r.Name && e.State == r.State }
 		if r.Owner == nil || !slices.ContainsFunc(earlier, repeats) {
 			readings = append(readings, r)

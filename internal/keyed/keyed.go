@@ -169,7 +169,8 @@ func (e *Entry[V]) Done() {
 	if e.users == 0 {
 		return // A permit that is released twice must not corrupt the table.
 	}
-	if e.users--; e.users == 0 {
+	e.users--
+	if e.users == 0 {
 		t.unused.push(e)
 		t.shrinkTo(t.limit)
 	}
@@ -218,8 +219,9 @@ func (t *Table[V]) UseListed(key string) *Entry[V] {
 	if e == nil {
 		return nil
 	}
-	if e.users++; e.users == 1 {
+	if e.users == 0 {
 		t.unused.remove(e)
 	}
+	e.users++
 	return e
 }

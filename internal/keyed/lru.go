@@ -6,12 +6,12 @@ package keyed
 type lru[V any] struct{ oldest, newest *Entry[V] }
 
 func (l *lru[V]) push(e *Entry[V]) {
-	if e.older = l.newest; e.older == nil {
+	if l.newest == nil {
 		l.oldest = e
 	} else {
-		e.older.newer = e
+		l.newest.newer = e
 	}
-	l.newest = e
+	e.older, l.newest = l.newest, e
 }
 
 func (l *lru[V]) remove(e *Entry[V]) {

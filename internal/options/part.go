@@ -13,13 +13,10 @@ func WithPart(own, part inspect.Details) inspect.Details {
 	if d.Control == nil {
 		d.Control = part.Control
 	}
-	if d.Warnings = part.Warnings; own.Warnings != nil {
-		d.Warnings = func(at inspect.Place) []inspect.Warning {
-			if part.Warnings == nil {
-				return own.Warnings(at)
-			}
-			return slices.Concat(own.Warnings(at), part.Warnings(at))
-		}
+	if own.Warnings == nil {
+		d.Warnings = part.Warnings
+	} else if part.Warnings != nil {
+		d.Warnings = func(at inspect.Place) []inspect.Warning { return slices.Concat(own.Warnings(at), part.Warnings(at)) }
 	}
 	if own.Bounds == nil {
 		d.Bounds = part.Bounds

@@ -52,7 +52,8 @@ const MaxEndpoints = 10_000
 // EndpointKey returns the key and its bound for the parts inside a balancer, given the stack's
 // own key, which may be nil.
 func EndpointKey(key, endpoint func(context.Context) string, maxKeys int) (func(context.Context) string, int) {
-	if maxKeys = max(maxKeys, MaxEndpoints); key == nil {
+	maxKeys = max(maxKeys, MaxEndpoints)
+	if key == nil {
 		return endpoint, maxKeys
 	}
 	return func(ctx context.Context) string {

@@ -162,7 +162,8 @@ func (e *execution) finish() error {
 // the strategy's look at the context and the probe.
 func (e *execution) interrupt() (running bool, err error) {
 	synctest.Wait()
-	if running = !closed(e.done); running {
+	running = !closed(e.done)
+	if running {
 		before := len(e.seen().calls)
 		e.cancel(errCause)
 		ended := e.endsWithin(grace)

@@ -68,7 +68,8 @@ func (e *endpoint) learn(r *report, t *table) (changes []StateChange, counted bo
 		}
 	case success:
 		if e.state == Ejected && (current || e.silenced) {
-			if changes = e.restore(changes, opts, r.now, "answered"); current && e.silenced {
+			changes = e.restore(changes, opts, r.now, "answered")
+			if current && e.silenced {
 				e.latency = latency{} // It may have been slower all along.
 			}
 		}
@@ -84,7 +85,8 @@ func (e *endpoint) learn(r *report, t *table) (changes []StateChange, counted bo
 	working := r.busy && e.isWorking(r.now, t.latency)
 	if counted {
 		e.streak.add(r.verdict == failure, r.now-e.heardAt)
-		if e.heardAt = r.now; e.failing.Load() != (r.verdict == failure) {
+		e.heardAt = r.now
+		if e.failing.Load() != (r.verdict == failure) { // Every choice reads it, so avoid needless writes.
 			e.failing.Store(r.verdict == failure)
 		}
 	}

@@ -19,16 +19,17 @@ type streak struct {
 // add takes an outcome that came gap after the one before.
 func (s *streak) add(failed bool, gap time.Duration) {
 	if failed {
-		if s.run++; s.run == 1 {
+		if s.run == 0 {
 			s.rateBefore = s.rate
 		}
+		s.run++
 		s.rate += (1 - s.rate) / rateMemory
 		return
 	}
-	// An endpoint that gets few calls for its failures must be able to live them down.
-	if s.run = 0; s.rate < 1e-3 {
+	s.run = 0
+	if s.rate < 1e-3 {
 		s.rate = 0
-	} else {
+	} else { // A failing endpoint gets few calls, so a success after a long gap counts for more.
 		s.rate *= 1 - min(max(gap.Seconds()/10, 1.0/rateMemory), 0.5)
 	}
 }
@@ -78,7 +79,8 @@ func (l *latency) add(took, now time.Duration) {
 	l.peak = max(took, l.peak-l.peak/64)
 	switch {
 	case l.samples < warmUp:
-		if l.samples++; l.samples == 1 || took < l.mean {
+		l.samples++
+		if l.samples == 1 || took < l.mean {
 			l.mean = took
 		}
 	case took > l.mean: // One slow call is no slow endpoint.

@@ -78,7 +78,8 @@ func (p *Pool) states(yield func(inspect.State) bool) {
 	}
 	for _, e := range t.absent {
 		s := e.inspect(t, now)
-		if s.Reason = "it has left the pool, and is still drained if it comes back"; !yield(s) {
+		s.Reason = "it has left the pool, and is still drained if it comes back"
+		if !yield(s) {
 			return
 		}
 	}

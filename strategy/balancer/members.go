@@ -36,10 +36,12 @@ func (m *members) replace(opts PoolOptions) *members {
 	next := &members{opts: opts}
 	for _, given := range opts.Endpoints {
 		e := old[given.Name]
-		if delete(old, given.Name); e == nil {
+		delete(old, given.Name)
+		if e == nil {
 			e = &endpoint{name: given.Name}
 		}
-		if next.listed = append(next.listed, e); e.isDrained() {
+		next.listed = append(next.listed, e)
+		if e.isDrained() {
 			continue
 		}
 		t := tiers[given.Tier]

@@ -112,10 +112,13 @@ func (o PoolOptions) Validate() error {
 	first := make(map[string]int, len(o.Endpoints))
 	for i, e := range o.Endpoints {
 		var own check.Problems
-		if earlier, taken := first[e.Name]; taken && e.Name != "" {
-			own.Addf("Name", "is %q, as is that of endpoint %d: must be unique", e.Name, earlier)
-		} else if first[e.Name] = i; e.Name == "" {
+		switch earlier, taken := first[e.Name]; {
+		case e.Name == "":
 			own.Addf("Name", "is empty")
+		case taken:
+			own.Addf("Name", "is %q, as is that of endpoint %d: must be unique", e.Name, earlier)
+		default:
+			first[e.Name] = i
 		}
 		own.AtLeast("Tier", e.Tier, 0)
 		own.AtLeast("Weight", e.Weight, 0)

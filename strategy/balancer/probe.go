@@ -33,7 +33,8 @@ func (e *endpoint) probeDue() time.Duration { return max(e.probeAt, e.restEnd) }
 // putOffProbe starts the next break. It does so as a probe starts, since one may hang.
 func (e *endpoint) putOffProbe(opts *PoolOptions, now time.Duration) {
 	d := min(backoff.Exponential(opts.BreakDuration, e.doublings), opts.MaxBreakDuration)
-	if e.probeAt = now + d; d < opts.MaxBreakDuration {
+	e.probeAt = now + d
+	if d < opts.MaxBreakDuration {
 		e.doublings++
 	}
 }

@@ -22,7 +22,7 @@ func (s *search) run() (e *endpoint, isProbe bool) {
 	t := s.table
 	if len(s.tried) == 0 { // Only a first attempt is risked on a probe.
 		if s.now >= t.nextProbe {
-			if e = s.pool.takeProbe(s.now); e != nil {
+			if e := s.pool.takeProbe(s.now); e != nil {
 				return e, true
 			}
 		}
@@ -33,7 +33,7 @@ func (s *search) run() (e *endpoint, isProbe bool) {
 		}
 	}
 	for i := range t.serving {
-		if e = s.untried(&t.serving[i]); e != nil {
+		if e := s.untried(&t.serving[i]); e != nil {
 			return e, false
 		}
 	}
@@ -81,30 +81,31 @@ func (s *search) lastResort() (e *endpoint, isProbe bool) {
 	t := s.table
 	untried := func(e *endpoint) bool { return !slices.Contains(s.tried, e) }
 	admits := func(e *endpoint) bool { return !slices.Contains(s.refused, e) }
-	if e = s.anyOf(t.ejected, func(e *endpoint) bool { return untried(e) && e.startProbe(&t.opts, s.now) }); e != nil {
+	if e := s.anyOf(t.ejected, func(e *endpoint) bool { return untried(e) && e.startProbe(&t.opts, s.now) }); e != nil {
 		return e, true
 	}
 	// One stray failure is a better risk than an endpoint that is known to be bad.
-	if e = s.triedAgain(1); e != nil {
+	if e := s.triedAgain(1); e != nil {
 		return e, false
 	}
 	// A refusal may come of an overload, and then every call would fall on the ejected endpoints.
 	if len(s.refused) > 0 && !t.allEjected {
-		if e = s.triedAgain(maxTried); e == nil && len(t.serving) == 0 {
-			e = s.anyOf(t.resting, admits)
+		if e := s.triedAgain(maxTried); e != nil || len(t.serving) > 0 {
+			return e, false
 		}
-		return e, false
+		return s.anyOf(t.resting, admits), false
 	}
 	if len(t.serving) == 0 {
-		if e = s.anyOf(t.resting, admits); e != nil {
+		if e := s.anyOf(t.resting, admits); e != nil {
 			return e, false
 		}
 		// The endpoint that failed last is the likeliest to be back first.
-		if e = t.lastGood; e != nil && untried(e) && s.random.Float64() < 1.0/3 {
+		if e := t.lastGood; e != nil && untried(e) && s.random.Float64() < 1.0/3 {
 			return e, false
 		}
 	}
-	if e = s.anyOf(t.ejected, func(e *endpoint) bool { return untried(e) && e.restsUntil() <= s.now }); e == nil {
+	e = s.anyOf(t.ejected, func(e *endpoint) bool { return untried(e) && e.restsUntil() <= s.now })
+	if e == nil {
 		e = s.triedAgain(maxTried)
 	}
 	if e == nil {

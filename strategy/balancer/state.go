@@ -66,7 +66,8 @@ type StateChange struct {
 // announce reports changes, and gives them to hook, which may be nil. No lock may be held.
 func (p *Pool) announce(ctx pipeline.Context, changes []StateChange, hook func(StateChange)) {
 	for _, c := range changes {
-		if c.Context = ctx; ctx.Listening() {
+		c.Context = ctx
+		if ctx.Listening() {
 			ctx.Report(c.event(&p.table.Load().opts))
 		}
 		if hook != nil {

@@ -48,13 +48,15 @@ func newTable(m *members, now time.Duration) *table {
 			switch r := e.read(now); r.state {
 			case Serving:
 				s.slots, readings = append(s.slots, slot{endpoint: e, weight: tier.weights[i]}), append(readings, r)
-				if s.part = max(s.part, r.ramp); r.calm && len(t.calm) < 2 {
+				s.part = max(s.part, r.ramp)
+				if r.calm && len(t.calm) < 2 {
 					t.calm = append(t.calm, e)
 				}
 			case Resting:
 				t.resting, restEnds[e], t.nextReturn = append(t.resting, e), r.due, min(t.nextReturn, r.due)
 			case Ejected:
-				if t.ejected = append(t.ejected, e); r.answeredAt > lastAnswer {
+				t.ejected = append(t.ejected, e)
+				if r.answeredAt > lastAnswer {
 					t.lastGood, lastAnswer = e, r.answeredAt
 				}
 				if tier.number <= lastTier && r.due < t.nextProbe {
@@ -64,7 +66,8 @@ func newTable(m *members, now time.Duration) *table {
 		}
 		if len(s.slots) > 0 {
 			t.latency = cmp.Or(t.latency, s.weigh(readings, now))
-			if t.serving = append(t.serving, s); s.part == 1 {
+			t.serving = append(t.serving, s)
+			if s.part == 1 {
 				lastTier = min(lastTier, tier.number)
 			}
 		}
@@ -104,7 +107,8 @@ func (s *share) weigh(readings []reading, now time.Duration) (usual time.Duratio
 	var known, speed float64
 	lowestRate := 1.0
 	for i, r := range readings {
-		if lowestRate = min(lowestRate, r.failureRate); r.latency > 0 {
+		lowestRate = min(lowestRate, r.failureRate)
+		if r.latency > 0 {
 			known += s.slots[i].weight
 			speed += s.slots[i].weight / float64(r.latency)
 		}
@@ -127,7 +131,8 @@ func (s *share) fillAliases() {
 	var small, large []int
 	for i := range s.slots {
 		each := &s.slots[i]
-		if each.keep, each.alias = each.weight*float64(len(s.slots))/total, i; each.keep < 1 {
+		each.keep, each.alias = each.weight*float64(len(s.slots))/total, i
+		if each.keep < 1 {
 			small = append(small, i)
 		} else {
 			large = append(large, i)
@@ -136,7 +141,8 @@ func (s *share) fillAliases() {
 	for len(small) > 0 && len(large) > 0 {
 		giver, taker := &s.slots[large[0]], &s.slots[small[0]]
 		taker.alias, small = large[0], small[1:]
-		if giver.keep -= 1 - taker.keep; giver.keep < 1 {
+		giver.keep -= 1 - taker.keep
+		if giver.keep < 1 {
 			small, large = append(small, large[0]), large[1:]
 		}
 	}

@@ -129,7 +129,8 @@ type refusal struct {
 
 // admit lets a call in and sets a, or says why not. The call must then deliver its changes.
 func (c *Circuit) admit(call *callInfo, a *admission) *refusal {
-	if a.period = c.closed.Load(); a.period != nil {
+	a.period = c.closed.Load()
+	if a.period != nil {
 		return nil
 	}
 	return c.admitWithLock(call, a)
@@ -138,7 +139,8 @@ func (c *Circuit) admit(call *callInfo, a *admission) *refusal {
 func (c *Circuit) admitWithLock(call *callInfo, a *admission) *refusal {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.called = true; c.current == nil {
+	c.called = true
+	if c.current == nil {
 		c.beginByHand(call)
 	}
 	p := c.current
@@ -168,7 +170,8 @@ func (c *Circuit) admitWithLock(call *callInfo, a *admission) *refusal {
 		}, 0
 		c.enter(call, HalfOpen, p, nil)
 	}
-	if o.latestProbe++; due {
+	o.latestProbe++
+	if due {
 		// A probe that hangs holds up the others for no longer than a break.
 		p.nextProbe = now + min(p.breakDuration, backoff.Forever-now)
 		o.dueProbe, o.sinceProbe = o.latestProbe, clock.Start(call.ctx.Clock())
@@ -215,7 +218,9 @@ func (c *Circuit) open(call *callInfo, a admission, breakDuration time.Duration,
 		next.nextProbe -= o.sinceProbe.Elapsed()
 	}
 	o.failedProbe, o.goodProbes, o.failureTook = max(o.failedProbe, a.probe), 0, f.took
-	if o.tooShort = max(o.tooShort, f.took); !f.byDeadline {
+	if f.byDeadline {
+		o.tooShort = max(o.tooShort, f.took)
+	} else {
 		o.tooShort = 0
 	}
 	c.enter(call, Open, next, f.err)
@@ -230,7 +235,8 @@ func (c *Circuit) countGoodProbe(call *callInfo, a admission, enough int) {
 	if c.current == nil || c.current.outage != o || a.probe < o.failedProbe {
 		return
 	}
-	if o.goodProbes++; o.goodProbes >= enough {
+	o.goodProbes++
+	if o.goodProbes >= enough {
 		reason := fmt.Sprintf("enough probes succeeded (SuccessThreshold is %d)", max(enough, 1))
 		c.enter(call, Closed, &period{reason: reason, doublings: min(o.doublings+1, maxDoublings)}, nil)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/holdfast/holdfast/inspect"
@@ -117,14 +118,7 @@ func (c *Circuit) wasCalled() bool {
 // other new key is accepted, since a circuit may be held before its first call.
 func isShortFor(key, full string) bool {
 	scheme, host, isURL := strings.Cut(full, "://")
-	if key = strings.TrimSuffix(key, "/"); !isURL {
-		return false
-	}
 	bare := strings.TrimSuffix(strings.TrimSuffix(host, ":443"), ":80")
-	for _, short := range []string{full, host, bare, scheme + "://" + bare} {
-		if strings.EqualFold(key, short) {
-			return true
-		}
-	}
-	return false
+	isKey := func(short string) bool { return strings.EqualFold(strings.TrimSuffix(key, "/"), short) }
+	return isURL && slices.ContainsFunc([]string{full, host, bare, scheme + "://" + bare}, isKey)
 }

@@ -76,7 +76,8 @@ func (s *strategy[T]) stateOf(key string, c *Circuit) inspect.State {
 		st.Health, st.Reason = inspect.Degraded, "the circuit is held closed by hand, so failures do not open it"
 	case c.state != Closed:
 		now := p.watch.Elapsed()
-		if st.Health, st.Reason = inspect.Failing, p.outage.reason; now-p.nextProbe > longIdle {
+		st.Health, st.Reason = inspect.Failing, p.outage.reason
+		if now-p.nextProbe > longIdle {
 			st.Health, st.Reason = inspect.Degraded, st.Reason+"; no call has come to probe it"
 		}
 		st.Readings = []inspect.Reading{

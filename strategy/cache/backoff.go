@@ -40,7 +40,8 @@ func (f failure) appliesTo(canWait time.Duration, level priority.Level) bool {
 func (e *entry) noteFailure(f failure, ttl, longest time.Duration, chance float64) {
 	age, length := e.age.Elapsed(), min(max(ttl, minFirstBackoff), maxFirstBackoff)
 	if before := e.backoff.Load(); before != nil {
-		if length = before.length; age >= before.until {
+		length = before.length
+		if age >= before.until {
 			length *= 2
 		}
 		if age < before.until && f.gaveUpAfter > 0 && before.appliesTo(f.gaveUpAfter, f.level) {

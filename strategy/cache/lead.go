@@ -88,7 +88,8 @@ func (c *call[T]) judge(ctx pipeline.Context) {
 	case done != nil, c.timedOutAtDeadline(ctx):
 		c.failed = c.tooSlow(out.Err)
 	case c.handles(ctx):
-		if c.failed.err = out.Err; ranOutOfTime(ctx, out.Err) {
+		c.failed.err = out.Err
+		if ranOutOfTime(ctx, out.Err) {
 			c.failed.gaveUpAfter = max(c.longestWait(), 1)
 		}
 	default:

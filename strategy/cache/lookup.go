@@ -87,7 +87,8 @@ func (v *lookup[T]) join() plan {
 		return plan{fresh: true}
 	}
 	canWait, staleFor := v.longestWait(), v.staleFor(v.old)
-	if v.staleAt = (time.Time{}); staleFor > 0 {
+	v.staleAt = (time.Time{})
+	if staleFor > 0 {
 		// While another call finds out whether the dependency is back, nobody else waits for it.
 		if b := v.old.backoff.Load(); b != nil && b.appliesTo(canWait, priority.Of(v.ctx.AsContext())) && (v.old.age.Elapsed() < b.until || v.flight != nil) {
 			return plan{backoff: b}

@@ -25,7 +25,8 @@ const doublings = 64
 func (o *Options[T]) bounds(_ inspect.Place, inner inspect.Bounds) inspect.Bounds {
 	polls := o.MaxAttempts
 	if most := o.pollsInMaxWait(); most > 0 {
-		if most += o.closingPolls(inner.Time); polls == 0 || most < polls {
+		most += o.closingPolls(inner.Time)
+		if polls == 0 || most < polls {
 			polls = most
 		}
 	}

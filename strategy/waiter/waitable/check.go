@@ -77,7 +77,8 @@ func (c *checker) call(name string, arguments []node) error {
 }
 
 func (c *checker) grow(factor int) error {
-	if c.growth *= factor; c.growth > maxGrowth {
+	c.growth *= factor
+	if c.growth > maxGrowth {
 		return fmt.Errorf("it could copy its data more than %d times over", maxGrowth)
 	}
 	return nil

@@ -43,9 +43,10 @@ func (c *converter) spend(values int) error {
 }
 
 func (c *converter) value(v reflect.Value, depth int) (any, error) {
-	if depth++; depth > maxDepth {
+	if depth >= maxDepth {
 		return nil, errTooDeep
 	}
+	depth++
 	switch v.Kind() {
 	case reflect.Invalid:
 		return nil, nil
@@ -124,7 +125,8 @@ func (c *converter) list(v reflect.Value, depth int) (any, error) {
 	}
 	list := make([]any, v.Len())
 	for i := range list {
-		if list[i], err = c.value(v.Index(i), depth); err != nil {
+		list[i], err = c.value(v.Index(i), depth)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -144,7 +146,8 @@ func (c *converter) object(v reflect.Value, depth int) (any, error) {
 		if err != nil {
 			return nil, err
 		}
-		if object[key], err = c.value(element, depth); err != nil {
+		object[key], err = c.value(element, depth)
+		if err != nil {
 			return nil, err
 		}
 	}

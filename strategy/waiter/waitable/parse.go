@@ -119,13 +119,15 @@ func parseAcceptor(data []byte) (a acceptor, err error) {
 	if a.state == 0 {
 		return a, fmt.Errorf("state is %.64q: must be success, failure or retry", raw.State)
 	}
-	if a.matcher, err = raw.Matcher.parse(); err != nil || raw.Message == nil {
+	a.matcher, err = raw.Matcher.parse()
+	if err != nil || raw.Message == nil {
 		return a, err
 	}
 	if a.state != waiter.Failure {
 		return a, fmt.Errorf("message is set on a %v acceptor: only a failure acceptor may have one", a.state)
 	}
-	if a.message, err = compile(*raw.Message); err != nil {
+	a.message, err = compile(*raw.Message)
+	if err != nil {
 		return a, fmt.Errorf("message %w", err)
 	}
 	return a, nil
@@ -154,7 +156,8 @@ func (raw matcherJSON) parse() (m matcher, err error) {
 	}
 	if raw.ErrorType != nil {
 		set = append(set, "errorType")
-		if m = errorMatcher(shapeName(*raw.ErrorType)); m == errorMatcher("") {
+		m = errorMatcher(shapeName(*raw.ErrorType))
+		if m == errorMatcher("") {
 			err = errors.New("the error's name is missing")
 		}
 	}

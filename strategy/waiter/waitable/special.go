@@ -37,10 +37,10 @@ func (c *converter) special(v reflect.Value, depth int) (result any, ok bool, er
 	case *json.RawMessage:
 		return c.document(t, *x, depth)
 	case interface{ MarshalSmithyDocument() ([]byte, error) }:
-		var data []byte
-		if data, err = x.MarshalSmithyDocument(); err == nil {
+		if data, err := x.MarshalSmithyDocument(); err == nil {
 			return c.document(t, data, depth)
 		}
+		return nil, true, invalid(t)
 	case json.Marshaler, encoding.TextMarshaler:
 		return c.marshaled(v, depth)
 	default:
@@ -59,14 +59,13 @@ func (c *converter) marshaled(v reflect.Value, depth int) (result any, ok bool, 
 	if isStruct && len(c.membersOf(t)) > 0 {
 		return nil, false, nil // its fields are of more use to a path
 	}
-	var data []byte
 	if m, ok := reflect.TypeAssert[json.Marshaler](v.Addr()); ok && isStruct {
-		if data, err = m.MarshalJSON(); err == nil {
+		if data, err := m.MarshalJSON(); err == nil {
 			return c.document(t, data, depth)
 		}
 	} else if m, ok := reflect.TypeAssert[encoding.TextMarshaler](v.Addr()); !ok {
 		return nil, false, nil
-	} else if data, err = m.MarshalText(); err == nil {
+	} else if data, err := m.MarshalText(); err == nil {
 		return string(data), true, c.spend(len(data) / bytesPerValue)
 	}
 	if v.IsZero() {
@@ -109,7 +108,8 @@ func embedsNil(v reflect.Value) bool {
 	budget := maxDepth
 	var reachesNil func(reflect.Value) bool
 	reachesNil = func(v reflect.Value) bool {
-		if budget--; budget < 0 {
+		budget--
+		if budget < 0 {
 			return true
 		}
 		switch v.Kind() {

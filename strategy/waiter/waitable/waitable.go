@@ -64,7 +64,8 @@ func Options[T any](def Definition, input any) (waiter.Options[T], error) {
 	bound := make(acceptors, len(def.acceptors))
 	for i, a := range def.acceptors {
 		var err error
-		if a.matcher, err = a.matcher.bind(input); err != nil {
+		a.matcher, err = a.matcher.bind(input)
+		if err != nil {
 			return waiter.Options[T]{}, def.wrap(fmt.Errorf("acceptors[%d]: %w", i, err))
 		}
 		bound[i] = a
