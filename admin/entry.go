@@ -97,14 +97,13 @@ func (l *entryLog) add(e entry) {
 // changes is kept.
 func (l *entryLog) addChange(e entry) {
 	for i, old := range slices.Backward(*l) {
-		if old.source != e.source || old.key != e.key {
-			continue
-		}
-		if old.name == e.name && old.reason == e.reason && old.err == e.err {
+		if old.subject == e.subject && old.reason == e.reason && old.err == e.err {
 			l.replace(i, e)
 			return
 		}
-		break
+		if old.source == e.source && old.key == e.key {
+			break
+		}
 	}
 	l.replace(-1, e)
 }

@@ -110,7 +110,7 @@ func (h *handler) viewPipeline(p sourcedPipeline, q query) (pipelineView, bool) 
 	v := pipelineView{
 		ID: p.id, Name: h.show(p.Name), Instance: h.show(p.Instance), Source: p.source,
 		Layers: []layerView{}, Hold: h.viewHold(p.Hold), Repeats: p.Bounds.Calls != 1,
-		Bounds: inspect.Bounds{Calls: p.Bounds.Calls, Time: p.Bounds.Time, Caveats: h.showAll(p.Bounds.Caveats)},
+		Bounds: inspect.Bounds{Calls: p.Bounds.Calls, Time: p.Bounds.Time, Caveats: mapped(p.Bounds.Caveats, h.show)},
 	}
 	if !q.selects("pipeline", v.Name) || !q.selects("instance", v.Instance) {
 		return v, false
@@ -161,7 +161,7 @@ func (h *handler) viewLayer(p sourcedPipeline, l inspect.Layer, q query) (layerV
 }
 
 func (h *handler) viewSetting(s inspect.Setting) inspect.Setting {
-	if isSecretName(s.Name) {
+	if secretNamePattern.MatchString(s.Name) {
 		s.Value = hidden
 	}
 	return inspect.Setting{Name: h.show(s.Name), Value: h.show(s.Value)}

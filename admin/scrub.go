@@ -110,6 +110,3 @@ func indexOrEnd(text, chars string) int {
 	}
 	return len(text)
 }
-
-// isSecretName reports whether a setting of that name would hold a secret.
-func isSecretName(name string) bool { return secretNamePattern.MatchString(name) }

@@ -16,12 +16,8 @@ const maxCandidates = 20
 
 // findTarget returns the one pipeline that the form names. If the form has a state's id, it also
 // puts that state's layer and key in c.
-func (h *handler) findTarget(form url.Values, c *inspect.Command) (sourcedPipeline, *requestError) {
+func (h *handler) findTarget(form url.Values, c *inspect.Command) (p sourcedPipeline, err *requestError) {
 	all, problems := h.collect()
-	var (
-		p   sourcedPipeline
-		err *requestError
-	)
 	if form.Has("id") {
 		p, err = h.findByID(all, form, c)
 	} else {
@@ -66,12 +62,9 @@ func (h *handler) findByName(all []sourcedPipeline, form url.Values) (sourcedPip
 	fits := func(field, name string) bool {
 		return !form.Has(field) || form.Get(field) == name || form.Get(field) == h.show(name)
 	}
-	var found []sourcedPipeline
-	for _, p := range all {
-		if fits("pipeline", p.Name) && fits("instance", p.Instance) {
-			found = append(found, p)
-		}
-	}
+	found := slices.DeleteFunc(slices.Clone(all), func(p sourcedPipeline) bool {
+		return !fits("pipeline", p.Name) || !fits("instance", p.Instance)
+	})
 	switch len(found) {
 	case 1:
 		return found[0], nil
@@ -96,17 +89,13 @@ func (h *handler) withCandidates(status int, lead string, pipelines []sourcedPip
 
 // unknownKey words an inspect.UnknownKeyError anew, since its own text has the real keys.
 func (h *handler) unknownKey(p sourcedPipeline, c inspect.Command, near []string) *requestError {
-	var (
-		candidates []target
-		names      []string
-	)
-	for _, key := range near {
+	candidates, names := make([]target, len(near)), make([]string, len(near))
+	for i, key := range near {
 		t := h.stateTarget(p, cmp.Or(c.Layer, layerWith(p, key, c.Action)), key)
-		name := quote(t.Key)
+		candidates[i], names[i] = t, quote(t.Key)
 		if t.Key != key {
-			name += " (id=" + t.ID + ")"
+			names[i] += " (id=" + t.ID + ")"
 		}
-		candidates, names = append(candidates, t), append(names, name)
 	}
 	err := errorf(http.StatusNotFound, "nothing with the key %s accepts %s: the nearest keys are %s",
 		quote(h.showKey(c.Key)), viewAction(c.Action), listOf(names))

@@ -38,10 +38,6 @@ func (h *handler) showError(text string) string {
 	return escape(strings.ReplaceAll(strings.ReplaceAll(h.redact(text), ":\n", ": "), "\n", "; "))
 }
 
-func (h *handler) showAll(texts []string) []string {
-	return mapped(texts, h.show)
-}
-
 // redact shortens text last, since half of a secret may not be recognized.
 func (h *handler) redact(text string) string {
 	if text == "" {

@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -137,12 +138,9 @@ func (e *UnknownKeyError) Error() string {
 func quote(text string) string { return fmt.Sprintf("%.300q", text) }
 
 func quoted(list []string) string {
-	if len(list) == 0 {
-		return "none"
-	}
 	each := make([]string, len(list))
 	for i, text := range list {
 		each[i] = quote(text)
 	}
-	return strings.Join(each, ", ")
+	return cmp.Or(strings.Join(each, ", "), "none")
 }

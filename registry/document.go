@@ -67,10 +67,8 @@ func (d *decoder) failf(p place, format string, args ...any) {
 	if p.Node != nil {
 		last = max(last, p.Line) // A value can start on the line after its key.
 	}
-	d.report(Problem{p.line, p.path, fmt.Sprintf(format, args...) + slipIn(d.text, p.line, last, slips)})
+	d.problems = append(d.problems, Problem{p.line, p.path, fmt.Sprintf(format, args...) + slipIn(d.text, p.line, last, slips)})
 }
-
-func (d *decoder) report(p Problem) { d.problems = append(d.problems, p) }
 
 // mustBe reports that p is not what belongs there.
 func (d *decoder) mustBe(p place, want string) {
@@ -147,7 +145,7 @@ func (d *decoder) syntax(err error) {
 	case e.Stage == yaml.ScannerStage && note == "" && !strings.Contains(e.ContextMsg, "quoted"):
 		note = slipIn(d.text, line, line, tabSlips)
 	}
-	d.report(Problem{Line: line, Cause: "the file is not valid YAML or JSON: " + cause + note})
+	d.problems = append(d.problems, Problem{Line: line, Cause: "the file is not valid YAML or JSON: " + cause + note})
 }
 
 type size struct{ nodes, bytes int }

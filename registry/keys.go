@@ -79,7 +79,7 @@ func formOf(t reflect.Type) form {
 	case v.CanFloat():
 		return formNumber
 	}
-	holding := func(f form) form {
+	ifElemFits := func(f form) form {
 		if formOf(t.Elem()) == formNone {
 			return formNone
 		}
@@ -93,16 +93,16 @@ func formOf(t reflect.Type) form {
 	case reflect.Func:
 		return formFunc
 	case reflect.Slice:
-		return holding(formList)
+		return ifElemFits(formList)
 	case reflect.Map:
 		if t.Key().Kind() == reflect.String {
-			return holding(formMap)
+			return ifElemFits(formMap)
 		}
 	case reflect.Pointer:
 		if formOf(t.Elem()) == formOptions {
 			return formPart
 		}
-		return holding(formPointer)
+		return ifElemFits(formPointer)
 	case reflect.Struct:
 		for _, f := range reflect.VisibleFields(t) {
 			if f.IsExported() && !f.Anonymous {

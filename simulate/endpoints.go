@@ -17,16 +17,13 @@ type servers map[string]*server
 
 func newServers(w *World, now func() time.Duration) servers {
 	if len(w.Endpoints) == 0 {
-		only := newServer(w, now)
-		only.quota = newProvider(w, 0)
-		return servers{"": only}
+		return servers{"": newServer(w, newProvider(w, 0), now)}
 	}
 	all := make(servers)
 	for i, e := range w.Endpoints {
 		own := w.clone()
 		own.Endpoints, own.Faults = nil, slices.DeleteFunc(own.Faults, func(f Fault) bool { return !f.concerns(e.Name) })
-		all[e.Name] = newServer(&own, now)
-		all[e.Name].quota = newProvider(w, i)
+		all[e.Name] = newServer(&own, newProvider(w, i), now)
 	}
 	return all
 }

@@ -43,19 +43,17 @@ type Answer struct {
 // while the client is being made.
 func (s Setup) OnAnswer(f func(context.Context, Answer)) {
 	if s.listeners != nil && f != nil {
-		s.listeners.list = append(s.listeners.list, f)
+		*s.listeners = append(*s.listeners, f)
 	}
 }
 
-type answerListeners struct {
-	list []func(context.Context, Answer)
-}
+type answerListeners []func(context.Context, Answer)
 
 type listenersKey struct{}
 
 // attach returns a client whose calls tell l of their answers.
 func (l *answerListeners) attach(client ExecuteFunc) ExecuteFunc {
-	if len(l.list) == 0 {
+	if len(*l) == 0 {
 		return client
 	}
 	return func(ctx context.Context, op func(context.Context) error) error {
@@ -65,7 +63,7 @@ func (l *answerListeners) attach(client ExecuteFunc) ExecuteFunc {
 
 func tellListeners(ctx context.Context, a Answer) {
 	if l, ok := ctx.Value(listenersKey{}).(*answerListeners); ok {
-		for _, f := range l.list {
+		for _, f := range *l {
 			f(ctx, a)
 		}
 	}

@@ -11,7 +11,7 @@ import (
 // [World.Scaled]. In a "server-" world, the client stands for the middleware and a call for the handler.
 func Scenario(name string) (World, error) {
 	var names []string
-	for _, w := range slices.Concat(clientScenarios(), endpointScenarios(), quotaScenarios(), overloadedServers(), healthyServers()) {
+	for _, w := range scenarios() {
 		if w.Name == name {
 			return w, nil
 		}
@@ -20,8 +20,9 @@ func Scenario(name string) (World, error) {
 	return World{}, fmt.Errorf("simulate: no scenario is named %q: choose from %s", name, strings.Join(names, ", "))
 }
 
-func clientScenarios() []World {
-	return slices.Concat(failureScenarios(), harmScenarios(), overloadScenarios())
+func scenarios() []World {
+	return slices.Concat(failureScenarios(), harmScenarios(), overloadScenarios(), endpointScenarios(), quotaScenarios(),
+		overloadedServers(), healthyServers())
 }
 
 const (

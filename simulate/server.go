@@ -35,8 +35,8 @@ type job struct {
 	done chan struct{} // nil for the work of a refusal
 }
 
-func newServer(w *World, now func() time.Duration) *server {
-	s := &server{world: w, now: now}
+func newServer(w *World, quota *provider, now func() time.Duration) *server {
+	s := &server{world: w, quota: quota, now: now}
 	s.timer = time.AfterFunc(never, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()

@@ -231,10 +231,8 @@ func (w World) Scaled(rate float64, latency time.Duration) World {
 	}
 	w = w.clone()
 	w.Server.Latency.Mean = latency
-	scale(&w.Duration, &w.MeasureFrom, &w.AttemptTimeout)
-	resize(&w.Server.Workers, &w.Server.MaxInFlight, &w.Clients)
-	scale(&w.Server.Quota.Period)
-	resize(&w.Server.Quota.Requests, &w.Server.Quota.Tokens)
+	scale(&w.Duration, &w.MeasureFrom, &w.AttemptTimeout, &w.Server.Quota.Period)
+	resize(&w.Server.Workers, &w.Server.MaxInFlight, &w.Clients, &w.Server.Quota.Requests, &w.Server.Quota.Tokens)
 	for i := range w.Callers {
 		c := &w.Callers[i]
 		c.Rate *= size / stretch

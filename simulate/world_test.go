@@ -49,7 +49,7 @@ func TestInvalidWorldIsRefusedByField(t *testing.T) {
 }
 
 func TestScaledScenariosKeepTheirLoad(t *testing.T) {
-	for _, w := range append(append(clientScenarios(), overloadedServers()...), healthyServers()...) {
+	for _, w := range scenarios() {
 		before := w.String()
 		scaled := w.Scaled(4*w.Rate(), w.Server.Latency.Mean/2)
 		require.NoError(t, scaled.Validate(), w.Name)
@@ -63,7 +63,7 @@ func TestScaledScenariosKeepTheirLoad(t *testing.T) {
 }
 
 func TestScalingToNonsenseGivesAnInvalidWorld(t *testing.T) {
-	for _, w := range clientScenarios() {
+	for _, w := range scenarios() {
 		for _, rate := range []float64{0, -1, math.NaN(), math.Inf(1)} {
 			require.Error(t, w.Scaled(rate, ms).Validate(), "%s at %v", w.Name, rate)
 		}

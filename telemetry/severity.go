@@ -17,19 +17,8 @@ const (
 
 // String returns the name of the constant, such as "Warning".
 func (s Severity) String() string {
-	switch s {
-	case None:
-		return "None"
-	case Debug:
-		return "Debug"
-	case Information:
-		return "Information"
-	case Warning:
-		return "Warning"
-	case Error:
-		return "Error"
-	case Critical:
-		return "Critical"
+	if s >= None && s <= Critical {
+		return [...]string{"None", "Debug", "Information", "Warning", "Error", "Critical"}[s-None]
 	}
 	return "Severity(" + strconv.Itoa(int(s)) + ")"
 }

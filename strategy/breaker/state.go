@@ -20,15 +20,8 @@ const (
 
 // String returns "closed", "open", "half_open" or "isolated".
 func (s State) String() string {
-	switch s {
-	case Closed:
-		return "closed"
-	case Open:
-		return "open"
-	case HalfOpen:
-		return "half_open"
-	case Isolated:
-		return "isolated"
+	if s >= Closed && s <= Isolated {
+		return [...]string{"closed", "open", "half_open", "isolated"}[s]
 	}
 	return "State(" + strconv.Itoa(int(s)) + ")"
 }

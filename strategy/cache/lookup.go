@@ -226,15 +226,10 @@ func (v *lookup[T]) callAlone() outcome.Outcome[T] {
 	return held.Take()
 }
 
-// canceled reports whether the caller has given up, rather than run out of time.
-func (v *lookup[T]) canceled() bool {
-	err := v.ctx.Err()
-	return err != nil && !errors.Is(err, context.DeadlineExceeded)
-}
-
 // hasStale reports whether the old value may stand in for the flight's. A cancellation stays one.
 func (v *lookup[T]) hasStale() bool {
-	return v.staleFor(v.old) > 0 && !v.flight.outdated.Load() && !v.canceled()
+	err := v.ctx.Err()
+	return v.staleFor(v.old) > 0 && !v.flight.outdated.Load() && (err == nil || errors.Is(err, context.DeadlineExceeded))
 }
 
 // tooSlow returns the failure of a call that v has stopped waiting for. Err may be nil.

@@ -23,9 +23,7 @@ type FailedError struct {
 }
 
 // Error gives the number of polls and the last error, but never an output.
-func (e *FailedError) Error() string {
-	return errorText("wait failed", e.Attempts, e.Err)
-}
+func (e *FailedError) Error() string { return errorText("wait failed", e.Attempts, e.Err) }
 
 // Unwrap returns Err.
 func (e *FailedError) Unwrap() error { return e.Err }

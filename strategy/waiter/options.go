@@ -23,13 +23,8 @@ const (
 
 // String returns "success", "failure" or "retry".
 func (s State) String() string {
-	switch s {
-	case Success:
-		return "success"
-	case Failure:
-		return "failure"
-	case Retry:
-		return "retry"
+	if s >= Success && s <= Retry {
+		return [...]string{"success", "failure", "retry"}[s-Success]
 	}
 	return "State(" + strconv.Itoa(int(s)) + ")"
 }

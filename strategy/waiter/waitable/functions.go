@@ -116,11 +116,10 @@ func inKeyOrder(v any, pick func(key string, value any) any) any {
 }
 
 func notNull(args []any) (any, error) {
-	var result any
 	if i := slices.IndexFunc(args, func(v any) bool { return !absent(v) }); i >= 0 {
-		result = args[i]
+		return args[i], nil
 	}
-	return result, nil
+	return nil, nil
 }
 
 // toString leaves <, > and & as they are, where [json.Marshal] would escape them.

@@ -5,6 +5,8 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+
+	"github.com/holdfast/holdfast/internal/cause"
 )
 
 // Comparator says how the result of a path is compared with the expected text.
@@ -50,16 +52,7 @@ func (m errorMatcher) matchError(err error) bool {
 	if t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
-	if t.Name() == string(m) {
-		return true
-	}
-	switch e := err.(type) { //nolint:errorlint // errors.As would stop at the first error with a code.
-	case interface{ Unwrap() error }:
-		return m.matchError(e.Unwrap())
-	case interface{ Unwrap() []error }:
-		return slices.ContainsFunc(e.Unwrap(), m.matchError)
-	}
-	return false
+	return t.Name() == string(m) || slices.ContainsFunc(cause.Inside(err), m.matchError)
 }
 
 // shapeName drops the namespace of an absolute shape ID.

@@ -63,13 +63,12 @@ func Options[T any](def Definition, input any) (waiter.Options[T], error) {
 	opts := waiter.Options[T]{Name: def.Name, MinDelay: def.minDelay, MaxDelay: def.maxDelay, UseJitter: true}
 	bound := make(acceptors, len(def.acceptors))
 	for i, a := range def.acceptors {
-		var err error
-		a.matcher, err = a.matcher.bind(input)
+		m, err := a.matcher.bind(input)
 		if err != nil {
 			return waiter.Options[T]{}, def.wrap(fmt.Errorf("acceptors[%d]: %w", i, err))
 		}
-		bound[i] = a
-		opts.Acceptors = append(opts.Acceptors, waiter.Acceptor[T]{State: a.state, Matcher: predicateOf[T](a.matcher)})
+		bound[i] = acceptor{state: a.state, matcher: m, message: a.message}
+		opts.Acceptors = append(opts.Acceptors, waiter.Acceptor[T]{State: a.state, Matcher: predicateOf[T](m)})
 	}
 	unreadable := predicate.Results(func(output T) bool { return bound.unreadable(output) })
 	opts.Acceptors = append(opts.Acceptors, waiter.Acceptor[T]{

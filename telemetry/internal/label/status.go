@@ -1,6 +1,6 @@
 package label
 
-import "strconv"
+import "strings"
 
 // IsStatus reports whether name is an HTTP status that tells of an error, or the name of a
 // gRPC code that does. There are only so many, so no limit need drop them.
@@ -11,9 +11,5 @@ func IsStatus(name string) bool {
 		"DATA_LOSS", "UNAUTHENTICATED":
 		return true
 	}
-	if len(name) != 3 || name[0] != '4' && name[0] != '5' {
-		return false
-	}
-	_, err := strconv.Atoi(name)
-	return err == nil
+	return len(name) == 3 && (name[0] == '4' || name[0] == '5') && strings.Trim(name, "0123456789") == ""
 }
