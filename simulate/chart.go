@@ -20,7 +20,7 @@ const (
 	chartSteps              = 100
 )
 
-// A line is one of the counts that a panel draws.
+// line is one curve of a panel.
 type line struct {
 	label, style string
 	perSecond    [chartSteps]float64
@@ -41,7 +41,7 @@ func Chart(results ...Result) string {
 	panels := make([][]line, len(results))
 	for i, r := range results {
 		panels[i] = r.lines(length)
-		// A flood of requests or calls would flatten the line that matters, so it is cut off.
+		// Cap the axis, or a flood of requests or calls would flatten the curve of those served.
 		most := max(slices.Max(panels[i][0].perSecond[:]), slices.Max(panels[i][1].perSecond[:]))
 		served := slices.Sorted(slices.Values(panels[i][2].perSecond[:]))
 		top = max(top, served[chartSteps-1], min(most, 3*max(served[chartSteps*9/10], r.World.Rate())))
@@ -144,7 +144,7 @@ func drawAxes(b *strings.Builder, right, xStep, top, yStep float64) {
 	drawText(b, -panelHeight/2, -46, middle+` transform="rotate(-90)"`, "per second")
 }
 
-// draw puts l in a picture of its own, which cuts off what is above the panel.
+// draw nests l in its own SVG element, which clips it to the panel.
 func (l *line) draw(b *strings.Builder, top float64) {
 	points := make([]string, chartSteps)
 	for i, v := range l.perSecond {

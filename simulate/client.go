@@ -12,9 +12,9 @@ import (
 	"github.com/holdfast/holdfast/strategy/balancer"
 )
 
-// Client makes one copy of what stands between the callers and the server. It is
-// called in virtual time, once for each copy, and each copy must have its own state.
-// [FromPipeline] and [FromFile] make one; write one to try another library.
+// Client builds the code under test, which sits between the callers and the server. It is called in virtual time,
+// once for each copy, and copies must share no state. [FromPipeline] and [FromFile] make one; write one to try
+// another library.
 type Client func(Setup) (ExecuteFunc, error)
 
 // ExecuteFunc serves one request, by calling op as often as it likes. The request is

@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// These name the separate sequences of random numbers in a world.
+// Each purpose has its own random sequence, so that extra draws for one do not change the others.
 const (
 	drawArrivals = iota
 	drawClient
@@ -43,7 +43,7 @@ func (w *World) arrivals(group int) iter.Seq[time.Duration] {
 		return dice.ExpFloat64()
 	}
 	return func(yield func(time.Duration) bool) {
-		// Due is how many bursts' worth of time must pass before the next one.
+		// Due is the time until the next burst, in mean gaps, so that it carries over when the rate changes.
 		due := 0.0
 		if !c.Even {
 			due = gap()

@@ -12,7 +12,7 @@ import (
 
 var errUnknownEndpoint = errors.New("the client chose an endpoint that the world does not have")
 
-// servers has the server of each endpoint, or in a world with none, one under the empty name.
+// servers maps each endpoint to its server. A world with no endpoints uses the name "".
 type servers map[string]*server
 
 func newServers(w *World, now func() time.Duration) servers {
@@ -66,8 +66,7 @@ func (w *World) endpointOf(ctx context.Context, request, n int) (name string) {
 	return name
 }
 
-// endpointScenarios returns the named worlds that the standard stack with a pool is held to. Each
-// has five endpoints, named from "a" to "e", which get 500 requests a second of 20 milliseconds.
+// endpointScenarios test a pool. Five endpoints, "a" to "e", share 500 requests a second of 20 milliseconds.
 func endpointScenarios() []World {
 	world := func(name string, faults ...Fault) World {
 		return World{

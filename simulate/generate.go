@@ -16,7 +16,7 @@ func CheckNoHarm(t *testing.T, client Client, first uint64, n int) (worst Report
 	return checkWorlds(t, client, first, n, "Generate", Generate, Report.Harmed)
 }
 
-// checkWorlds fails the test for each world of generate, which has the given name, that is harmed.
+// checkWorlds fails the test for each generated world that is harmed. Name is generate's, for the message.
 func checkWorlds(t *testing.T, client Client, first uint64, n int, name string, generate func(uint64) World, harmed func(Report) bool) (worst Report) {
 	t.Helper()
 	if n < 1 {
@@ -100,7 +100,7 @@ func (d dice) latency(mean time.Duration) Latency {
 	return l
 }
 
-// limitCapacity gives s its workers, and returns a rate near the given one that loads them as drawn.
+// limitCapacity draws a load and sizes s for it. It returns rate, adjusted to a whole number of workers.
 func (d dice) limitCapacity(s *Server, rate float64, mean time.Duration) float64 {
 	load := d.between(0.3, 0.95)
 	if d.chance(0.15) {

@@ -8,13 +8,12 @@ import (
 	"github.com/holdfast/holdfast/priority"
 )
 
-// A server is healthy if it needs no limiter to serve healthyShare of its requests. Then a
-// limiter may not cost it healthyMargin of them.
+// A server is healthy if it serves healthyShare of its requests with no limiter. A limiter must then lose less
+// than healthyMargin.
 const healthyShare, healthyMargin = 0.99, 0.01
 
-// CheckServerNoHarm is [CheckNoHarm] for a limiter in front of a server, in the worlds of
-// [GenerateServer]. It is stricter with the healthy ones, in which a bare call serves 99%
-// of the requests: there, to serve one point fewer fails the test.
+// CheckServerNoHarm is [CheckNoHarm] for a limiter in front of a server, in the worlds of [GenerateServer]. Where
+// a bare call serves 99% of the requests, losing even one point fails the test.
 func CheckServerNoHarm(t *testing.T, client Client, first uint64, n int) (worst Report) {
 	t.Helper()
 	return checkWorlds(t, client, first, n, "GenerateServer", GenerateServer, func(r Report) bool {

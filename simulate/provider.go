@@ -11,7 +11,7 @@ import (
 
 // provider enforces the [Quota] of one server.
 type provider struct {
-	world            *World // It fixes what each request uses.
+	world            *World
 	mu               sync.Mutex
 	requests, tokens meter
 }
@@ -29,7 +29,7 @@ func newProvider(w *World, index int) *provider {
 	}
 }
 
-// charges returns the tokens that a call of the request uses, and those that it needs to start.
+// charges returns the tokens that a call uses, and those reserved while it runs.
 func (p *provider) charges(request int) (used, held int) {
 	used, estimate := p.world.tokensOf(request)
 	if p.world.Server.Quota.HoldsEstimate {
@@ -56,7 +56,7 @@ func (p *provider) admit(now time.Duration, request int) (a Answer) {
 	return a
 }
 
-// settle corrects the charge of a call that has ended. It counts as use only if it succeeded.
+// settle corrects the charge of a call that has ended. Only a success counts toward QuotaUsed.
 func (p *provider) settle(now time.Duration, c call, succeeded bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -126,7 +126,7 @@ func (m *meter) refill(now time.Duration) {
 	m.at = now
 }
 
-// until returns the time before m has n to give.
+// until returns how long it is until m has n left.
 func (m *meter) until(n int) time.Duration {
 	switch missing := float64(n) - m.left; {
 	case m.limit == 0 || missing <= 0:
@@ -151,7 +151,7 @@ func (m *meter) report() limiter.Quota {
 	}
 }
 
-// available returns all that m gave out or could have, less what other clients took.
+// available returns m's total allowance over the run, less what other clients took.
 func (m *meter) available() float64 {
 	m.advance(m.duration)
 	periods := float64(m.duration) / float64(m.period)

@@ -51,7 +51,7 @@ type answerListeners []func(context.Context, Answer)
 
 type listenersKey struct{}
 
-// attach returns a client whose calls tell l of their answers.
+// attach wraps client, so that l gets the answer of each of its calls.
 func (l *answerListeners) attach(client ExecuteFunc) ExecuteFunc {
 	if len(*l) == 0 {
 		return client
@@ -101,9 +101,7 @@ func (q Quota) othersCalls(d time.Duration) float64 {
 	return q.OthersShare * float64(q.Requests+q.Tokens/max(q.CallTokens, 1)) * float64(d) / float64(q.Period)
 }
 
-// quotaScenarios returns the named worlds that a client of a metered API is held to. In each, for ten
-// minutes, callers ask for 15 calls a second and a quota allows 10. Their estimates are four times
-// the real use, and other clients take a third of both quotas.
+// quotaScenarios test a client of a metered API. Callers ask for 15 calls a second, and the quota allows 10.
 func quotaScenarios() []World {
 	world := func(name string, requests, tokens int) World {
 		return World{

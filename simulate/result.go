@@ -12,7 +12,7 @@ type Report struct {
 	Bare Result
 }
 
-// harmMargin is the share of the requests by which chance alone may set a client back.
+// harmMargin is the smallest loss that counts as harm. A smaller one may be chance.
 const harmMargin = 0.02
 
 // Gain returns the share of the requests that the client served, less the bare call's.
@@ -35,14 +35,13 @@ type Result struct {
 	World World
 	// Figures are those from the world's MeasureFrom on.
 	Figures
-	// Recovery is the time from the end of the last fault, or its start if it never ends,
-	// until requests are served again for good: in every later second, nine tenths of the
-	// share that was served before the first fault that does not begin with the world.
+	// Recovery is the time from the end of the last fault, or its start if it never ends, until every later second
+	// serves nine tenths of the usual share. The usual share is that before the first fault with an At above 0.
 	Recovery time.Duration
 	// Recovered is false if that had not happened by the end of the world.
 	Recovered bool
-	// QuotaUsed is the share that went to calls which succeeded, of what the server's [Quota] had
-	// in the world's Duration and other clients did not take. Of two quotas the tighter counts.
+	// QuotaUsed is the share of the server's [Quota], less what other clients took, that went to successful calls
+	// within Duration. Of two quotas the tighter counts.
 	QuotaUsed float64
 
 	requests []request
@@ -143,8 +142,7 @@ func (r *Result) busyUntil() (end time.Duration) {
 	return cmp.Or(end, r.World.Duration)
 }
 
-// recovery looks at spans of a second, or of 50 requests where that is longer, so that
-// a stray failure at a low rate is no relapse.
+// recovery judges spans of a second or 50 requests, whichever is longer, so that a stray failure is ignored.
 func (r *Result) recovery() (time.Duration, bool) {
 	if len(r.World.Faults) == 0 {
 		return 0, true
@@ -161,7 +159,7 @@ func (r *Result) recovery() (time.Duration, bool) {
 		enough *= before.ServedShare()
 	}
 	after := slices.DeleteFunc(slices.Clone(r.requests), func(q request) bool { return q.began < last })
-	if len(after) == 0 { // The requests ended first, so only a run that the faults did not hurt is well.
+	if len(after) == 0 { // No request came after the faults, so judge those that came during them.
 		during := r.Select(Filter{From: slices.MinFunc(r.World.Faults, func(a, b Fault) int { return cmp.Compare(a.At, b.At) }).At})
 		return 0, during.Requests == 0 || during.ServedShare() >= enough
 	}

@@ -63,13 +63,12 @@ func measure(t *testing.T, w World, name string, client Client) (Result, error) 
 	return result, nil
 }
 
-// overtime is how many times its Duration a world may last. Then every request is
-// cancelled, so that a client with no timeout cannot wait for ever.
+// After overtime times its Duration, a world cancels every request, so that a client with no timeout ends.
 const overtime = 10
 
 var errTooManyCalls = errors.New("the client made too many calls: does it retry without a limit or a delay?")
 
-// run is one client's passage through a world.
+// run is the state of one simulation.
 type run struct {
 	world   *World
 	began   time.Time
@@ -83,7 +82,7 @@ type run struct {
 	calls    []call
 }
 
-// request is what became of one. Times are from the start of the run.
+// request records the outcome of one request. Times are from the start of the run.
 type request struct {
 	began, ended time.Duration
 	group        int
@@ -92,7 +91,7 @@ type request struct {
 	onBadRoute   bool
 }
 
-// call is one that reached the server.
+// call records one call that reached the server.
 type call struct {
 	at        time.Duration
 	request   int
@@ -258,8 +257,8 @@ func (r *run) record(c call) {
 	}
 }
 
-// answer has the server work on c, which is call number n of its request. Its fate depends on
-// those two numbers and the time alone, so that every client meets the same faults.
+// answer runs c, which is call number n of its request, on the server. The result depends only on the request, n
+// and the time, so every client meets the same faults.
 func (r *run) answer(ctx context.Context, c call, n int) error {
 	dice := r.world.rand(drawCall, c.request, n)
 	work := r.world.Server.Latency.draw(dice)

@@ -12,8 +12,8 @@ import (
 
 // server runs the jobs of a [Server].
 //
-// All running jobs advance at one speed. So it keeps one count of the work that a job
-// running all along would have had, and a job ends when that reaches the job's mark.
+// All running jobs advance at one speed, so a single counter, work, tracks them all. A job ends when that counter
+// reaches the job's own work.
 type server struct {
 	world *World
 	now   func() time.Duration
@@ -31,7 +31,7 @@ type server struct {
 }
 
 type job struct {
-	work float64       // what it needs; once it runs, the count at which it ends
+	work float64       // its size while it waits; then the server's work at which it ends
 	done chan struct{} // nil for the work of a refusal
 }
 
@@ -112,7 +112,7 @@ func (s *server) stop() {
 	s.timer.Stop()
 }
 
-// jobHeap has first the job that ends first.
+// jobHeap orders jobs by when they end.
 type jobHeap []*job
 
 func (h jobHeap) Len() int           { return len(h) }

@@ -8,7 +8,7 @@ import (
 	"github.com/holdfast/holdfast/priority"
 )
 
-// Each of these servers can do serverCapacity calls a second, and meets its event at eventAt.
+// Each of these servers can do serverCapacity calls a second, and its fault starts at eventAt.
 const (
 	serverCapacity = 500
 	eventAt        = 10 * second

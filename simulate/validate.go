@@ -61,7 +61,7 @@ func (w World) Validate() error {
 	return p.Err()
 }
 
-// requests returns the number to expect.
+// requests returns the expected number of requests.
 func (w *World) requests() (n float64) {
 	for _, c := range w.Callers {
 		n += float64(c.Items + c.Burst)
@@ -186,7 +186,7 @@ func above(p *check.Problems, field string, x, most float64) {
 	}
 }
 
-// needs refuses a field that is set without the thing that gives it an effect.
+// needs reports a field that is set but has no effect without thing.
 func needs(p *check.Problems, field string, set bool, thing string, present bool) {
 	if set && !present {
 		p.Addf(field, "has no effect without %s", thing)

@@ -80,7 +80,7 @@ func (s Server) Capacity() float64 {
 
 // Latency is a distribution of call times.
 type Latency struct {
-	// Mean is that of the calls that are not slow.
+	// Mean is the average time of the calls that are not slow.
 	Mean time.Duration
 	// Shape is how calls differ from Mean, and Spread is its parameter.
 	Shape  Shape
@@ -180,8 +180,7 @@ func (f Fault) end() time.Duration {
 
 func (f Fault) lasts(at time.Duration) bool { return f.At <= at && at < f.end() }
 
-// factor returns the product of the factors of the faults of one kind at a time, for the
-// callers of the given name.
+// factor multiplies the Factors of the faults of one kind that affect the named callers at that time.
 func (w *World) factor(kind FaultKind, at time.Duration, callers string) float64 {
 	product := 1.0
 	for _, f := range w.Faults {
@@ -224,7 +223,7 @@ func (w World) Scaled(rate float64, latency time.Duration) World {
 		for _, n := range counts {
 			exact := float64(*n) * size
 			*n = 0
-			if exact > 0 { // A rate that makes no sense leaves a world that Validate refuses.
+			if exact > 0 { // An invalid rate leaves 0, which Validate then refuses.
 				*n = int(min(max(math.Round(exact), 1), math.MaxInt32))
 			}
 		}

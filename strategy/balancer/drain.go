@@ -25,8 +25,8 @@ func (s *strategy[T]) control(ctx context.Context, c inspect.Command) error {
 	return nil
 }
 
-// beginCommand returns the endpoint that c names, and counts c among its commands. An endpoint with
-// a command under way may be about to be drained, so it cannot stand in for another.
+// beginCommand returns the endpoint that c names, and marks it as busy with a command. Busy endpoints do not count
+// as spare, or two drains at once could empty the pool.
 func (p *Pool) beginCommand(c inspect.Command) (*endpoint, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -45,7 +45,7 @@ func (p *Pool) beginCommand(c inspect.Command) (*endpoint, error) {
 	return e, nil
 }
 
-// followHold takes e out of the pool's choices while it has a hold, and otherwise puts it back.
+// followHold drains e if it has a hold, and otherwise returns it to service.
 func (p *Pool) followHold(e *endpoint) (changes []StateChange) {
 	p.rebuild(func(opts PoolOptions) PoolOptions {
 		changes = e.followHold(&opts, p.now())

@@ -8,12 +8,11 @@ import (
 	"github.com/holdfast/holdfast/pipeline"
 )
 
-// endpoint is the state of one endpoint.
 type endpoint struct {
 	name     string
 	tier     atomic.Pointer[tier]
 	inFlight atomic.Int64
-	// epoch counts ejections and returns. A call that began in an earlier one tells of an earlier time.
+	// epoch counts ejections and returns, so that a call which began before one can be ignored.
 	epoch atomic.Uint64
 	// crowdedAt is when the calls in flight last rose to silentCalls.
 	crowdedAt atomic.Int64
@@ -23,19 +22,19 @@ type endpoint struct {
 
 	mu      sync.Mutex
 	state   State
-	reason  string // that of the change to state
+	reason  string // why it entered state
 	streak  streak
 	latency latency
-	// heardAt is when a call last ended in an answer or a failure, and answeredAt in an answer.
+	// heardAt is when a call last succeeded or failed, and answeredAt when one last succeeded.
 	heardAt, answeredAt time.Duration
 	leftAt, returnedAt  time.Duration
-	slowStart           time.Duration // from returnedAt
-	strainedUntil       time.Duration // a second after its own layers last refused a call
+	slowStart           time.Duration // its length, counted from returnedAt
+	strainedUntil       time.Duration // a second after an inner layer last refused a call to it
 	restEnd, probeAt    time.Duration
-	doublings           int     // of the break
+	doublings           int     // how often the time between probes has doubled
 	overdue             float64 // the share of recent calls that were abandoned when overdue
 	unanswered          int     // calls since the last answer that were abandoned when overdue
-	silenced            bool    // it was ejected for silence, which any answer disproves
+	silenced            bool    // ejected for silence, so even a late answer brings it back
 }
 
 // begin counts a call as in flight, and returns its epoch.
@@ -46,8 +45,7 @@ func (e *endpoint) begin(now time.Duration) uint64 {
 	return e.epoch.Load()
 }
 
-// learn takes the report of a call. It returns the changes of state, and whether the call
-// counts for or against e's tier.
+// learn updates e after a call. It returns any changes of state, and whether e's tier should count the call.
 func (e *endpoint) learn(r *report, t *table) (changes []StateChange, counted bool) {
 	opts := &t.opts
 	e.mu.Lock()
@@ -59,7 +57,7 @@ func (e *endpoint) learn(r *report, t *table) (changes []StateChange, counted bo
 	switch r.verdict {
 	case refusal:
 		e.strainedUntil = r.now + time.Second
-		if r.isProbe && current { // It was no probe after all, so the next one comes soon.
+		if r.isProbe && current { // The probe never reached e, so schedule another soon.
 			e.doublings, e.probeAt = max(e.doublings-1, 0), r.now+opts.BreakDuration
 		}
 	case abandoned:
@@ -70,7 +68,7 @@ func (e *endpoint) learn(r *report, t *table) (changes []StateChange, counted bo
 		if e.state == Ejected && (current || e.silenced) {
 			changes = e.restore(changes, opts, r.now, "answered")
 			if current && e.silenced {
-				e.latency = latency{} // It may have been slower all along.
+				e.latency = latency{} // It may be slow rather than silent, so measure it afresh.
 			}
 		}
 		if r.timed && current {
@@ -104,13 +102,12 @@ func (e *endpoint) learn(r *report, t *table) (changes []StateChange, counted bo
 	return changes, counted && !working
 }
 
-// isWorking reports whether e may be refusing calls only because it is busy with others. To eject
-// it would pass its load on to the rest, and they would follow it one by one.
+// isWorking reports whether e is busy but still answering. Ejecting it would overload the others in turn.
 func (e *endpoint) isWorking(now, ofPool time.Duration) bool {
 	return e.inFlight.Load() > 1 && now-max(e.answeredAt, e.returnedAt) < 2*max(e.latency.peak, ofPool)
 }
 
-// passTime makes the changes that no call's end brings about.
+// passTime ends a rest that is over, or ejects e if it has gone silent.
 func (e *endpoint) passTime(changes []StateChange, t *table, now time.Duration) []StateChange {
 	opts := &t.opts
 	e.mu.Lock()
@@ -124,7 +121,7 @@ func (e *endpoint) passTime(changes []StateChange, t *table, now time.Duration) 
 	return changes
 }
 
-// ejectWithTier ejects e because its tier is down, unless it may be about to prove otherwise.
+// ejectWithTier ejects e when its tier is down, unless its latest call succeeded and another is in flight.
 func (e *endpoint) ejectWithTier(changes []StateChange, opts *PoolOptions, r *report) []StateChange {
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -135,7 +132,7 @@ func (e *endpoint) ejectWithTier(changes []StateChange, opts *PoolOptions, r *re
 }
 
 func (e *endpoint) eject(changes []StateChange, opts *PoolOptions, now time.Duration, reason string, err error) []StateChange {
-	if now-e.returnedAt > opts.MaxBreakDuration { // One that keeps falling over stays away for longer.
+	if now-e.returnedAt > opts.MaxBreakDuration { // It stayed up for long enough to start again from the shortest break.
 		e.doublings = 0
 	}
 	e.epoch.Add(1)
@@ -164,12 +161,12 @@ func (e *endpoint) remove() {
 	e.state = removed
 }
 
-// stateAt is the state that a call at the given time would find.
+// stateAt returns the state that a call would find at now.
 func (e *endpoint) stateAt(now time.Duration) State {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.state == Resting && now >= e.restEnd || e.state == removed {
-		return Serving // A removed one is seen only by a reader that raced with Configure.
+		return Serving // Only a reader that races with Configure sees a removed endpoint.
 	}
 	return e.state
 }

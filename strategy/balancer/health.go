@@ -10,13 +10,13 @@ import (
 // rateMemory is about the number of calls that a failure rate is taken over.
 const rateMemory = 32
 
-// streak tells a run of failures that means an outage from one that is chance.
+// streak counts failures in a row, and keeps the usual failure rate to compare them with.
 type streak struct {
 	run              int
 	rate, rateBefore float64 // of failures, now and before the run
 }
 
-// add takes an outcome that came gap after the one before.
+// add records an outcome. Gap is the time since the previous one.
 func (s *streak) add(failed bool, gap time.Duration) {
 	if failed {
 		if s.run == 0 {
@@ -34,21 +34,20 @@ func (s *streak) add(failed bool, gap time.Duration) {
 	}
 }
 
-// isTooLong reports whether the run has the least length, and is too unlikely to be chance.
-// Where half of all requests fail, ejecting on short runs would only crowd the other endpoints.
+// isTooLong reports whether the run is at least least long, and unlikely at the usual failure rate. If half of all
+// calls fail, short runs are normal, and an ejection would only crowd the other endpoints.
 func (s *streak) isTooLong(least int) bool {
 	return s.run >= least && (s.run/20 >= least || math.Pow(s.rateBefore, float64(s.run)) < 1e-4)
 }
 
-// tier finds that a whole tier is down sooner than its endpoints would one by one.
+// tier counts failures across its endpoints, to notice an outage of them all sooner.
 type tier struct {
-	troubled atomic.Bool // Without it a success has nothing to change, and takes no lock.
+	troubled atomic.Bool // While this is false, a success needs no lock.
 	mu       sync.Mutex
 	streak   streak
 }
 
-// add takes an outcome, and reports whether the tier is down. That takes the failures that
-// would eject four endpoints, with no success between them.
+// add records an outcome, and reports whether the tier is down: four times ejectAfter calls failed in a row.
 func (t *tier) add(failed bool, ejectAfter int) (down bool) {
 	if !failed && !t.troubled.Load() {
 		return false
@@ -60,19 +59,18 @@ func (t *tier) add(failed bool, ejectAfter int) (down bool) {
 	return failed && t.streak.isTooLong(4*min(ejectAfter, math.MaxInt/4))
 }
 
-// latencyNoise is a difference in latency that says more of this process than of an endpoint.
+// latencyNoise is added to latencies, so that scheduling noise does not make an endpoint look slow.
 const latencyNoise = time.Millisecond
 
-// latency follows the time of an endpoint's good answers.
+// latency tracks how long an endpoint's successful calls take.
 type latency struct {
 	mean, peak time.Duration
-	answered   time.Duration // mean as of the last answer, without the abandoned calls since
+	answered   time.Duration // the mean at the last success, before any abandoned calls
 	samples    int           // up to warmUp
 	at         time.Duration
 }
 
-// warmUp is the number of samples before a latency is trusted. Of those the quickest counts,
-// since the first calls also pay for their connections.
+// warmUp is the number of samples needed to trust a latency. The quickest is kept, since early calls also connect.
 const warmUp = 3
 
 func (l *latency) add(took, now time.Duration) {
@@ -83,7 +81,7 @@ func (l *latency) add(took, now time.Duration) {
 		if l.samples == 1 || took < l.mean {
 			l.mean = took
 		}
-	case took > l.mean: // One slow call is no slow endpoint.
+	case took > l.mean: // The sample is capped, so one slow call has little effect.
 		l.mean += (min(took, 4*(l.mean+latencyNoise)) - l.mean) / 8
 	default: // A slow endpoint gets few calls, so each must count for more.
 		l.mean -= time.Duration(float64(l.mean-took) * min(max(float64(now-l.at)/float64(time.Second), 1.0/8), 0.5))
@@ -91,7 +89,7 @@ func (l *latency) add(took, now time.Duration) {
 	l.at = now
 }
 
-// reading is what a table needs to know of an endpoint.
+// reading is a copy of an endpoint's state, for building a table.
 type reading struct {
 	state               State
 	failureRate         float64
@@ -119,9 +117,8 @@ func (e *endpoint) read(now time.Duration) reading {
 	return r
 }
 
-// merit returns the part of its share that an endpoint deserves, beside the usual latency and the
-// lowest failure rate of its tier. Small differences cost nothing, so that weights hold among
-// healthy endpoints, and large ones nearly everything.
+// merit returns a factor for the endpoint's weight, by comparing its latency and failure rate with its tier's.
+// Small differences give 1, so healthy endpoints keep their weights. Large ones give nearly 0.
 func (r *reading) merit(usual time.Duration, lowestRate float64, now time.Duration) float64 {
 	merit := 1.0
 	if tolerated := 1.5 * float64(usual); float64(r.latency) > tolerated {
@@ -132,7 +129,7 @@ func (r *reading) merit(usual time.Duration, lowestRate float64, now time.Durati
 		chance := 2 * math.Sqrt(f*(1-f)/(2*rateMemory))
 		merit *= math.Pow(1-max(f-lowestRate-chance, 0), 16)
 	}
-	// It keeps a trickle of calls, and more as its last news ages, so that it can recover.
+	// Always send it a few calls, and more as its data ages, so that a recovery is noticed.
 	age := min((now - r.heardAt).Minutes(), 1)
 	return max(merit, 0.002, age*age)
 }

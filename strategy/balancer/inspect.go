@@ -38,8 +38,8 @@ func (s *strategy[T]) Inspect() inspect.Details {
 	return d
 }
 
-// circuitState shows the pool's own circuit, which has the empty key. Calls pass it by unless every
-// endpoint is ejected, so it can be held closed but not open.
+// circuitState shows the pool's own circuit, under the empty key. Calls skip it unless every endpoint is ejected,
+// so holding it open would do nothing.
 func (p *Pool) circuitState(circuits iter.Seq[inspect.State]) iter.Seq[inspect.State] {
 	return func(yield func(inspect.State) bool) {
 		for s := range circuits {

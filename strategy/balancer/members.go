@@ -11,7 +11,7 @@ type members struct {
 	err    error
 	listed []*endpoint // in the order of opts.Endpoints
 	all    []*endpoint // those of listed that are not drained
-	absent []*endpoint // drained, and no longer listed: discovery that flaps must not end a drain
+	absent []*endpoint // drained and no longer listed; kept so that the drain lasts if they return
 	tiers  []tierMembers
 }
 
@@ -22,7 +22,7 @@ type tierMembers struct {
 	weights   []float64
 }
 
-// replace returns the members for opts, with the state of the endpoints and tiers that stay.
+// replace returns the members for opts. Endpoints and tiers that stay keep their state.
 func (m *members) replace(opts PoolOptions) *members {
 	opts.Endpoints = slices.Clone(opts.Endpoints)
 	old := make(map[string]*endpoint, len(m.listed))

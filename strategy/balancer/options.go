@@ -20,7 +20,7 @@ type Options[T any] struct {
 	// ShouldHandle picks the outcomes that count against an endpoint. Nil means
 	// [predicate.Faults]. It is not asked about a rejection, or once the context is done.
 	ShouldHandle predicate.Predicate[T]
-	// Breaker holds calls back while every endpoint is ejected. Its circuit is the pool's, so
+	// Breaker delays or rejects calls while every endpoint is ejected. Its circuit is the pool's, so
 	// leave Circuit and Circuits unset. Nil means the breaker of the standard stack.
 	Breaker *breaker.Options[T]
 	// NoBreaker lets every call through even then.
@@ -78,10 +78,9 @@ type Endpoint struct {
 type PoolOptions struct {
 	// Endpoints have different names. There are at most 10,000, and there may be none.
 	Endpoints []Endpoint
-	// ConsecutiveFailures is the number of failures in a row that eject an endpoint. It takes
-	// more if the endpoint fails so often that such a run could be chance. No endpoint is ejected
-	// while all the others are failing too, but a whole tier is, after four times this many failures with
-	// no success. A caller's deadline is a failure only if it was twice the endpoint's usual latency.
+	// ConsecutiveFailures is the number of failures in a row that eject an endpoint, or more for one that often
+	// fails. While all the others are failing too, it is not ejected alone: the whole tier is, after four times
+	// this many. A missed deadline counts only if it was twice the endpoint's usual latency.
 	ConsecutiveFailures int
 	// BreakDuration is the time until an ejected endpoint gets a call as a probe. It doubles
 	// with each probe, up to MaxBreakDuration. After eight failed probes, the whole pool makes two in each BreakDuration.
@@ -93,8 +92,8 @@ type PoolOptions struct {
 	MaxRest time.Duration
 }
 
-// PoolDefaults returns a pool with no endpoints. It ejects one after 5 failures in a row, probes it
-// after 1 second and then up to 30, and brings it back over up to 10. A hint rests it for up to 5 minutes.
+// PoolDefaults returns an empty pool. It ejects an endpoint after 5 failures in a row, and probes it every 1 to 30
+// seconds. A slow start lasts up to 10 seconds, and a rest up to 5 minutes.
 func PoolDefaults() PoolOptions {
 	return PoolOptions{
 		ConsecutiveFailures: 5, BreakDuration: time.Second, MaxBreakDuration: 30 * time.Second,

@@ -21,11 +21,11 @@ type Pool struct {
 	executions pipeline.Key[execution]
 	circuit    breaker.Circuit
 	table      atomic.Pointer[table]
-	watch      atomic.Pointer[clock.Stopwatch] // Every time in a pool is read from it.
+	watch      atomic.Pointer[clock.Stopwatch] // All the pool's times are read from this.
 
-	// mu is held while the table is replaced. It comes before the lock of an endpoint.
+	// mu guards the replacement of table. Lock it before any endpoint's lock.
 	mu sync.Mutex
-	// probesPaidAt is when the probes since the last success will have been paid for.
+	// probesPaidAt limits the rate of probes: each one moves it later, and a success resets it.
 	probesPaidAt time.Duration
 }
 
@@ -61,13 +61,13 @@ func (p *Pool) Configure(opts PoolOptions) error {
 	return nil
 }
 
-// rebuild replaces the members with those for the options that change returns. Change runs under mu.
+// rebuild applies change to the options, under mu, and publishes the new members.
 func (p *Pool) rebuild(change func(PoolOptions) PoolOptions) {
 	p.mu.Lock()
 	old := p.table.Load()
 	t := p.publish(old.replace(change(old.opts)), p.now())
 	p.mu.Unlock()
-	// The calls that wait at the circuit can go to a new endpoint. A closed one may have a hold, which must stay.
+	// An endpoint is available again, so let waiting calls go. Skip a closed circuit, as Close would end its hold.
 	if old.allEjected && !t.allEjected && p.circuit.State() != breaker.Closed {
 		p.circuit.Close()
 	}
@@ -94,7 +94,7 @@ func (p *Pool) summary() string {
 	return fmt.Sprintf("endpoints %d, tiers %d", len(t.listed), len(t.tiers))
 }
 
-// now is 0 until the first call, which brings the clock.
+// now returns 0 until the first call supplies a clock.
 func (p *Pool) now() time.Duration {
 	if w := p.watch.Load(); w != nil {
 		return w.Elapsed()
@@ -102,7 +102,7 @@ func (p *Pool) now() time.Duration {
 	return 0
 }
 
-// prepare brings the table up to date for a choice, and returns the time.
+// prepare refreshes the table if it is stale, and returns the time.
 func (p *Pool) prepare(ctx pipeline.Context, hook func(StateChange)) (time.Duration, error) {
 	if err := p.Validate(); err != nil {
 		return 0, fmt.Errorf("invalid pool: %w", err)
@@ -117,7 +117,7 @@ func (p *Pool) prepare(ctx pipeline.Context, hook func(StateChange)) (time.Durat
 	return now, nil
 }
 
-// refresh replaces stale, unless another call has, and returns the changes that time has brought.
+// refresh replaces the stale table, unless another call has. It returns any changes of state.
 func (p *Pool) refresh(stale *table, now time.Duration) (changes []StateChange) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -131,7 +131,7 @@ func (p *Pool) refresh(stale *table, now time.Duration) (changes []StateChange) 
 	return changes
 }
 
-// learn takes the report of a call, and returns the changes of state that follow from it.
+// learn updates the pool after a call, and returns any changes of state.
 func (p *Pool) learn(r *report) []StateChange {
 	t, e := p.table.Load(), r.endpoint
 	if r.verdict == outOfTime {
@@ -152,7 +152,7 @@ func (p *Pool) learn(r *report) []StateChange {
 		case tierIsDown && other.tier.Load() == tier:
 			changes = other.ejectWithTier(changes, &t.opts, r)
 		case t.allEjected && r.verdict == success:
-			// The outage is probably over for all, and one endpoint must not take the load alone.
+			// The outage is probably over. Probe the others now, so that one endpoint does not take all the load.
 			other.probeNow(r.now)
 		}
 	}

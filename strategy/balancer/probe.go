@@ -6,8 +6,7 @@ import (
 	"github.com/holdfast/holdfast/internal/backoff"
 )
 
-// Probes are real calls, so however many endpoints are ejected, a pool makes probeBurst of them and
-// then two in each BreakDuration, until one succeeds.
+// Probes risk real calls. So after probeBurst of them, a pool makes two in each BreakDuration until one succeeds.
 const probeBurst = 8
 
 // takeProbe returns the ejected endpoint whose probe is the most overdue, or nil.
@@ -30,7 +29,7 @@ func (p *Pool) takeProbe(now time.Duration) *endpoint {
 
 func (e *endpoint) probeDue() time.Duration { return max(e.probeAt, e.restEnd) }
 
-// putOffProbe starts the next break. It does so as a probe starts, since one may hang.
+// putOffProbe schedules the next probe. It is called when a probe starts, because that probe may never end.
 func (e *endpoint) putOffProbe(opts *PoolOptions, now time.Duration) {
 	d := min(backoff.Exponential(opts.BreakDuration, e.doublings), opts.MaxBreakDuration)
 	e.probeAt = now + d
@@ -39,7 +38,7 @@ func (e *endpoint) putOffProbe(opts *PoolOptions, now time.Duration) {
 	}
 }
 
-// startProbe reports whether a probe of e is due, and if so takes it.
+// startProbe reports whether a probe of e is due, and if so schedules the next.
 func (e *endpoint) startProbe(opts *PoolOptions, now time.Duration) bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()

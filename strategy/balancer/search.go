@@ -13,14 +13,14 @@ type search struct {
 	table  *table
 	random randomizer.Randomizer
 	now    time.Duration
-	// tried are the endpoints of the execution so far, and refused those of this attempt.
+	// tried lists the endpoints that this execution has used, and refused those that refused this attempt.
 	tried, refused []*endpoint
 }
 
 // run returns the best endpoint that has not refused the attempt, or nil.
 func (s *search) run() (e *endpoint, isProbe bool) {
 	t := s.table
-	if len(s.tried) == 0 { // Only a first attempt is risked on a probe.
+	if len(s.tried) == 0 { // Prefer to probe with a first attempt, which can still be retried.
 		if s.now >= t.nextProbe {
 			if e := s.pool.takeProbe(s.now); e != nil {
 				return e, true
@@ -40,8 +40,8 @@ func (s *search) run() (e *endpoint, isProbe bool) {
 	return s.lastResort()
 }
 
-// lessCrowded draws an endpoint by weight. If that has far more calls in flight than a second one,
-// as one that hangs soon does, it takes the second.
+// lessCrowded draws two endpoints by weight. It takes the first, unless that has far more calls in flight and may
+// be hanging.
 func (s *search) lessCrowded(tier *share) *endpoint {
 	first := &tier.slots[tier.draw(s.random.Float64())]
 	waiting := float64(first.endpoint.inFlight.Load() - 1)
@@ -56,8 +56,8 @@ func (s *search) lessCrowded(tier *share) *endpoint {
 	return first.endpoint
 }
 
-// untried returns an endpoint of tier that the execution has not tried, and if it can, one whose
-// latest call did not fail.
+// untried returns an endpoint of tier that the execution has not tried. It prefers one whose latest call did not
+// fail.
 func (s *search) untried(tier *share) (fallback *endpoint) {
 	const draws, looks = 8, 8
 	n, start := len(tier.slots), 0
@@ -84,11 +84,11 @@ func (s *search) lastResort() (e *endpoint, isProbe bool) {
 	if e := s.anyOf(t.ejected, func(e *endpoint) bool { return untried(e) && e.startProbe(&t.opts, s.now) }); e != nil {
 		return e, true
 	}
-	// One stray failure is a better risk than an endpoint that is known to be bad.
+	// An endpoint that failed only once is more likely to work than an ejected one.
 	if e := s.triedAgain(1); e != nil {
 		return e, false
 	}
-	// A refusal may come of an overload, and then every call would fall on the ejected endpoints.
+	// Refusals suggest an overload. Skip the ejected endpoints, or they would get all the excess calls.
 	if len(s.refused) > 0 && !t.allEjected {
 		if e := s.triedAgain(maxTried); e != nil || len(t.serving) > 0 {
 			return e, false
@@ -99,7 +99,7 @@ func (s *search) lastResort() (e *endpoint, isProbe bool) {
 		if e := s.anyOf(t.resting, admits); e != nil {
 			return e, false
 		}
-		// The endpoint that failed last is the likeliest to be back first.
+		// The endpoint that answered most recently is the likeliest to be back.
 		if e := t.lastGood; e != nil && untried(e) && s.random.Float64() < 1.0/3 {
 			return e, false
 		}
@@ -131,7 +131,8 @@ func (s *search) triedAgain(failures int) *endpoint {
 	return nil
 }
 
-// anyOf returns one of list that fits, at random. It looks at few more than have been tried.
+// anyOf returns a random endpoint of list that fits, or nil. It looks at only a few, to stay quick in a large
+// pool.
 func (s *search) anyOf(list []*endpoint, fits func(*endpoint) bool) *endpoint {
 	if len(list) == 0 {
 		return nil

@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// An endpoint that hangs must not get calls until they time out. It is ejected when silentCalls
-// have waited for minSilence, and for several times as long as its slowest recent answer took.
+// A hanging endpoint is ejected before its calls time out: once silentCalls have waited for minSilence, and for
+// four times its slowest recent answer.
 const (
 	silentCalls = 5
 	minSilence  = 250 * time.Millisecond
@@ -17,8 +17,8 @@ func (e *endpoint) isSilent(now time.Duration) bool {
 	return e.inFlight.Load() >= silentCalls && e.latency.samples > 0 && now-since > max(minSilence, 4*e.latency.peak)
 }
 
-// noteAbandoned takes a call whose caller left, and reports whether e has fallen silent. Under a
-// hedge, that is all that is ever seen of an endpoint that hangs.
+// noteAbandoned records a cancelled call, and reports whether e has gone silent. A hedge cancels slow calls, so
+// there this is the only sign of a hang.
 func (e *endpoint) noteAbandoned(r *report, t *table) (silent bool) {
 	if e.latency.samples > 0 && r.took > e.latency.mean {
 		e.latency.add(r.took, r.now)

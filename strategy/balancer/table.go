@@ -10,18 +10,18 @@ import (
 	"github.com/holdfast/holdfast/internal/backoff"
 )
 
-// table is a pool at one moment, arranged so that a choice takes no lock and the same time for any
-// number of endpoints. It is replaced at each change of state, and as latencies move.
+// table is a snapshot of a pool, from which a call picks an endpoint in constant time with no lock. It is replaced
+// after each change of state, and as latencies change.
 type table struct {
 	*members
 	serving    []share     // the tiers with an endpoint that is serving, in order
-	toProbe    *endpoint   // of the ejected in the tiers that would get calls, the one due first
-	resting    []*endpoint // the one whose rest ends first is first
+	toProbe    *endpoint   // the next ejected endpoint to probe, among the tiers in use
+	resting    []*endpoint // sorted by the end of their rest
 	ejected    []*endpoint
-	lastGood   *endpoint // of the ejected, the one that answered last
+	lastGood   *endpoint // the ejected endpoint that answered most recently
 	allEjected bool
 	calm       []*endpoint   // up to two that are serving and could take more calls
-	latency    time.Duration // the usual one of the first tier that has any, or 0
+	latency    time.Duration // the usual latency of the first tier that has one, or 0
 
 	nextProbe, nextReturn, staleAt time.Duration
 	staleUses                      atomic.Int64
@@ -30,8 +30,8 @@ type table struct {
 // refreshEvery is the age at which a table's latencies and slow starts are out of date.
 const refreshEvery = 50 * time.Millisecond
 
-// isStale waits for enough uses to pay for the next table, however many endpoints there are, but
-// for no more than a second.
+// isStale reports whether to rebuild t. That is costly in a large pool, so it waits up to a second for about one
+// use per endpoint.
 func (t *table) isStale(now time.Duration) bool {
 	return now >= t.nextReturn || now >= t.staleAt && (t.staleUses.Add(1) >= int64(len(t.all))-4 || now >= t.staleAt+time.Second)
 }
@@ -39,7 +39,7 @@ func (t *table) isStale(now time.Duration) bool {
 func newTable(m *members, now time.Duration) *table {
 	t := &table{members: m, nextProbe: backoff.Forever, nextReturn: backoff.Forever, staleAt: now + refreshEvery}
 	lastAnswer, restEnds := time.Duration(-1), map[*endpoint]time.Duration{}
-	lastTier := math.MaxInt // the last that gets first attempts
+	lastTier := math.MaxInt // the last tier that gets first attempts
 	readings := make([]reading, 0, len(m.all))
 	for _, tier := range m.tiers {
 		s := share{slots: make([]slot, 0, len(tier.endpoints))}
@@ -81,15 +81,15 @@ func (t *table) servesBesides(e *endpoint) bool {
 	return len(t.serving) > 1 || len(t.serving) == 1 && (len(t.serving[0].slots) > 1 || t.serving[0].slots[0].endpoint != e)
 }
 
-// canSpare reports whether ejecting e can do no harm: another endpoint is fit to take its calls,
-// or none is serving and so would get them. Otherwise only its tier's failures eject it.
+// canSpare reports whether ejecting e is safe: another endpoint has room for its calls, or no other is serving and
+// could be overloaded.
 func (t *table) canSpare(e *endpoint) bool {
 	return len(t.calm) > 1 || len(t.calm) == 1 && t.calm[0] != e || !t.servesBesides(e)
 }
 
 // share is the endpoints of one tier that are serving.
 type share struct {
-	part  float64 // of the calls offered to the tier that it takes; less than 1 in a slow start
+	part  float64 // the fraction of calls that the tier accepts; below 1 in a slow start
 	slots []slot
 }
 
@@ -103,7 +103,7 @@ type slot struct {
 
 // weigh scales each slot's weight by its reading, and returns the usual latency.
 func (s *share) weigh(readings []reading, now time.Duration) (usual time.Duration) {
-	// The harmonic mean leans to the quick endpoints, but not to one lucky one among many.
+	// A harmonic mean favours the quick endpoints, without letting a single one set the standard.
 	var known, speed float64
 	lowestRate := 1.0
 	for i, r := range readings {
@@ -157,5 +157,5 @@ func (s *share) draw(u float64) int {
 	return s.slots[i].alias
 }
 
-// index returns a number below n for u from 0 to 1. It holds a user's randomizer to that range.
+// index maps u, from 0 to 1, to a number below n. It clamps, since a user's randomizer may stray.
 func index(u float64, n int) int { return min(max(int(u*float64(n)), 0), n-1) }

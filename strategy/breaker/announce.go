@@ -26,8 +26,8 @@ const (
 // maxPendingChanges bounds the changes that wait for a slow hook or listener.
 const maxPendingChanges = 1024
 
-// deliver announces the changes that the call has made to c. A call that made none
-// leaves the hooks, and their panics, to the call that did.
+// deliver announces the call's changes to c. Other calls skip this, so that they never run its hooks or get their
+// panics.
 func (call *callInfo) deliver(c *Circuit) {
 	if call.madeChange {
 		call.madeChange = false
@@ -35,7 +35,6 @@ func (call *callInfo) deliver(c *Circuit) {
 	}
 }
 
-// rejected reports that the call was refused.
 func (call *callInfo) rejected(r *refusal) {
 	if !call.ctx.Listening() {
 		return
@@ -57,8 +56,8 @@ type announcement struct {
 	dryRun bool
 }
 
-// changeQueue delivers changes in order and outside any lock. The goroutine that finds
-// nobody delivering delivers every change, so a hook can call back into its breaker.
+// changeQueue delivers changes in order and outside any lock. One goroutine at a time empties it while others only
+// add, so a hook can call back into its breaker.
 type changeQueue struct {
 	mu         sync.Mutex
 	queue      []announcement

@@ -16,34 +16,34 @@ import (
 // applies its own options to it, and those with the same SamplingDuration pool
 // their counts. It is safe for concurrent use.
 type Circuit struct {
-	// closed is the current period while calls can pass without the lock.
+	// closed is current while the circuit is closed, and otherwise nil. It lets calls pass without the lock.
 	closed atomic.Pointer[period]
 
 	mu      sync.Mutex
 	state   State
 	current *period // nil until the first call, and after a manual change
-	// manual has the hold, if there is one, and state and heldClosed follow it.
+	// manual keeps the operator's hold. followHold copies it to state and heldClosed.
 	manual     pipeline.Override
 	heldClosed bool
-	called     bool // a call has come to it
-	// announced is the state that hooks will last have heard of, once pendingChanges is empty.
+	called     bool // at least one call has used it
+	// announced is the latest state that was queued for the hooks.
 	announced      State
 	pendingChanges changeQueue
-	// changed, unless nil, is closed when there is news for the calls that wait.
+	// changed, unless nil, is closed to wake the waiting calls.
 	changed chan struct{}
 	waiting atomic.Int64
-	// slowSuccess is about the longest that a good call has lately taken, or 0 if they are quick.
+	// slowSuccess estimates the longest recent success. It is 0 while calls are quick.
 	slowSuccess atomic.Int64
 }
 
-// period is the time from one change of state to the next. A call that ends in a
-// later period than it began in is not counted, since it tells of an earlier time.
+// period is the time between two changes of state. A call that outlasts its period is out of date, and is not
+// counted.
 type period struct {
 	watch  clock.Stopwatch // since the period began
 	reason string          // why it began
 
 	tally // while Closed
-	// doublings is how often the run of failures that opens the circuit has been doubled.
+	// doublings is how often ConsecutiveFailures has been doubled.
 	doublings int
 
 	// While Open or HalfOpen:
@@ -63,23 +63,22 @@ func (p *period) doublingsLeft() int {
 
 func (p *period) probeIsDue() bool { return p.watch.Elapsed() >= p.nextProbe }
 
-// outage lasts from when a circuit opens until it closes, through all its probes.
+// outage is the state kept from when a circuit opens until it closes.
 type outage struct {
 	reason string // why calls are refused
-	// Probes count from 1. A good one counts only if it began after the latest that failed.
+	// Probes are numbered from 1. A good one counts only if it began after the latest failed one.
 	latestProbe, failedProbe, goodProbes int
 	sinceProbe                           clock.Stopwatch // since the latest probe that was due
 	dueProbe                             int             // the number of that probe
 	// failureTook is how long the latest failed call took, if the breaker timed it.
 	failureTook time.Duration
-	// tooShort, unless 0, is the longest deadline that has proved too short. It is 0 once a
-	// call has failed in another way.
+	// tooShort is the longest deadline that a call has missed. Any other failure resets it to 0.
 	tooShort time.Duration
-	// doublings is what was left of the closed period's when the circuit opened.
+	// doublings is saved from the closed period, for the next one to build on.
 	doublings int
 }
 
-// failure is what a circuit keeps of the call that opens it.
+// failure describes the call that opens a circuit.
 type failure struct {
 	reason     string
 	err        error
@@ -95,8 +94,7 @@ func (c *Circuit) State() State {
 	return c.state
 }
 
-// stateForNextCall is HalfOpen from the end of a break, since an idle circuit rejects nothing. The
-// caller holds mu.
+// stateForNextCall reports an open circuit whose break is over as HalfOpen. The caller holds mu.
 func (c *Circuit) stateForNextCall() State {
 	if c.state == Open && c.current.probeIsDue() {
 		return HalfOpen
@@ -111,7 +109,7 @@ func (c *Circuit) wakeWaiting() {
 	}
 }
 
-// admission is what a circuit remembers of a call that it let in.
+// admission describes a call that the circuit let in.
 type admission struct {
 	period          *period
 	probe           int    // the probe's number, from 1; 0 if the circuit was closed
@@ -127,7 +125,7 @@ type refusal struct {
 	changed     <-chan struct{}
 }
 
-// admit lets a call in and sets a, or says why not. The call must then deliver its changes.
+// admit fills in a, or returns a refusal. Run call.deliver afterwards.
 func (c *Circuit) admit(call *callInfo, a *admission) *refusal {
 	a.period = c.closed.Load()
 	if a.period != nil {
@@ -154,7 +152,7 @@ func (c *Circuit) admitWithLock(call *callInfo, a *admission) *refusal {
 
 	now, o := p.watch.Elapsed(), p.outage
 	due := now >= p.nextProbe && !call.onlyIfClosed
-	// A deadline that was too short says nothing of a call that has more time.
+	// If calls only missed their deadlines, one with more time may succeed, so let it probe early.
 	patient := o.tooShort > 0 && call.timeLeft() > o.tooShort
 	// While a hook is stuck the circuit stays open, so that changes cannot pile up.
 	if !due && !patient || c.pendingChanges.full() {
@@ -172,7 +170,7 @@ func (c *Circuit) admitWithLock(call *callInfo, a *admission) *refusal {
 	}
 	o.latestProbe++
 	if due {
-		// A probe that hangs holds up the others for no longer than a break.
+		// If this probe hangs, admit another after one break.
 		p.nextProbe = now + min(p.breakDuration, backoff.Forever-now)
 		o.dueProbe, o.sinceProbe = o.latestProbe, clock.Start(call.ctx.Clock())
 	}
@@ -180,7 +178,7 @@ func (c *Circuit) admitWithLock(call *callInfo, a *admission) *refusal {
 	return nil
 }
 
-// abandonProbe ends a probe that has not changed the state, so that the next call is one.
+// abandonProbe lets the next call probe, after a probe that decided nothing.
 func (c *Circuit) abandonProbe(a admission) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -197,7 +195,7 @@ func (c *Circuit) isCounting(p *period) bool {
 	return p == c.current && !c.heldClosed
 }
 
-// open starts a break, unless the circuit has moved on since it gave a.
+// open starts a break, unless the state has changed since a was admitted.
 func (c *Circuit) open(call *callInfo, a admission, breakDuration time.Duration, f failure) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -214,7 +212,7 @@ func (c *Circuit) open(call *callInfo, a admission, breakDuration time.Duration,
 	}
 	o := next.outage
 	if a.probe < o.dueProbe {
-		// This probe hung, and must not put off the probes that come after the one in flight.
+		// This probe was overtaken by a newer one, so count the break from when that began.
 		next.nextProbe -= o.sinceProbe.Elapsed()
 	}
 	o.failedProbe, o.goodProbes, o.failureTook = max(o.failedProbe, a.probe), 0, f.took
@@ -242,7 +240,7 @@ func (c *Circuit) countGoodProbe(call *callInfo, a admission, enough int) {
 	}
 }
 
-// failedProbes counts the probes that have failed, given that the admitted call did.
+// failedProbes returns the number of failed probes, assuming that this call failed.
 func (a admission) failedProbes() int {
 	if a.probe == 0 {
 		return 0
@@ -251,7 +249,7 @@ func (a admission) failedProbes() int {
 }
 
 func (c *Circuit) enter(call *callInfo, to State, p *period, err error) {
-	// A manual change cannot wait for a stuck hook, so it goes unannounced.
+	// If a stuck hook has filled the queue, a manual change takes effect without an event.
 	quiet := c.current == nil && c.pendingChanges.full()
 	p.watch = clock.Start(call.ctx.Clock())
 	c.state, c.current = to, p

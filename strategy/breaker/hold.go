@@ -25,8 +25,7 @@ func (c *Circuit) set(action inspect.Action) {
 	c.manual.Set(context.Background(), inspect.Command{Action: action}, func() { c.followHold(nil) })
 }
 
-// followHold puts c in the state that its hold asks for, or closes it if it has none. The change
-// is announced through call, or by the next call if that is nil.
+// followHold applies c's hold, or closes c if it has none. If call is nil, the next call announces the change.
 func (c *Circuit) followHold(call *callInfo) {
 	if call != nil {
 		defer call.deliver(c)
@@ -114,8 +113,8 @@ func (c *Circuit) wasCalled() bool {
 	return c.called
 }
 
-// isShortFor reports whether key is the URL full without its scheme, its default port, or both. Any
-// other new key is accepted, since a circuit may be held before its first call.
+// isShortFor reports whether key is the URL full without its scheme, its default port, or both. A hold on such a
+// key would match no call.
 func isShortFor(key, full string) bool {
 	scheme, host, isURL := strings.Cut(full, "://")
 	bare := strings.TrimSuffix(strings.TrimSuffix(host, ":443"), ":80")

@@ -62,7 +62,7 @@ func (s *strategy[T]) Inspect() inspect.Details {
 	return d
 }
 
-// longIdle is how long after its break a circuit that has had no call stops counting as failing.
+// longIdle is how long after its break an unused circuit is still shown as failing.
 const longIdle = 10 * time.Second
 
 func (s *strategy[T]) stateOf(key string, c *Circuit) inspect.State {
@@ -101,7 +101,7 @@ func (s *strategy[T]) stateOf(key string, c *Circuit) inspect.State {
 	if st.Hold != nil && key != "" && !c.called {
 		st.Reason += ", but no call has had this key"
 	}
-	if s.DryRun { // A hold would report success and stop nothing.
+	if s.DryRun { // A dry run stops no call, so it offers no holds.
 		st.Health = min(st.Health, inspect.Degraded)
 	} else {
 		st.Actions = []inspect.Action{inspect.HoldOpen, inspect.HoldClosed}
@@ -122,7 +122,7 @@ func (t *tally) read(now, sampling time.Duration) (sum totals) {
 
 func (s *strategy[T]) warnings(at inspect.Place) []inspect.Warning {
 	o := s.Options
-	o.MaxQueue = defaultMaxQueue // Here 0 does not mean that there is no queue.
+	o.MaxQueue = defaultMaxQueue // A MaxQueue of 0 is the default, so MaxWait still has an effect.
 	list := options.Unused("", o, Defaults[T]())
 	if name := at.NearestOuter("balancer"); name != "" && s.Circuits == nil {
 		list = append(list, options.Warnf("", "has one circuit inside %s, so one bad endpoint can shut out all: give it Circuits by endpoint", name))

@@ -37,9 +37,9 @@ type Options[T any] struct {
 	// was in flight when another succeeded does not count.
 	ConsecutiveFailures int
 	ConsecutiveDuration time.Duration
-	// MaxConsecutiveFailures, unless 0, doubles ConsecutiveFailures up to this each time that
-	// the circuit closes, and ConsecutiveDuration with it. Every 30 seconds undo one doubling.
-	// So a dependency that keeps coming back, or answers a few calls, is not shut out.
+	// MaxConsecutiveFailures, unless 0, doubles ConsecutiveFailures and ConsecutiveDuration each time the circuit
+	// closes, up to this many failures. One doubling is undone every 30 seconds. This keeps the circuit closed for
+	// a dependency that answers some calls.
 	MaxConsecutiveFailures int
 	// IgnoreRetries counts only first attempts toward opening, so that a few
 	// requests that fail again and again do not pass for an outage. Hedges and a
@@ -56,26 +56,23 @@ type Options[T any] struct {
 	// that is about to open the circuit, and as Attempt the number of probes that
 	// have failed since it was closed.
 	BreakDurationGenerator func(predicate.Arguments[T]) (time.Duration, bool)
-	// GracePeriod is the time, from when the circuit opens, in which calls wait
-	// for it to close rather than fail. It hides a short outage from callers.
-	// Those who wait return at random, up to a quarter of this time later.
-	// Closing the circuit does not wake them, and a failed probe does not restart the period. A call whose
-	// sleep would pass its deadline skips it, and its rejection also matches [context.DeadlineExceeded].
+	// GracePeriod hides a short outage: for this long after the circuit opens, calls sleep rather than fail. They
+	// wake at random, up to a quarter of it after the break, and not sooner if the circuit closes. A failed probe
+	// does not restart it. A call with no time to sleep gets a rejection that also matches
+	// [context.DeadlineExceeded].
 	GracePeriod time.Duration
 	// MaxWait, unless 0, has every call wait this long for the circuit to close, or for its
 	// turn as a probe, however long the outage. It suits workers that have nothing else to do.
 	MaxWait time.Duration
-	// RejectionDelay, unless 0, holds back a rejection for as long as the latest failed call
-	// took, up to this long. While a probe is in flight it is this long, or twice what a
-	// success has lately taken if that is more. It is never over half of the call's time.
-	// If the circuit closes meanwhile, the call goes ahead. So a loop gets through its
-	// work no faster than it would by failing, and few calls are lost as an outage ends.
+	// RejectionDelay, unless 0, stops a caller's loop from spinning. A rejection waits as long as the latest
+	// failed call took, up to this long. During a probe it waits this long, or twice a recent success if that is
+	// more. It never uses over half of the call's time, and the call goes ahead if the circuit closes.
 	RejectionDelay time.Duration
-	// MaxQueue is the number of calls that may wait for one circuit in those three ways.
-	// Any more are rejected at once. 0 means 10,000.
+	// MaxQueue bounds the calls that wait for one circuit, for any reason. The rest are rejected at once. 0 means
+	// 10,000.
 	MaxQueue int
 	// SuccessThreshold is the number of probes that must succeed, with no failure between
-	// them, to close the circuit. Each follows at once on the one before. 0 means 1.
+	// them, to close the circuit. There is no break between them. 0 means 1.
 	SuccessThreshold int
 	// DryRun lets every call through at once. The circuit opens and closes as it would, and each call
 	// that it would have refused is reported as [OnCircuitWouldReject] and is not counted.

@@ -7,14 +7,14 @@ import (
 	"time"
 )
 
-// buckets is how many parts the sampling window has. Calls leave it a part at a time.
+// buckets is the number of parts in the sampling window. Old calls expire one part at a time.
 const buckets = 10
 
 // tally counts the calls of a closed circuit. A good call takes no lock. Times
 // are from the start of the period.
 type tally struct {
 	newest atomic.Pointer[bucket]
-	// successes is counted only once a breaker has wanted runs of failures.
+	// successes is counted only once a breaker sets wantRuns, to spare the others a write for each call.
 	wantRuns  atomic.Bool
 	successes atomic.Uint64
 
@@ -23,15 +23,14 @@ type tally struct {
 	run    run
 }
 
-// run is the failures in a row: calls that began after one success, and failed before the next.
+// run counts failures in a row: calls that began and failed between two successes.
 type run struct {
 	successesBefore uint64
 	failures        int64
 	began           time.Duration
 }
 
-// bucket is a part of the window of one sampling duration, so that breakers
-// with different ones do not cut each other's short.
+// bucket is one part of a sampling window. Each SamplingDuration has its own, since breakers can share a circuit.
 type bucket struct {
 	sampling     time.Duration
 	began        time.Duration
@@ -53,7 +52,7 @@ func (t *tally) begin(wantRuns bool) (successesBefore uint64) {
 	return t.successes.Load()
 }
 
-// endRun notes a call that did not fail.
+// endRun records a success, which ends any run of failures.
 func (t *tally) endRun() {
 	if t.wantRuns.Load() {
 		t.successes.Add(1)
@@ -77,8 +76,8 @@ func (t *tally) addBad(now, sampling time.Duration, successesBefore uint64, fail
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	var sum totals
-	// Slow failures end together, long after the successes that began among them. So a
-	// failure joins a run only if no call succeeded while it was in flight.
+	// Skip a failure if another call succeeded while it ran. Otherwise slow failures that end together would look
+	// like an outage.
 	if failed && t.wantRuns.Load() && successesBefore == t.successes.Load() {
 		if t.run.failures == 0 || t.run.successesBefore != successesBefore {
 			t.run = run{successesBefore: successesBefore, began: now}

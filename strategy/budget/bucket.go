@@ -13,22 +13,22 @@ import (
 const (
 	// batch is how many deposits share one lock and one reading of the clock.
 	batch = 32
-	// slack lets ten deposits of 0.1 buy a token.
+	// slack absorbs rounding, so that ten deposits of 0.1 buy a token.
 	slack = 1e-9
 )
 
-// bucket counts from full, so that its zero value is ready for any Capacity.
+// bucket stores its tokens relative to Capacity, so that its zero value is full.
 type bucket struct {
 	deposits atomic.Int64 // not yet in balance
 
 	mu      sync.Mutex
 	balance float64 // tokens, less Capacity
 	settled time.Time
-	clock   clock.Clock // that of settled, once it is set
+	clock   clock.Clock // the clock that settled was read from
 }
 
 func (b *bucket) deposit(ctx pipeline.Context, opts *Options) {
-	// Without a Window the age of a deposit is of no account.
+	// Without a Window deposits do not fade, so they can be credited later.
 	if b.deposits.Add(1) >= batch && opts.Window > 0 {
 		b.take(ctx, opts, 0)
 	}
@@ -48,7 +48,7 @@ func (b *bucket) take(ctx pipeline.Context, opts *Options, n float64) bool {
 		b.balance, b.settled, b.clock = aged(b.balance, now.Sub(b.settled), opts), now, ctx.Clock()
 	}
 	if float64(opts.Capacity)+b.balance+slack < n {
-		if n > 1 { // Otherwise other failures would spend the rest on a dependency that is timing out.
+		if n > 1 { // Empty it, or cheaper retries would keep loading a dependency that is timing out.
 			b.balance = -float64(opts.Capacity)
 		}
 		return false

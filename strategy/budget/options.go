@@ -19,7 +19,7 @@ type Options struct {
 	Capacity int
 	// Ratio is the number of tokens that one deposit earns: above 0, at most 1000.
 	Ratio float64
-	// Window, unless 0, lets a busy budget hold more than Capacity: about what it
+	// Window, unless 0, lets a busy budget keep more than Capacity: about what it
 	// earned in the last Window. One Capacity then suits any rate of calls.
 	// Tokens above Capacity fade by a factor of e in each Window, which is at most 24 hours.
 	Window time.Duration

@@ -15,19 +15,17 @@ const minFirstBackoff, maxFirstBackoff = 100 * time.Millisecond, time.Second
 type backoff struct {
 	failure
 	length time.Duration
-	until  time.Duration // the age of the entry
+	until  time.Duration // the entry's age when the backoff ends
 }
 
-// failure is how a call went wrong.
 type failure struct {
 	err error
-	// gaveUpAfter, unless 0, says only that the call took longer than this.
+	// gaveUpAfter, unless 0, is how long the caller waited. The call might have succeeded later.
 	gaveUpAfter time.Duration
 	level       priority.Level // of the caller
 }
 
-// appliesTo reports whether another caller should expect the same. One that can wait much longer may get
-// an answer, and one of higher priority may be admitted.
+// appliesTo reports whether another caller would fail too. One with much more time or a higher priority may not.
 func (f failure) appliesTo(canWait time.Duration, level priority.Level) bool {
 	if level > f.level && errors.Is(f.err, outcome.ErrRejected) {
 		return false
@@ -35,8 +33,8 @@ func (f failure) appliesTo(canWait time.Duration, level priority.Level) bool {
 	return f.gaveUpAfter == 0 || canWait/2 <= f.gaveUpAfter
 }
 
-// noteFailure starts a backoff, which is twice as long as the one before if that has run out. Up to a
-// quarter is taken off by chance, a number from 0 to 1, so that keys do not call together.
+// noteFailure starts a backoff, and doubles it if the previous one has run out. Chance, from 0 to 1, shortens it
+// by up to a quarter, so that keys do not all call at once.
 func (e *entry) noteFailure(f failure, ttl, longest time.Duration, chance float64) {
 	age, length := e.age.Elapsed(), min(max(ttl, minFirstBackoff), maxFirstBackoff)
 	if before := e.backoff.Load(); before != nil {
@@ -45,7 +43,7 @@ func (e *entry) noteFailure(f failure, ttl, longest time.Duration, chance float6
 			length *= 2
 		}
 		if age < before.until && f.gaveUpAfter > 0 && before.appliesTo(f.gaveUpAfter, f.level) {
-			return // Several callers can give up on one slow call, which must not lengthen the backoff each time.
+			return // Count one slow call once, however many callers give up on it.
 		}
 	}
 	length = min(length, longest)

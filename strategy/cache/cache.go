@@ -1,8 +1,8 @@
 // Package cache makes one call serve many callers, and serves the last good value through an outage.
 //
-// A fresh value is returned with no call. Concurrent callers of one key share a call, and each can leave
-// at its own deadline. When the call fails or is too slow, a stale value takes its place, and for a
-// growing while no call is made. [WithInfo] tells a caller which of these it got.
+// A fresh value is returned with no call. Concurrent callers of one key share a call, each with its own deadline.
+// If the call fails or is too slow, a stale value is served, and further calls back off. [WithInfo] tells a caller
+// which it got.
 //
 // Put the cache outermost, and cache decoded values: callers share them, and must not change them.
 package cache
@@ -23,10 +23,9 @@ var errFailedResult = errors.New("cache: ShouldHandle took the result for a fail
 
 // New returns a cache strategy. [pipeline.New] reports invalid options.
 //
-// A shared call that starts again loses its progress, so a caller can time out after waiting for one
-// that its first caller cut short. A call that has run for 30 seconds takes no new callers. A caller
-// does not share the refusal that one of lower priority got. For a Store that is shared, all
-// operations that return any count as one result type, so their keys must differ.
+// If the first caller leaves, a shared call starts again, so the others may time out. A call that has run for 30
+// seconds takes no new callers. A caller does not share the refusal of one with lower priority. In a shared Store,
+// all operations that return any count as one result type, so their keys must differ.
 func New[T any](opts Options[T]) pipeline.Strategy[T] {
 	s := &strategy[T]{Options: opts, store: opts.Store}
 	if s.store == nil {
@@ -81,7 +80,7 @@ func (s *strategy[T]) fresh(e *entry) (value T, age time.Duration, ok bool) {
 	return value, age, ok && age < e.freshFor(s.TTL)
 }
 
-// staleFor returns how much longer e, which may be nil, can be served stale. That is not above 0 if it cannot.
+// staleFor returns how much longer e, which may be nil, can be served stale: 0 or less if it cannot.
 func (s *strategy[T]) staleFor(e *entry) time.Duration {
 	if e == nil || s.TTL == 0 || s.MaxStale == 0 {
 		return 0
@@ -92,7 +91,7 @@ func (s *strategy[T]) staleFor(e *entry) time.Duration {
 	return min(s.TTL, forever-s.MaxStale) + s.MaxStale - e.age.Elapsed()
 }
 
-// as reports false for a value of another type, which only an inner layer for any type can have made.
+// as converts v to T. That fails only if an untyped inner layer returned another type.
 func as[T any](v any) (T, bool) {
 	typed, ok := v.(T)
 	return typed, ok || v == nil

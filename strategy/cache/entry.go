@@ -33,7 +33,7 @@ type entry struct {
 	jitter     float64
 
 	backoff    atomic.Pointer[backoff]
-	refreshing atomic.Bool // It spares hits the lock while a refresh is under way.
+	refreshing atomic.Bool // Hits check this to avoid the lock during a refresh.
 }
 
 // freshFor returns the age at which e stops being fresh.
@@ -41,7 +41,7 @@ func (e *entry) freshFor(ttl time.Duration) time.Duration {
 	return ttl - time.Duration(float64(ttl)*e.jitter)
 }
 
-// entries are the values of one key, one for each result type. They are never changed once stored.
+// entries is an immutable list of one key's values, one for each result type.
 type entries struct {
 	*entry
 	others *entries

@@ -25,14 +25,13 @@ const (
 	OnCacheRefreshed = "OnCacheRefreshed"
 )
 
-// counters count the answers by their source. Each spreads its count over the cores, so that hits do
-// not contend for one cache line.
+// counters count answers by source. They are striped, so that concurrent hits do not contend.
 type counters struct {
 	hit, miss, shared, stale *stats.Counter
 	sinceStale               atomic.Pointer[clock.Stopwatch]
 }
 
-// staleShows is how long a stale answer keeps a cache from being shown as healthy.
+// staleShows is how long a cache is shown as degraded after a stale answer.
 const staleShows = 5 * time.Second
 
 func (c *counters) servesStale() bool {

@@ -15,7 +15,7 @@ import (
 	"github.com/holdfast/holdfast/priority"
 )
 
-// call is the leader's call of the operation.
+// call is one call of the operation. Its caller is the flight's leader, and the followers share its result.
 type call[T any] struct {
 	*lookup[T]
 	leader pipeline.Context // the context of the call, before any timeout
@@ -26,14 +26,14 @@ type call[T any] struct {
 	failed   failure
 	entry    *entry // for a value to store
 	replaces bool   // The answer replaces the stored value, or with no entry removes it.
-	canceled bool   // It says nothing of the value, so a follower must try.
+	canceled bool   // The leader left, so a follower must make the call.
 }
 
 func (v *lookup[T]) newCall(parent context.Context) *call[T] {
 	return &call[T]{lookup: v, leader: v.ctx.WithContext(&leaderContext{Context: parent, store: v.store, id: v.id})}
 }
 
-// cleanUp is deferred, so that a panic strands no follower and leaks no result.
+// cleanUp must be deferred, so that after a panic a follower takes over and the result is discarded.
 func (c *call[T]) cleanUp() {
 	if !c.ended {
 		c.store.resign(c.flight)
@@ -61,7 +61,7 @@ func (v *lookup[T]) lead() (outcome.Outcome[T], bool) {
 	}
 	if c.failed.gaveUpAfter > 0 && ctx.Err() != nil && v.ctx.Err() == nil && v.ctx.Repeatable() {
 		v.earlier = c.held.Outcome.Err
-		return outcome.Outcome[T]{}, false // It was cut short for a stale value that has been invalidated.
+		return outcome.Outcome[T]{}, false // The stale value was invalidated meanwhile, so call again.
 	}
 	if c.held.Outcome.Err == nil && c.result.err != nil {
 		c.held.Discard(v.next)
@@ -72,12 +72,12 @@ func (v *lookup[T]) lead() (outcome.Outcome[T], bool) {
 	return c.held.Take(), true
 }
 
-// judge decides what the outcome of a call that was made with ctx means for the flight.
+// judge decides whether the call's outcome is shared, stored or counted as a failure.
 func (c *call[T]) judge(ctx pipeline.Context) {
 	out := c.held.Outcome
 	c.result = result{value: out.Value, err: out.Err, level: priority.Of(ctx.AsContext())}
 	if out.Err != nil {
-		c.result.value = nil // What comes beside an error has no owner, and may be half made.
+		c.result.value = nil // A value returned with an error may be incomplete, so never share it.
 		c.result.private = !ctx.Repeatable()
 	}
 	switch done := ctx.Err(); {
@@ -105,7 +105,7 @@ func (c *call[T]) judgeValue(ctx pipeline.Context) {
 	case refusal != nil:
 		c.result.value, c.result.err = nil, refusal
 	case !ctx.Repeatable():
-		c.result.private = true // It is the answer to a write, which other callers must make for themselves.
+		c.result.private = true // This was a write, so each caller must make its own.
 	case pipeline.LeaseOf(ctx, out) != nil:
 		c.result.value, c.result.err = nil, notShareable(t)
 	case c.handles(ctx):
@@ -121,8 +121,8 @@ func (c *call[T]) judgeValue(ctx pipeline.Context) {
 	}
 }
 
-// timedOutAtDeadline reports whether the call timed out in the last tenth of its caller's time. An operation
-// that passes its deadline on, to a socket or a server, can return just before the context is done.
+// timedOutAtDeadline reports whether the call timed out in the last tenth of its caller's time. A socket or server
+// that was given the deadline can fail just before the context does.
 func (c *call[T]) timedOutAtDeadline(ctx pipeline.Context) bool {
 	deadline, limited := ctx.Deadline()
 	return limited && deadline.Sub(ctx.Clock().Now()) <= deadline.Sub(c.began)/10 &&
@@ -136,7 +136,7 @@ func ranOutOfTime(ctx pipeline.Context, err error) bool {
 	return limited && ok && !early.Deadline.Before(deadline)
 }
 
-// handles asks the predicate as if the caller were still there, so that its leaving hides no failure.
+// handles runs ShouldHandle on a context that is not done, since predicates ignore failures on one that is.
 func (c *call[T]) handles(ctx pipeline.Context) bool {
 	if ctx.Err() != nil {
 		ctx = ctx.WithContext(context.WithoutCancel(ctx.Context))
@@ -144,7 +144,7 @@ func (c *call[T]) handles(ctx pipeline.Context) bool {
 	return c.ShouldHandle(predicate.Arguments[T]{Context: ctx, Outcome: c.held.Outcome, Attempt: ctx.Attempt()})
 }
 
-// withholdFailedValue keeps from the followers a result that is a failure, when it is about to be discarded.
+// withholdFailedValue keeps a failed result from the followers, because it is about to be discarded.
 func (c *call[T]) withholdFailedValue() {
 	if c.held.Outcome.Err == nil && c.failed.err != nil {
 		c.result.private = true

@@ -14,7 +14,8 @@ import (
 	"github.com/holdfast/holdfast/priority"
 )
 
-// A caller gets a stale value when a tenth of its time is left, or this long before a distant deadline.
+// A stale value is served when a tenth of the caller's time is left, but at most longestMargin before its
+// deadline.
 const longestMargin = 100 * time.Millisecond
 
 var errRepeated = fmt.Errorf("cache: the call's answer was lost, and %w", pipeline.ErrNotRepeatable)
@@ -30,15 +31,15 @@ type lookup[T any] struct {
 	flight  *flight
 	began   time.Time
 	called  bool      // Its operation has been called already.
-	earlier error     // The error of a call of its own that it went on from.
+	earlier error     // the error of its own call, if it had to look again
 	staleAt time.Time // when to stop waiting and serve old; zero for never
 }
 
-// plan is what a lookup does about its value.
+// plan says how a lookup gets its value. The zero plan makes the call itself, as the leader.
 type plan struct {
 	fresh    bool      // A value has just been stored.
 	backoff  *backoff  // The old value is served with no call.
-	follower *follower // It waits for the flight. With none of these, it leads.
+	follower *follower // It waits for another caller's call.
 	refresh  *refresh  // It also starts the flight's call, in the background.
 }
 
@@ -60,7 +61,7 @@ func (v *lookup[T]) miss() outcome.Outcome[T] {
 	return out
 }
 
-// search goes round again only when what it waited for has been invalidated, or was not for it.
+// search gets the value. It starts over if the awaited answer was invalidated or cannot be shared with v.
 func (v *lookup[T]) search() outcome.Outcome[T] {
 	v.began = v.ctx.Clock().Now()
 	for {
@@ -89,7 +90,7 @@ func (v *lookup[T]) join() plan {
 	canWait, staleFor := v.longestWait(), v.staleFor(v.old)
 	v.staleAt = (time.Time{})
 	if staleFor > 0 {
-		// While another call finds out whether the dependency is back, nobody else waits for it.
+		// Serve stale during the backoff, and afterwards while another caller tests the dependency.
 		if b := v.old.backoff.Load(); b != nil && b.appliesTo(canWait, priority.Of(v.ctx.AsContext())) && (v.old.age.Elapsed() < b.until || v.flight != nil) {
 			return plan{backoff: b}
 		}
@@ -97,7 +98,7 @@ func (v *lookup[T]) join() plan {
 			v.staleAt = v.began.Add(canWait)
 		}
 	}
-	// A refresh may have been hanging since before this caller came, so it is no use without a stale value.
+	// Join a background refresh only with a stale value to fall back on, since the refresh may be hanging.
 	if v.flight != nil && (staleFor > 0 || !v.flight.inBackground) {
 		return plan{follower: v.flight.follow(v.until())}
 	}
@@ -111,7 +112,7 @@ func (v *lookup[T]) join() plan {
 	return plan{}
 }
 
-// longestWait returns how long after v began it would rather have a stale value.
+// longestWait returns how long v waits, from its start, before it takes a stale value.
 func (v *lookup[T]) longestWait() time.Duration {
 	wait := forever
 	if deadline, ok := v.ctx.Deadline(); ok {
@@ -132,7 +133,7 @@ func (v *lookup[T]) until() time.Time {
 	return v.staleAt
 }
 
-// carryOut reports false if v must look for its value again.
+// carryOut follows the plan, and reports false if v must start over.
 func (v *lookup[T]) carryOut(r plan) (outcome.Outcome[T], bool) {
 	switch {
 	case r.fresh:
@@ -150,8 +151,8 @@ func (v *lookup[T]) carryOut(r plan) (outcome.Outcome[T], bool) {
 	return v.follow(r.follower, r.refresh != nil)
 }
 
-// follow waits until the flight ends, v is to lead it, or v can wait no longer. Own says that the
-// flight is making v's call, in the background.
+// follow waits until the flight ends, v becomes its leader, or v runs out of time. Own is true if v started it as
+// a refresh.
 func (v *lookup[T]) follow(w *follower, own bool) (outcome.Outcome[T], bool) {
 	var tooSlow <-chan time.Time
 	stopTimer := func() bool { return false }
@@ -173,7 +174,7 @@ func (v *lookup[T]) follow(w *follower, own bool) (outcome.Outcome[T], bool) {
 	}
 	stopTimer()
 	select {
-	case <-v.flight.done: // An answer that is there wins over a deadline.
+	case <-v.flight.done: // Prefer a ready answer to a timeout.
 		return v.receive(own)
 	default:
 	}
@@ -191,7 +192,7 @@ func (v *lookup[T]) follow(w *follower, own bool) (outcome.Outcome[T], bool) {
 	return outcome.Outcome[T]{Err: outcome.Canceled(v.ctx.Context, nil)}, true
 }
 
-// receive makes an outcome of the flight's result.
+// receive turns the flight's result into v's outcome.
 func (v *lookup[T]) receive(own bool) (outcome.Outcome[T], bool) {
 	r := &v.flight.result
 	value, ok := as[T](r.value)
@@ -226,7 +227,7 @@ func (v *lookup[T]) callAlone() outcome.Outcome[T] {
 	return held.Take()
 }
 
-// hasStale reports whether the old value may stand in for the flight's. A cancellation stays one.
+// hasStale reports whether the old value may be served. A caller that cancelled gets its error instead.
 func (v *lookup[T]) hasStale() bool {
 	err := v.ctx.Err()
 	return v.staleFor(v.old) > 0 && !v.flight.outdated.Load() && (err == nil || errors.Is(err, context.DeadlineExceeded))

@@ -19,7 +19,7 @@ type Options[T any] struct {
 	// Name identifies the layer in errors and events. Empty means "cache".
 	Name string
 	// Key names the value that a call asks for. It must cover all that the value depends on, such as
-	// the user. A call with the empty key passes the cache by.
+	// the user. A call with the empty key bypasses the cache.
 	Key func(context.Context) string
 	// TTL is how long a value is returned with no call, less up to a tenth at random. With 0 nothing
 	// is stored, and concurrent callers of one key only share their call.
@@ -42,7 +42,7 @@ type Options[T any] struct {
 	// It needs a Store. Each value takes about 230 bytes besides itself, and one that is heavier than
 	// MaxSize is not kept.
 	Weight func(T) int
-	// Store holds the values, and can invalidate them or refresh them in the background. Nil gives
+	// Store keeps the values, and can invalidate them or refresh them in the background. Nil gives
 	// the strategy one of its own, with [StoreDefaults].
 	Store *Store
 	// OnStale runs before a stale value is returned.

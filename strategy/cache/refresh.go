@@ -49,7 +49,7 @@ func (s *Store) Shutdown(ctx context.Context) error {
 	return nil
 }
 
-// newRefresh returns nil if there may be no more. Call it under the lock.
+// newRefresh returns nil at MaxRefreshes or after Shutdown. The caller holds mu.
 func (s *Store) newRefresh(caller pipeline.Context) *refresh {
 	opts, _ := s.settings.Load()
 	if s.shutDown || len(s.refreshes) >= opts.MaxRefreshes {
@@ -76,7 +76,7 @@ func (s *Store) wantsRefresh(e *entry, age time.Duration) bool {
 	return opts.MaxRefreshes > 0 && !e.refreshing.Load() && (b == nil || age >= b.until)
 }
 
-// refreshAhead starts a refresh that nobody waits for, unless there is a flight or no room.
+// refreshAhead renews a value before it expires, unless a call is under way or MaxRefreshes is reached.
 func (v *lookup[T]) refreshAhead() {
 	s := v.store
 	if v.ctx.Err() != nil || !v.ctx.Repeatable() {
@@ -95,7 +95,7 @@ func (v *lookup[T]) refreshAhead() {
 	}
 }
 
-// refresh leads the flight on a goroutine of its own, which must have v to itself.
+// refresh makes the flight's call in the background. It changes v, so no other goroutine may use v.
 func (v *lookup[T]) refresh(r *refresh) {
 	defer v.store.endRefresh(r)
 	defer v.old.refreshing.Store(false)
@@ -114,7 +114,7 @@ func (v *lookup[T]) refresh(r *refresh) {
 	}()
 	c.held.Call(c.leader, v.next)
 	c.judge(c.leader)
-	c.failed.gaveUpAfter = 0 // No caller's haste has cut this call short, so its failure concerns them all.
+	c.failed.gaveUpAfter = 0 // No caller's deadline ended this call, so the backoff applies to all callers.
 	c.withholdFailedValue()
 	if c.finish() {
 		c.held.Take()
@@ -125,9 +125,9 @@ func (v *lookup[T]) refresh(r *refresh) {
 	returned = true
 }
 
-// abort counts a panic in the background as a failure, or with a nil one [runtime.Goexit].
+// abort records a background panic as a failure. A nil p means [runtime.Goexit].
 func (c *call[T]) abort(p *pipeline.Panic) {
-	if c.ended { // A listener has done it.
+	if c.ended { // The panic came from a listener, after the flight ended.
 		return
 	}
 	c.failed, c.canceled, c.replaces = failure{err: errRefreshAborted}, false, false

@@ -12,7 +12,7 @@ import (
 
 // ErrNotShareable is matched when a result can be read only once, so that callers cannot share it. That
 // is an [io.Closer], an [io.Reader], a channel, a struct with a closer or a reader among its exported
-// fields as an http.Response has, or a result that holds a permit.
+// fields as an http.Response has, or a result that keeps a permit.
 var ErrNotShareable = errors.New("can be read only once: cache the decoded value instead")
 
 var closerType, readerType = reflect.TypeFor[io.Closer](), reflect.TypeFor[io.Reader]()
@@ -20,7 +20,7 @@ var closerType, readerType = reflect.TypeFor[io.Closer](), reflect.TypeFor[io.Re
 // maxFieldDepth bounds the search in a struct. It reaches the body of a response within a result.
 const maxFieldDepth = 2
 
-// shareableTypes remembers the verdict on each type of result, of which a program has a fixed number.
+// shareableTypes caches checkShareable. A program's types are finite, so it needs no bound.
 type shareableTypes struct{ errs sync.Map }
 
 func (s *shareableTypes) check(t reflect.Type) error {
@@ -41,7 +41,7 @@ func checkShareable(t reflect.Type) error {
 	return nil
 }
 
-// notShareable is marked so that no retry repeats the call, and no breaker counts it.
+// notShareable returns the error as a caller's fault, so that retries and breakers ignore it.
 func notShareable(t reflect.Type) error {
 	return outcome.Mark(fmt.Errorf("cache: a result of type %v %w", t, ErrNotShareable), outcome.KindCallerFault)
 }

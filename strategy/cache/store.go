@@ -42,7 +42,7 @@ func (o StoreOptions) Validate() error {
 	return p.Err()
 }
 
-// Store holds the values of a cache, and its calls in flight. Strategies of any type can share one, and
+// Store keeps the values of a cache, and its calls in flight. Strategies of any type can share one, and
 // those with the same result type then share its keys. When it is full, it drops the values that
 // are least likely to be asked for again. Make one with [NewStore].
 type Store struct {
@@ -51,7 +51,7 @@ type Store struct {
 	counters  counters
 	shareable shareableTypes
 
-	// mu is held for every change of values, so that no call can store past an invalidation.
+	// mu guards every change of values, so that a call cannot store its result after an invalidation.
 	mu        sync.Mutex
 	flights   map[string][]*flight // by key, oldest first
 	refreshes map[*refresh]struct{}
@@ -143,7 +143,7 @@ func (s *Store) get(id valueID) *entry {
 	return list.find(id.resultType)
 }
 
-// put replaces the entry of a value, or with nil removes it. Call it under the lock.
+// put replaces the entry of a value, or with nil removes it. The caller holds mu.
 func (s *Store) put(id valueID, e *entry) {
 	old, _ := s.values.GetEntryQuietly(id.key)
 	list := old.Value.without(id.resultType)
