@@ -13,7 +13,7 @@ const (
 	barWidth    = 3
 )
 
-// chart is one figure over the window. Each has a chart of its own, so none is told by colour alone.
+// chart draws one figure over time. Figures do not share a chart, so that no reader depends on colour.
 type chart struct {
 	Class, Label, Value, Detail string
 	// Path draws the bars, in SVG.
@@ -53,7 +53,7 @@ func bars(intervals []interval, of func(interval) int64, most int64) string {
 	var path strings.Builder
 	for i, each := range intervals {
 		if value := of(each); value > 0 {
-			// The least height keeps one failure among thousands of calls in sight.
+			// A minimum height keeps one failure among thousands of calls visible.
 			height := max(2, int(math.Round(chartHeight*float64(value)/float64(most))))
 			fmt.Fprintf(&path, "M%d %dv-%dh%dv%dz", i*barPitch, chartHeight, height, barWidth, height)
 		}

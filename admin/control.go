@@ -148,7 +148,7 @@ func (h *handler) confirmation(p sourcedPipeline, c inspect.Command) string {
 	return message + " until released"
 }
 
-// actionWords are an action as an order, as a fact, and by its effect.
+// actionWords are an action's texts: for its button, its confirmation and its explanation.
 type actionWords struct {
 	Order, Done, Effect string
 	builtIn             bool

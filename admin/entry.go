@@ -11,8 +11,7 @@ import (
 const (
 	maxEntries = 20
 	maxStored  = 512
-	// textLifetime is how long the reason and error of an entry stand for those of its repeats. It
-	// spares a flood the cost of copying them.
+	// For textLifetime, repeats of an event reuse its reason and error, so that a flood copies no text.
 	textLifetime = time.Second
 )
 
@@ -31,7 +30,7 @@ type subject struct {
 }
 
 func newEntry(e *telemetry.Event, now time.Time) entry {
-	// A copy keeps a short text from holding on to a long one that it is part of.
+	// Copy each text, or a substring would keep its whole parent in memory.
 	keep := func(text string) string { return strings.Clone(clip(text)) }
 	source := telemetry.Source{Pipeline: keep(e.Source.Pipeline), Instance: keep(e.Source.Instance), Strategy: keep(e.Source.Strategy)}
 	return entry{
@@ -46,7 +45,7 @@ func errorText(err error) (text string) {
 		return ""
 	}
 	defer func() {
-		if recover() != nil { // as that of a nil pointer may
+		if recover() != nil { // It may be a nil pointer.
 			text = "the error's Error method panicked"
 		}
 	}()
@@ -93,8 +92,7 @@ func (l *entryLog) add(e entry) {
 	l.replace(i, e)
 }
 
-// addChange merges e only with an equal entry that is the latest of its key, so that the order of
-// changes is kept.
+// addChange merges e only if it repeats the latest entry of its key, so that changes stay in order.
 func (l *entryLog) addChange(e entry) {
 	for i, old := range slices.Backward(*l) {
 		if old.subject == e.subject && old.reason == e.reason && old.err == e.err {

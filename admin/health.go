@@ -14,8 +14,8 @@ const (
 	failingShare    = 0.9
 )
 
-// healthOf returns the health of p, and the reason if that comes of its calls rather than its state.
-// A pipeline with only a retry has no state that could show an outage.
+// healthOf judges p by its state and its recent calls, since a lone retry has no state to show an outage. The
+// reason is set only if too many calls failed.
 func (h *handler) healthOf(p sourcedPipeline) (_ inspect.Health, reason string) {
 	ofState, rec := known(p.Health()), h.opts.History.find(keyOf(p.Name, p.Instance))
 	if rec == nil {

@@ -75,7 +75,7 @@ func (p *page) write(w http.ResponseWriter, r *report) {
 	write(w, http.StatusOK, typeHTML+"; charset=utf-8", body.Bytes())
 }
 
-// The rest of this file is what the template asks of a report.
+// The template calls the methods below.
 
 // folded is a list in two parts: what is shown in full, and the rest.
 type folded[T any] struct{ First, Rest []T }
@@ -125,7 +125,7 @@ func (s stateView) Verb() string {
 	return "Hold"
 }
 
-// SaysItTwice reports whether the error is a built-in refusal, which the reason tells in full.
+// SaysItTwice reports whether the error only repeats the reason, as for a built-in refusal.
 func (v eventView) SaysItTwice() bool {
 	_, words := builtInEvent(v.Name)
 	return v.Reason != "" && (words == wordsRefused || words == wordsWouldRefuse)

@@ -15,8 +15,7 @@ const (
 	maxPageLimit = 500
 )
 
-// query is what a GET asks to see. It is compared only with text that is shown, so that it cannot
-// be used to guess at text that is not.
+// query is a GET's parameters. It is matched only against redacted text, so that it cannot reveal a secret.
 type query struct {
 	Filter        string
 	Limit, Offset int

@@ -10,8 +10,7 @@ import (
 	"github.com/holdfast/holdfast/telemetry"
 )
 
-// record is the history of one pipeline. It runs none of the program's code, such as a clock or
-// the methods of an error, under its lock.
+// record is the history of one pipeline. Never call user code, such as a clock or Error, under its lock.
 type record struct {
 	mu                        sync.Mutex
 	clock                     clock.Clock // that of the latest event

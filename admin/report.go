@@ -59,7 +59,7 @@ func (c *healthCounts) add(health inspect.Health) {
 	}
 }
 
-// known keeps a custom strategy's health among those that have a name.
+// known clamps health, since a custom strategy may return any number.
 func known(health inspect.Health) inspect.Health {
 	return min(max(health, inspect.Healthy), inspect.Failing)
 }
@@ -171,7 +171,7 @@ func (h *handler) viewSetting(s inspect.Setting) inspect.Setting {
 type match struct {
 	*inspect.State
 	shownKey string
-	// tieBreak orders keys that are shown alike, since the order of the real ones would tell of them.
+	// tieBreak orders keys that redact to the same text, since their real order would leak information.
 	tieBreak string
 }
 

@@ -23,7 +23,7 @@ type interval struct {
 	WouldRefuse int64 `json:"would_refuse"`
 	// Retries includes hedges.
 	Retries int64 `json:"retries"`
-	// Mean and Longest are of the executions that succeeded or failed, since refusals would flatter them.
+	// Mean and Longest leave out refused and cancelled executions, which would make them look better.
 	Mean    time.Duration `json:"mean_ns"`
 	Longest time.Duration `json:"longest_ns"`
 

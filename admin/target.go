@@ -87,7 +87,7 @@ func (h *handler) withCandidates(status int, lead string, pipelines []sourcedPip
 	return err
 }
 
-// unknownKey words an inspect.UnknownKeyError anew, since its own text has the real keys.
+// unknownKey rewrites an inspect.UnknownKeyError, whose own text has unredacted keys.
 func (h *handler) unknownKey(p sourcedPipeline, c inspect.Command, near []string) *requestError {
 	candidates, names := make([]target, len(near)), make([]string, len(near))
 	for i, key := range near {
@@ -129,7 +129,7 @@ func pipelineLabel(name, instance string) string {
 	return name
 }
 
-// quote takes text that is fit to show, and so needs no escapes.
+// quote adds quotes to text that show has already escaped.
 func quote(shown string) string { return `"` + shown + `"` }
 
 func listOf(items []string) string { return cmp.Or(strings.Join(items, ", "), "none") }

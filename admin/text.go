@@ -15,7 +15,7 @@ const (
 	hashedKeyLen = 256
 )
 
-// show returns text fit to leave the process. Every text of the program's passes through it.
+// show redacts and escapes text. Pass every text from the program through it.
 func (h *handler) show(text string) string { return escape(h.redact(text)) }
 
 // showKey is show for a key. It leaves out the hash at the end of a long one.

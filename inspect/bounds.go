@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// Bounds are the most that a call can cost. They hold for an operation that returns when its
+// Bounds are the most that a call can cost. They assume an operation that returns when its
 // context is done. The operation alone is one call, with no limit on its time.
 type Bounds struct {
 	// Calls is the number of calls of the operation. 0 means no limit.

@@ -122,7 +122,7 @@ func (s State) accepts(a Action) bool {
 	return a == Release && s.Hold != nil || slices.Contains(s.Actions, a)
 }
 
-// UnknownKeyError is the error of a command for a key that no state which accepts the action has.
+// UnknownKeyError reports that no state with the command's key accepts its action.
 type UnknownKeyError struct {
 	Key    string
 	Action Action

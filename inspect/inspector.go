@@ -12,7 +12,7 @@ import (
 // Inspect itself must be quick, so it leaves the reading of state to [Details.States].
 type Inspector interface{ Inspect() Details }
 
-// Details is what an [Inspector] tells of itself. Every field is optional. None may hold a
+// Details is what an [Inspector] tells of itself. Every field is optional. None may contain a
 // secret or a result value.
 type Details struct {
 	Settings []Setting

@@ -8,7 +8,7 @@ import (
 )
 
 // Snapshot is some pipelines as they were at one moment. Each key is read on its own, so the
-// figures of two keys may be an instant apart. It holds no result value, but its keys are
+// figures of two keys may be an instant apart. It has no result value, but its keys are
 // whatever the program's key functions return.
 type Snapshot struct {
 	Pipelines []Pipeline `json:"pipelines"`
@@ -55,7 +55,7 @@ type State struct {
 	// Kind is the sort of state. The built-in ones are "circuit", "concurrency", "adaptive", "rate",
 	// "quota", "budget", "endpoint", "pool" and "cache".
 	Kind string `json:"kind"`
-	// Key is empty for a layer with no keys, and for the state that keys without room share.
+	// Key is empty for a layer with no keys, and for the state shared by keys beyond MaxKeys.
 	Key string `json:"key"`
 	// Status is a word or two, such as "open".
 	Status string `json:"status"`

@@ -21,7 +21,7 @@ type loaded struct {
 	stores []*cache.Store
 }
 
-// kept returns the step whose state s takes over, or nil. So may l be.
+// kept returns the step of l whose state s inherits, or nil. l may be nil.
 func (l *loaded) kept(s *step) *step {
 	if l == nil || !s.kind.stateful {
 		return nil
@@ -63,11 +63,11 @@ func (s *step) build(state any) (err error) {
 	return s.built.(pipeline.Validator).Validate()
 }
 
-// takeOver makes the pipelines of p, on the state of those in old. It returns nil
-// if it found a problem, and then old has the options that it had.
+// takeOver builds p's pipelines, reusing the state in old. After a problem it restores old's options and returns
+// nil.
 //
-// Kept state serves calls while it is changed. So what can refuse goes first: the
-// pipelines on trial state, then the custom strategies, and the built-in ones last.
+// That state is serving calls, so whatever can fail goes first: a trial on new state, then the custom strategies,
+// and last the built-in ones.
 func (d *decoder) takeOver(p plan, old map[string]*loaded) (next map[string]*loaded) {
 	var touched []step
 	defer func() {
@@ -111,7 +111,7 @@ func (d *decoder) takeOver(p plan, old map[string]*loaded) (next map[string]*loa
 	return made
 }
 
-// try builds s on state, and reports what it says of its options.
+// try builds s on state, and records any problems with its options.
 func (d *decoder) try(s *step, state any) bool {
 	err := s.build(state)
 	for _, err := range check.Split(err) {

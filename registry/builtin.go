@@ -104,7 +104,7 @@ type state struct {
 	store        *cache.Store
 }
 
-// keep brings the object in slot in line with opts. Nil options drop it.
+// keep creates, reconfigures or, for nil opts, drops the object in slot.
 func keep[O any, P interface {
 	*S
 	Configure(O) error
@@ -147,7 +147,7 @@ func buildHedge(o hedgeOptions, s *state) (pipeline.Strategy[any], error) {
 }
 
 func prepareBalancer(o balancerOptions, s *state) (balancer.Options[any], error) {
-	if err := o.PoolOptions.Validate(); err != nil { // Problems must be named by where the file has them.
+	if err := o.PoolOptions.Validate(); err != nil { // Check first, so that errors name the file's keys.
 		return o.Options, err
 	}
 	o.Pool, o.Options.NoBreaker = keep(&s.pool, &o.PoolOptions, balancer.NewPool), o.Breaker == nil
@@ -174,7 +174,7 @@ func prepareAdaptive(o adaptiveOptions, s *state) (limiter.Options[any], error) 
 func prepareStandard(opts standardOptions, s *state) (standard.Options[any], error) {
 	o := opts.Options
 	o.Pool = keep(&s.pool, opts.Pool, balancer.NewPool)
-	if err := o.Validate(); err != nil { // Problems must be named by where the file has them.
+	if err := o.Validate(); err != nil { // Check first, so that errors name the file's keys.
 		return o, err
 	}
 	if o.Retry == nil || o.Budget == nil {

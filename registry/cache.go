@@ -14,7 +14,7 @@ type cacheOptions struct {
 }
 
 func buildCache(o cacheOptions, s *state) (pipeline.Strategy[any], error) {
-	if err := o.StoreOptions.Validate(); err != nil { // Problems must be named by where the file has them.
+	if err := o.StoreOptions.Validate(); err != nil { // Check first, so that errors name the file's keys.
 		return nil, err
 	}
 	o.Store = keep(&s.store, &o.StoreOptions, cache.NewStore)

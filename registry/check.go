@@ -13,7 +13,7 @@ import (
 type CheckOptions struct {
 	// AllowUnregistered makes a note, and not a problem, of a function or a kind of strategy that
 	// the registry lacks. It is for code that does not have the program's entries. A name that
-	// looks like a slip of the hand gets a warning instead.
+	// looks like a typo gets a warning instead.
 	//
 	// The options of such a strategy are not checked, and it is taken to add no calls and no time.
 	AllowUnregistered bool
@@ -68,7 +68,7 @@ func (r *Registry) Check(in io.Reader, opts CheckOptions) (Report, error) {
 // readLimited reads enough of in to tell that it is too large.
 func readLimited(in io.Reader) ([]byte, error) { return io.ReadAll(io.LimitReader(in, maxBytes+1)) }
 
-// review is what a decoder keeps for a check, beyond what it keeps for a load.
+// review is the extra state that a decoder keeps for Check.
 type review struct {
 	CheckOptions
 	Report

@@ -150,8 +150,8 @@ func (d *decoder) syntax(err error) {
 
 type size struct{ nodes, bytes int }
 
-// fits measures n with its aliases expanded, so that nothing after it needs a
-// guard. Alias is the line of the outermost alias that led to n, or 0.
+// fits checks n against the limits, with aliases expanded, so that later code need not. Alias is the line of the
+// outermost alias that led to n, or 0.
 func (d *decoder) fits(n *yaml.Node, total *size, depth, alias int) bool {
 	at := place{line: alias}
 	if alias == 0 {

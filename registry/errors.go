@@ -50,7 +50,7 @@ func (p Problem) String() string {
 
 func byLine(a, b Problem) int { return a.Line - b.Line }
 
-// known words the names that would have been right.
+// known lists the valid names, for an error message.
 func known(names []string) string {
 	if len(names) == 0 {
 		return "there are none"

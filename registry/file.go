@@ -19,7 +19,7 @@ const (
 	standardWeight = 3     // It takes about the memory of that many limiters.
 )
 
-// plan is a file that has been read, and has touched nothing.
+// plan is a parsed file that is not yet in force.
 type plan struct {
 	pipelines map[string][]step // nil if the file did not get as far as listing them
 	at        place
@@ -38,7 +38,7 @@ type step struct {
 	prepared any // the options that built was made from, if its kind prepares them
 }
 
-// identity says which strategies of two files are the same one.
+// identity matches a strategy with its counterpart in the previous file.
 type identity struct{ kind, name string }
 
 func (d *decoder) file(data []byte) (p plan) {

@@ -25,7 +25,7 @@ import (
 // action sees T's zero value. Failures reach f whatever their type.
 // An action or a chaos result of the wrong type gives the caller an error.
 //
-// That holds for the kinds of function that built-in strategies take. Any other
+// That is so for the kinds of function that built-in strategies take. Any other
 // serves a field of its own type as it is, so write it for the result type any.
 func Func[T, F any](name string, f F) Entry {
 	return Entry{"function", name, func(r *Registry) error {

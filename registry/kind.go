@@ -16,7 +16,7 @@ import (
 // of those. Any other field, such as an interface, has no key.
 //
 // Build gets a zero state at first, and the same state at each load that keeps the
-// strategy's name and kind. Calls in flight may still be using what it holds.
+// strategy's name and kind. Calls in flight may still be using it.
 //
 // To check a file, a load first calls build with a zero state that it throws away,
 // and validates the strategy. So build must start nothing that needs stopping, and

@@ -36,7 +36,7 @@ func (o quotaOptions) problems() error {
 }
 
 func prepareQuota(o quotaOptions, s *state) (limiter.Options[any], error) {
-	if err := o.problems(); err != nil { // Problems must be named by where the file has them.
+	if err := o.problems(); err != nil { // Check first, so that errors name the file's keys.
 		return o.Options, err
 	}
 	var limiters []limiter.Limiter

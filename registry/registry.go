@@ -31,7 +31,7 @@ type Registry struct {
 	kinds map[string]kind
 	coded map[string]any // each a *pipeline.Pipeline of some type
 
-	loading      sync.Mutex      // held from reading a file until it is in force
+	loading      sync.Mutex      // locked from reading a file until it is in force
 	byDependency map[string]bool // the pipelines that a Handling with a Key has asked for; loading guards it
 	mu           sync.Mutex      // keeps Get from handing out what a load is dropping
 	inUse        map[string]bool
@@ -49,7 +49,7 @@ type Entry struct {
 	add        func(*Registry) error
 }
 
-// New returns a registry that holds entries, and no file yet. Each pipeline gets
+// New returns a registry with the entries, and no file yet. Each pipeline gets
 // opts under its own name, so opts.Name labels only the events of loads.
 func New(opts pipeline.Options, entries ...Entry) (*Registry, error) {
 	if _, err := pipeline.New[any](opts); err != nil {

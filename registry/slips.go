@@ -10,8 +10,7 @@ import (
 // maxSlipColumn keeps the search quick in a file of one long line.
 const maxSlipColumn = 1000
 
-// A slip is something that copying and pasting leaves in a file, and that YAML takes for
-// another mistake. Slips only add to the wording of a problem, and never refuse a file.
+// A slip is a copy-and-paste mistake that YAML reports as something else. It only adds advice to an error.
 type slip struct {
 	pattern *regexp.Regexp
 	advice  string
@@ -31,7 +30,7 @@ var slips = []slip{
 // Tabs may indent JSON, so they are blamed only where the scanner stops at one.
 var tabSlips = []slip{{regexp.MustCompile(`^ *\t`), "is indented with a tab: use spaces"}}
 
-// slipIn words the last slip from line first to line last, or returns "".
+// slipIn describes the last slip from line first to line last, or returns "".
 func slipIn(text []byte, first, last int, among []slip) (note string) {
 	n := 0
 	for line := range bytes.Lines(bytes.TrimPrefix(text, []byte("\ufeff"))) {
@@ -49,7 +48,7 @@ func slipIn(text []byte, first, last int, among []slip) (note string) {
 	return note
 }
 
-// adviceFor words the first of the slips that text has, or returns "".
+// adviceFor returns the advice for the first slip in text, or "".
 func adviceFor(text []byte, among []slip) string {
 	text = text[:min(len(text), maxSlipColumn)]
 	if i := slices.IndexFunc(among, func(s slip) bool { return s.pattern.Match(text) }); i >= 0 {

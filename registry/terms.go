@@ -16,8 +16,7 @@ var (
 	fileTerms = strings.NewReplacer("is nil", "is missing", "use Circuit", "leave circuits out", "the State Success", `"state: success"`)
 )
 
-// invalid reports what the strategy at p says of its own options, of type t, in
-// the file's terms.
+// invalid rewrites a strategy's validation error with the file's keys and lines. Its options have type t.
 func (d *decoder) invalid(p place, t reflect.Type, err error) {
 	field, cause, _ := strings.Cut(strings.TrimPrefix(err.Error(), "Limiter: "), " ")
 	if e, ok := errors.AsType[*check.FieldError](err); ok {
@@ -47,7 +46,7 @@ func (d *decoder) invalid(p place, t reflect.Type, err error) {
 
 // follow finds the key of a Go field, such as "Budget.MaxKeys", in the options of type t at p. It
 // returns the place of each key on the way, and the keys beside the last. A key that is not in
-// lines has the line of the one that holds it.
+// lines has the line of its parent.
 func (c keyCache) follow(p place, t reflect.Type, field string, lines map[string]int) (trail []place, siblings []key, found bool) {
 	for part := range strings.SplitSeq(field, ".") {
 		name, index, indexed := strings.Cut(part, "[")

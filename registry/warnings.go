@@ -50,7 +50,7 @@ func inFileTerms(text string, p inspect.Pipeline, goNames map[string]bool) strin
 	})
 }
 
-// stateField is a field of a strategy that holds an object, whose options the file has beside the strategy's own.
+// stateField matches a state object's field. A file writes that object's options beside the strategy's own.
 var stateField = regexp.MustCompile(`^(Limiter|Store|Pool|Circuits)(\.|$)`)
 
 // keyOf finds the key that sets a field of l, which is a layer of s. An empty field means the

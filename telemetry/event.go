@@ -49,7 +49,7 @@ const (
 // Source says where an event comes from.
 type Source struct{ Pipeline, Instance, Strategy string }
 
-// Event is something that happened during an execution. It never holds a
+// Event is something that happened during an execution. It never contains a
 // result value.
 type Event struct {
 	// Name becomes a metric attribute, so take it from a small fixed set.

@@ -22,7 +22,7 @@ const (
 	GaugeCircuits = "resilience.breaker.circuits"
 	// GaugeLimit is the number of calls that may be in flight.
 	GaugeLimit = "resilience.limiter.limit"
-	// GaugeInFlight is the number of calls that hold a permit.
+	// GaugeInFlight is the number of calls that have a permit.
 	GaugeInFlight = "resilience.limiter.in_flight"
 	// GaugeQueued is the number of calls that wait for a permit.
 	GaugeQueued = "resilience.limiter.queued"

@@ -30,7 +30,7 @@ type tally struct {
 	written, suppressed int
 }
 
-// allow reports whether e gets a record, and if so how many like it went without since the last.
+// allow reports whether to log e, and how many like it were dropped since the last one logged.
 func (t *throttle) allow(e *Event, now time.Time) (suppressed int, ok bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

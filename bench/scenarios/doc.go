@@ -1,4 +1,4 @@
-// Package scenarios holds Holdfast's standard stack and its server middleware to their
+// Package scenarios tests Holdfast's standard stack and its server middleware against their
 // targets in the worlds of package simulate, and measures its peers in the same worlds.
 //
 // Whether a call fails depends on its request and its number within that request, or on the time,

@@ -75,7 +75,7 @@ func writePipeline(b *strings.Builder, file string, p outline) {
 	}
 }
 
-// writeLine writes exactly one line, whatever args hold.
+// writeLine writes exactly one line, whatever args contain.
 func writeLine(b *strings.Builder, format string, args ...any) {
 	b.WriteString(printable(fmt.Sprintf(format, args...)) + "\n")
 }

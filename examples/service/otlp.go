@@ -17,7 +17,7 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 )
 
-// otlp holds the provider options that push each signal. A signal with no
+// otlp has the provider options that push each signal. A signal with no
 // endpoint has none.
 type otlp struct {
 	metrics []sdkmetric.Option
@@ -70,7 +70,7 @@ func endpoint(signal string) (string, error) {
 	}
 	u, err := url.Parse(value)
 	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" {
-		// The value is left out, since it may hold a password.
+		// The value is left out, since it may contain a password.
 		return "", errors.New(name + " must be an http or https URL with a host")
 	}
 	if name, protocol, _ := setting(signal, "PROTOCOL"); protocol != "" && protocol != "http/protobuf" {

@@ -87,7 +87,7 @@ func scale(d time.Duration, factor float64) time.Duration {
 	return time.Duration(max(x, 0))
 }
 
-// draw holds a user's randomizer to its range.
+// draw clamps r's number, since a user's randomizer may stray.
 func draw(r randomizer.Randomizer) float64 {
 	if u := r.Float64(); u > 0 {
 		return min(u, 1)

@@ -36,7 +36,7 @@ func IsTimeout(errs ...error) bool {
 	return slices.ContainsFunc(errs, timedOut) && !slices.ContainsFunc(errs, canceled)
 }
 
-// ShowTimeout gives err a Timeout method if it holds a timeout and does not say so.
+// ShowTimeout gives err a Timeout method if it wraps a timeout and does not say so.
 func ShowTimeout(err error) error {
 	//nolint:errorlint // The question is about err alone.
 	if t, ok := err.(timeout); ok && t.Timeout() || !IsTimeout(err) {

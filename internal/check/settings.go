@@ -2,8 +2,7 @@ package check
 
 import "sync/atomic"
 
-// Settings holds the options of an object that can be configured again while in
-// use. The zero value holds O's zero value.
+// Settings stores options that can be replaced while in use. The zero value has O's zero value.
 type Settings[O interface{ Validate() error }] struct {
 	current atomic.Pointer[checked[O]]
 }

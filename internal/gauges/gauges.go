@@ -11,7 +11,7 @@ import (
 	"github.com/holdfast/holdfast/telemetry"
 )
 
-// Set holds the gauges of one owner, by source. Listeners point into it weakly,
+// Set keeps the gauges of one owner, by source. Listeners point into it weakly,
 // so they keep no dropped owner alive. The zero Set is empty.
 type Set struct{ sources map[telemetry.Source]*Source }
 

@@ -8,11 +8,10 @@ import (
 	"github.com/holdfast/holdfast/telemetry"
 )
 
-// borrower is a strategy or limiter whose gauges tell of state that others may share.
+// borrower is a strategy or limiter whose gauges describe state that may be shared.
 type borrower interface{ GaugeOwner() any }
 
-// appendReadings appends the readings of g, each with its owner if it has one. Those of
-// an owner that another strategy has already given are left out.
+// appendReadings appends g's readings and sets their owners. It skips repeats, so shared state counts once.
 func appendReadings(readings []telemetry.Gauge, g telemetry.Gauger) []telemetry.Gauge {
 	earlier, fallback := readings, ownerOf(g)
 	for _, r := range g.Gauges() {

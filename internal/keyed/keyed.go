@@ -41,7 +41,7 @@ func Of(ctx pipeline.Context, key func(context.Context) string) string {
 	return key(ctx.AsContext())
 }
 
-// Table holds a V for each key. The empty key has one that costs no lookup and is
+// Table keeps a V for each key. The empty key has one that costs no lookup and is
 // never dropped. The zero Table is empty, and each V starts as its zero value.
 type Table[V any] struct {
 	shared     Entry[V]
@@ -65,9 +65,8 @@ type Entry[V any] struct {
 	older, newer *Entry[V] // its neighbours while it has no users
 }
 
-// Use returns key's entry, which stays in the table until Done is called. If the
-// table has limit keys, it drops one that is not in use, and whose state drop lets
-// go. If it finds none, key shares the entry of the empty key.
+// Use returns key's entry, which stays in the table until Done. At limit keys, it removes an unused entry for
+// which drop returns true. If there is none, key shares the entry of the empty key.
 //
 // Drop runs under the table's lock. If it is nil, any state can go.
 func (t *Table[V]) Use(key string, limit int, drop func(*V) bool) *Entry[V] {
@@ -127,8 +126,8 @@ func (t *Table[V]) Find(key string) *V {
 	return nil
 }
 
-// Bounded returns key, or for a long one a stand-in of 256 bytes. No key that is kept as it is has that
-// length, so nobody can write the stand-in of another's key.
+// Bounded shortens a long key to 256 bytes that end in its hash. Other keys are shorter, so none can collide with
+// it.
 func Bounded(key string) string {
 	if len(key) < maxKeyLen {
 		return key
@@ -190,8 +189,8 @@ func (t *Table[V]) All() []*V {
 	return all
 }
 
-// Listed gives each key as it is stored, with its state, outside the table's lock. If hasKeys is true, the
-// empty key is left out until it is used, so that nobody takes its state for that of all calls.
+// Listed yields each stored key and its state, outside the lock. With hasKeys it skips the empty key until that is
+// used, so that nobody mistakes its state for that of all calls.
 func (t *Table[V]) Listed(hasKeys bool) iter.Seq2[string, *V] {
 	return func(yield func(string, *V) bool) {
 		if (!hasKeys || t.sharedUsed.Load()) && !yield("", &t.shared.State) {

@@ -54,8 +54,8 @@ func needs(field string) []string {
 	return nil
 }
 
-// Lacks returns the fields of the struct v of which the given one needs any, if none of them is on
-// or was chosen. A zero that was chosen turns a feature off on purpose, and its options may stay.
+// Lacks returns the fields of v that field depends on, if all are zero, and otherwise nil. A zero that the user
+// chose counts as set, so a feature can be turned off without deleting its options.
 func Lacks(v reflect.Value, field string, chosen func(field string) bool) []string {
 	others := slices.DeleteFunc(needs(field), func(name string) bool { return !v.FieldByName(name).IsValid() })
 	if len(others) == 0 || slices.ContainsFunc(others, func(name string) bool { return chosen(name) || !v.FieldByName(name).IsZero() }) {

@@ -1,4 +1,2 @@
-// Package repotest holds tests of the repository as a whole: that the docs show
-// real code, that imports keep to the architecture, and that every package has
-// an example.
+// Package repotest tests the repository as a whole: its docs, imports, examples and style.
 package repotest

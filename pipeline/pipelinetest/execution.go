@@ -16,7 +16,7 @@ const (
 	// this many calls or this long.
 	maxCalls = 50
 	patience = time.Hour
-	// A strategy that is still calling after this many is held, to end its loop.
+	// A strategy that is still calling after this many is blocked, to end its loop.
 	runaway = 1000
 	// windDown is how long an operation takes to return once its context is done.
 	windDown = time.Millisecond
@@ -157,9 +157,8 @@ func (e *execution) finish() error {
 	return err
 }
 
-// interrupt cancels the execution, and reports whether it was still running.
-// It does so when every goroutine is blocked, so that no call can be between
-// the strategy's look at the context and the probe.
+// interrupt cancels the execution, and reports whether it was still running. It first waits for every goroutine to
+// block, so that the cancellation cannot race with the strategy's check of the context.
 func (e *execution) interrupt() (running bool, err error) {
 	synctest.Wait()
 	running = !closed(e.done)

@@ -14,8 +14,7 @@ const (
 	rest = 48 * time.Hour
 )
 
-// nothingOutlivesExecute leaves goroutines to checker.run, which finds them in
-// every scenario.
+// nothingOutlivesExecute does not look for goroutines, since checker.run does that in every scenario.
 func nothingOutlivesExecute(c checker) error {
 	err := c.everyWorkload(func(r *rig, e *execution) error { return cmp.Or(e.leftNothing(), r.timersStopped()) })
 	if err != nil {

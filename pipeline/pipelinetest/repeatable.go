@@ -8,8 +8,7 @@ import (
 	"github.com/holdfast/holdfast/pipeline"
 )
 
-// unrepeatableRunsOnce allows the calls that began together with the first, since
-// the operation had not spoken when they did.
+// unrepeatableRunsOnce allows calls that start together with the first, before it is marked unrepeatable.
 func unrepeatableRunsOnce(c checker) error {
 	for _, w := range workloads() {
 		err := c.run(func(r *rig) error {

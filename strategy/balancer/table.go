@@ -81,8 +81,8 @@ func (t *table) servesBesides(e *endpoint) bool {
 	return len(t.serving) > 1 || len(t.serving) == 1 && (len(t.serving[0].slots) > 1 || t.serving[0].slots[0].endpoint != e)
 }
 
-// canSpare reports whether ejecting e is safe: another endpoint has room for its calls, or no other is serving and
-// could be overloaded.
+// canSpare reports whether ejecting e is safe: another endpoint has room for its calls, or none is left to
+// overload.
 func (t *table) canSpare(e *endpoint) bool {
 	return len(t.calm) > 1 || len(t.calm) == 1 && t.calm[0] != e || !t.servesBesides(e)
 }

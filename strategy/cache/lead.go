@@ -136,7 +136,7 @@ func ranOutOfTime(ctx pipeline.Context, err error) bool {
 	return limited && ok && !early.Deadline.Before(deadline)
 }
 
-// handles runs ShouldHandle on a context that is not done, since predicates ignore failures on one that is.
+// handles runs ShouldHandle on a context that is not done, or a caller's leaving could hide a real failure.
 func (c *call[T]) handles(ctx pipeline.Context) bool {
 	if ctx.Err() != nil {
 		ctx = ctx.WithContext(context.WithoutCancel(ctx.Context))

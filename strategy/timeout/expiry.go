@@ -24,8 +24,8 @@ func expired(ctx, limited pipeline.Context, expiry error) bool {
 	case ctx.Clock() == clock.System():
 		return first // Timers that are due together fire in any order.
 	}
-	// Here ctx's deadline may be on another clock, and so says nothing. A strategy
-	// that runs inside itself has the same cause twice.
+	// Ctx's deadline may be on another clock, so compare causes. If this strategy is nested in itself, ctx may
+	// have the same one.
 	return !endedBy(ctx, expiry)
 }
 
@@ -33,8 +33,7 @@ func endedBy(ctx pipeline.Context, expiry error) bool {
 	return ctx.Err() != nil && context.Cause(ctx.Context) == expiry //nolint:errorlint // identity is the point
 }
 
-// withoutExpiry undoes an inner layer's view of the expiry as a cancellation, and
-// keeps only what that adds.
+// withoutExpiry unwraps the CanceledError that an inner layer made of this timeout, and keeps its other causes.
 //
 //nolint:errorlint // only the outermost error can come off, and a wrapped one says more
 func withoutExpiry(err, expiry error) error {

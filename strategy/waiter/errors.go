@@ -39,7 +39,7 @@ func (*FailedError) ErrorType() string { return "wait_failed" }
 type MaxAttemptsExceededError struct {
 	// Attempts is the number of polls made.
 	Attempts int
-	// Err holds the last poll's error and the problem from [Options.Explain],
+	// Err wraps the last poll's error and the problem from [Options.Explain],
 	// and is nil if there was neither.
 	Err error
 }
@@ -66,7 +66,7 @@ type MaxWaitExceededError struct {
 	Attempts int
 	// MaxWait is the bound that ran out.
 	MaxWait time.Duration
-	// Err holds the last poll's error and the problem from [Options.Explain],
+	// Err wraps the last poll's error and the problem from [Options.Explain],
 	// and is nil if there was neither.
 	Err error
 }

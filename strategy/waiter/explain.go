@@ -8,8 +8,7 @@ type explanation struct {
 	problem error
 }
 
-// addTo returns the error that ends a wait, completed. It changes copies, since
-// a cancellation is passed on from the poll and may belong to another wait.
+// addTo adds x to a copy of end. The original may have come from the poll, and belong to another wait.
 func (x explanation) addTo(end error) error {
 	if x.message == "" && x.problem == nil {
 		return end

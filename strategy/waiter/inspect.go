@@ -43,9 +43,8 @@ func (o *Options[T]) bounds(_ inspect.Place, inner inspect.Bounds) inspect.Bound
 	return b.Within(o.MaxWait)
 }
 
-// closingPolls returns the most polls that can follow the one that was meant to be the last, if a
-// call takes up to longest. Each needs the one before it to be quick enough to leave a pause and
-// room for itself, so it has less than five eighths of the room that that one had.
+// closingPolls bounds the extra polls that fit after the planned last one, if a call takes up to longest. Each has
+// under five eighths of the time of the one before, which had to leave room for it and a pause.
 func (o *Options[T]) closingPolls(longest time.Duration) (n int) {
 	room := o.MaxWait
 	if longest > 0 && longest < room-longest/4 {

@@ -22,7 +22,7 @@ const (
 // lookup takes no lock and writes no shared memory. Once the cache is full, a
 // set that is not in it is built for each measurement: slower, but not lost.
 type cache struct {
-	// byShape holds the first series of each shape. Most programs have so few
+	// byShape keeps the first series of each shape. Most programs have so few
 	// series that this finds them without hashing any text.
 	byShape [shapeSlots]atomic.Pointer[series]
 	slots   [cacheSlots]atomic.Pointer[series]

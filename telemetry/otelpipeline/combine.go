@@ -27,7 +27,7 @@ func combine(pipelines [][]telemetry.Gauge, known instruments) map[gaugeKey]int6
 		owner any
 	}
 	values := make(map[gaugeKey]int64)
-	// These hold the pipeline from which a name, or a piece of shared state, is taken.
+	// These record which pipeline supplies each name, and each piece of shared state.
 	nameFrom, stateFrom := make(map[string]int), make(map[state]int)
 	for i, readings := range slices.Backward(pipelines) {
 		for _, r := range readings {

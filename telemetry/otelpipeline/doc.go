@@ -21,7 +21,7 @@
 // Their attributes are pipeline.name, pipeline.instance, strategy.name,
 // strategy.kind, operation.key, event.name, event.severity, attempt.number (10
 // stands for 10 or more), attempt.handled and error.type. Empty ones are left
-// out, and none holds an error's text.
+// out, and none contains an error's text.
 //
 // It also exports the gauges of every strategy that is a [telemetry.Gauger],
 // such as circuit states and calls in flight, with the attributes pipeline.name,

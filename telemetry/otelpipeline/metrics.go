@@ -12,7 +12,7 @@ import (
 
 type attributesFunc = func(context.Context, telemetry.Event) []attribute.KeyValue
 
-// metrics holds the instruments that events feed.
+// metrics has the instruments that events feed.
 type metrics struct {
 	pipelineDuration, attemptDuration, retryDelay metric.Float64Histogram
 	events, refusals                              metric.Int64Counter

@@ -10,9 +10,9 @@ import (
 // minSweep is the fewest readers that are worth searching for dead ones.
 const minSweep = 64
 
-// sources holds the readers of live pipelines. The zero value is empty.
+// sources keeps the readers of live pipelines. The zero value is empty.
 type sources struct {
-	mu      sync.Mutex // never held while reading, which runs a strategy's code
+	mu      sync.Mutex // never locked while reading, which runs a strategy's code
 	list    []*reader  // oldest first
 	sweepAt int
 }

@@ -14,8 +14,7 @@ type acceptor struct {
 
 type acceptors []acceptor
 
-// explain returns the message of the failure acceptor that output matches, or
-// else why the first path that could not be evaluated was not.
+// explain returns the message of the failure acceptor that output matches, or else the first path's error.
 func (list acceptors) explain(output any) (message string, problem error) {
 	for _, a := range list {
 		matched, err := a.matcher.matchOutput(output)
@@ -31,8 +30,7 @@ func (list acceptors) explain(output any) (message string, problem error) {
 	return "", problem
 }
 
-// unreadable reports whether there are paths, and output is of no use to them.
-// Polling on would only put the error off until the bound.
+// unreadable reports whether a path needs output and it cannot be converted. More polls would fail the same way.
 func (list acceptors) unreadable(output any) bool {
 	for _, a := range list {
 		if m, ok := a.matcher.(pathMatcher); ok {

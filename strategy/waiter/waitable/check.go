@@ -84,7 +84,7 @@ func (c *checker) grow(factor int) error {
 	return nil
 }
 
-// leaves counts the values in a literal that hold no other.
+// leaves counts the values in a literal that contain no other.
 func leaves(literal any) int {
 	n := 0
 	switch v := literal.(type) {

@@ -85,7 +85,7 @@ func (c *converter) value(v reflect.Value, depth int) (any, error) {
 	return nil, nil // a function, channel or complex number
 }
 
-// dynamic converts what an interface holds.
+// dynamic converts the value in an interface.
 func (c *converter) dynamic(v reflect.Value, depth int) (any, error) {
 	if v.Type().Implements(reflect.TypeFor[io.Reader]()) {
 		return nil, nil // a stream, such as a response body, is not data

@@ -102,7 +102,7 @@ func values(args []any) (any, error) {
 }
 
 // inKeyOrder lists the members of an object, and is null for anything else. In the
-// random order of a map, "keys(a) != keys(b)" would sooner or later hold of equal objects.
+// random order of a map, "keys(a) != keys(b)" could be true of equal objects.
 func inKeyOrder(v any, pick func(key string, value any) any) any {
 	object, ok := v.(map[string]any)
 	if !ok {

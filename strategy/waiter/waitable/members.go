@@ -78,7 +78,7 @@ func fieldsOf(t reflect.Type) []field {
 }
 
 // unionMember recognizes a union as smithy-go generates it: an interface U that
-// holds a *UMemberName, whose Value is the member Name.
+// contains a *UMemberName, whose Value is the member Name.
 func unionMember(v reflect.Value) (name string, value reflect.Value, ok bool) {
 	held := reflect.Indirect(v.Elem())
 	if v.Type().NumMethod() == 0 || held.Kind() != reflect.Struct {

@@ -26,13 +26,13 @@
 //     are null or tagged json:"-". Only the first letter of a name changes case, so
 //     id finds the field ID only if that is its tag.
 //   - A union of the AWS SDK is an object with one member, as in Item.state.S.
-//   - An [encoding/json.RawMessage] or a Smithy document is the JSON that it holds.
+//   - An [encoding/json.RawMessage] or a Smithy document is the JSON inside it.
 //   - A value with no exported fields is its JSON if it is a struct with
 //     MarshalJSON, and otherwise its text if it has MarshalText. A zero value that
 //     refuses to marshal is null.
 //   - An [io.Reader] field, a function and a channel are null.
 //
-// A value may hold a million elements, where each 64 bytes of a blob count as one.
+// A value may have a million elements, where each 64 bytes of a blob count as one.
 // It may be nested 1,000 deep, counting pointers and interfaces.
 package waitable
 

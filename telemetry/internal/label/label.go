@@ -1,4 +1,4 @@
-// Package label holds the attribute names and values that logs, metrics and
+// Package label has the attribute names and values that logs, metrics and
 // spans have in common.
 package label
 
