@@ -17,9 +17,9 @@ func TestEveryErrorTypeInTheLibraryIsOwn(t *testing.T) {
 	method := regexp.MustCompile(`\) ErrorType\(\) string \{\s*return "(\w+)"`)
 	repo := os.DirFS("../../..")
 	var names []string
-	require.NoError(t, fs.WalkDir(repo, ".", func(path string, _ fs.DirEntry, err error) error {
+	require.NoError(t, fs.WalkDir(repo, ".", func(path string, d fs.DirEntry, err error) error {
 		switch {
-		case path == ".git", path == "examples", path == "bench":
+		case path == ".git" && d.IsDir(), path == "examples", path == "bench":
 			return fs.SkipDir
 		case err != nil, !strings.HasSuffix(path, ".go"), strings.HasSuffix(path, "_test.go"):
 			return err
