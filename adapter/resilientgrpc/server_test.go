@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/holdfast/holdfast/adapter/resilientgrpc"
+	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/strategy/limiter"
 	"github.com/holdfast/holdfast/telemetry"
@@ -94,11 +95,11 @@ func TestServerTellsTheLimiterHowACallEnded(t *testing.T) {
 		assert.Same(t, want, handle(func() error { return want }))
 	}
 	assert.PanicsWithValue(t, "boom", func() { _ = handle(func() error { panic("boom") }) })
-	assert.Equal(t, recorder{limiter.Answered, limiter.TimedOut, limiter.Ignored}, results)
+	assert.Equal(t, recorder{outcome.KindFailed, outcome.KindTimedOut, outcome.KindRejected}, results)
 }
 
 func TestServerCountsACancellationAtTheDeadlineAsATimeout(t *testing.T) {
-	for after, want := range map[time.Duration]limiter.Result{time.Millisecond: limiter.Ignored, 999 * time.Millisecond: limiter.TimedOut, time.Hour: limiter.TimedOut} {
+	for after, want := range map[time.Duration]limiter.Result{time.Millisecond: outcome.KindCanceled, 999 * time.Millisecond: outcome.KindTimedOut, time.Hour: outcome.KindTimedOut} {
 		bubble(t, after.String(), func(t *testing.T) {
 			var results recorder
 			shed, err := resilientgrpc.NewServerInterceptors(resilientgrpc.ServerOptions{Limiter: &results})

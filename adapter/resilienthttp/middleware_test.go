@@ -191,7 +191,7 @@ func TestMiddlewareDropsAClientThatLeavesWhileQueued(t *testing.T) {
 	server := httptest.NewServer(mwWrap(t, l, func(http.ResponseWriter, *http.Request) { t.Error("the handler ran") },
 		telemetry.ListenerFunc(func(_ context.Context, e telemetry.Event) { assert.NotEqual(t, limiter.OnRateLimiterRejected, e.Name) })))
 	defer server.Close()
-	defer permit.Release(limiter.Ignored)
+	defer permit.Release(outcome.KindRejected)
 	queued := func(n int64) func() bool { return func() bool { return mwGauge(l, telemetry.GaugeQueued) == n } }
 
 	ctx, leave := context.WithCancel(t.Context())
@@ -227,7 +227,7 @@ func TestMiddlewareCountsAPassedDeadlineAsATimeout(t *testing.T) {
 		defer cancel()
 		assert.Equal(t, http.StatusOK, mwGet(ctx, h).Code, "the handler's answer stands")
 		assert.Equal(t, http.StatusServiceUnavailable, mwGet(ctx, h).Code, "a done context takes no permit")
-		assert.Equal(t, []limiter.Result{limiter.TimedOut}, results)
+		assert.Equal(t, []limiter.Result{outcome.KindTimedOut}, results)
 	})
 }
 

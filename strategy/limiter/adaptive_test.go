@@ -66,8 +66,8 @@ func (r *adaptiveRig) limit() int { return r.gauge(telemetry.GaugeLimit) }
 
 // stall shows the limiter calls of 10 ms, then timeouts of 1 s.
 func (r *adaptiveRig) stall() {
-	r.finish(r.offer(100), 10*time.Millisecond, limiter.Answered)
-	r.finish(r.offer(100), time.Second, limiter.TimedOut)
+	r.finish(r.offer(100), 10*time.Millisecond, outcome.KindAnswered)
+	r.finish(r.offer(100), time.Second, outcome.KindTimedOut)
 }
 
 func overloadedRig(t *testing.T) *adaptiveRig {
@@ -80,8 +80,8 @@ func overloadedRig(t *testing.T) *adaptiveRig {
 func TestAdaptiveHoldsNothingBackForSlownessAlone(t *testing.T) {
 	r := newAdaptiveRig(t, nil)
 	for _, latency := range []time.Duration{time.Millisecond, time.Second, time.Hour} {
-		r.finish(r.offer(1000), latency, limiter.Answered)
-		r.finish(r.offer(1000), latency, limiter.Ignored)
+		r.finish(r.offer(1000), latency, outcome.KindAnswered)
+		r.finish(r.offer(1000), latency, outcome.KindRejected)
 	}
 	assert.Equal(t, limiter.AdaptiveDefaults().MaxLimit, r.limit())
 	assert.Zero(t, r.gauge(telemetry.GaugeInFlight))
@@ -89,36 +89,36 @@ func TestAdaptiveHoldsNothingBackForSlownessAlone(t *testing.T) {
 
 func TestAdaptiveIsNotCutByASlowTailOrAStrayTimeout(t *testing.T) {
 	r := newAdaptiveRig(t, nil)
-	r.finish(r.offer(2), time.Second, limiter.TimedOut)
+	r.finish(r.offer(2), time.Second, outcome.KindTimedOut)
 	permits := r.offer(1000)
-	r.finish(permits[:400], 10*time.Millisecond, limiter.Answered)
-	r.finish(permits[400:], time.Second, limiter.TimedOut)
+	r.finish(permits[:400], 10*time.Millisecond, outcome.KindAnswered)
+	r.finish(permits[400:], time.Second, outcome.KindTimedOut)
 	assert.Equal(t, limiter.AdaptiveDefaults().MaxLimit, r.limit())
 }
 
 func TestAdaptiveIsNotCutByDeadlinesTooShortForAHealthyCall(t *testing.T) {
 	r := newAdaptiveRig(t, nil)
-	r.finish(r.offer(100), 100*time.Millisecond, limiter.Answered)
-	r.finish(r.offer(100), 5*time.Millisecond, limiter.TimedOut)
+	r.finish(r.offer(100), 100*time.Millisecond, outcome.KindAnswered)
+	r.finish(r.offer(100), 5*time.Millisecond, outcome.KindTimedOut)
 	assert.Equal(t, limiter.AdaptiveDefaults().MaxLimit, r.limit())
 }
 
 func TestAdaptiveIsNotCutByRetries(t *testing.T) {
 	r := newAdaptiveRig(t, nil)
 	r.ctx = r.ctx.WithAttempt(1)
-	r.finish(r.offer(100), time.Second, limiter.TimedOut)
+	r.finish(r.offer(100), time.Second, outcome.KindTimedOut)
 	assert.Equal(t, limiter.AdaptiveDefaults().MaxLimit, r.limit())
 }
 
 func TestAdaptiveNeedsMoreTimeoutsWhereTheyAreUsual(t *testing.T) {
-	for usual, wantCut := range map[limiter.Result]bool{limiter.Answered: true, limiter.TimedOut: false} {
+	for usual, wantCut := range map[limiter.Result]bool{outcome.KindAnswered: true, outcome.KindTimedOut: false} {
 		r := newAdaptiveRig(t, nil)
 		for range 50 {
 			r.finish(r.offer(1), time.Second, usual)
-			r.finish(r.offer(1), time.Millisecond, limiter.Answered)
+			r.finish(r.offer(1), time.Millisecond, outcome.KindAnswered)
 		}
 		for range 5 {
-			r.finish(r.offer(1), time.Second, limiter.TimedOut)
+			r.finish(r.offer(1), time.Second, outcome.KindTimedOut)
 		}
 		assert.Equal(t, wantCut, r.limit() < 100, "limit %d", r.limit())
 	}
@@ -137,7 +137,7 @@ func TestAdaptiveStaysWithinItsBounds(t *testing.T) {
 	r.stall()
 	assert.Equal(t, 5, r.limit())
 	for range 20 {
-		r.finish(r.offer(100), 10*time.Millisecond, limiter.Answered)
+		r.finish(r.offer(100), 10*time.Millisecond, outcome.KindAnswered)
 	}
 	assert.Equal(t, 50, r.limit())
 }
@@ -145,7 +145,7 @@ func TestAdaptiveStaysWithinItsBounds(t *testing.T) {
 // Before the first answer, a timeout may come of a deadline that no healthy call could meet.
 func TestAdaptiveIsNotCutBeforeItHasSeenAnAnswer(t *testing.T) {
 	r := newAdaptiveRig(t, nil)
-	r.finish(r.offer(100), time.Second, limiter.TimedOut)
+	r.finish(r.offer(100), time.Second, outcome.KindTimedOut)
 	assert.Equal(t, limiter.AdaptiveDefaults().MaxLimit, r.limit())
 }
 
@@ -155,7 +155,7 @@ func TestAdaptiveLetsProbesPastCallsThatHang(t *testing.T) {
 	r.clock.Advance(2 * time.Second)
 	probes := r.offer(100)
 	require.Len(t, probes, 1)
-	r.finish(probes, 10*time.Millisecond, limiter.Answered)
+	r.finish(probes, 10*time.Millisecond, outcome.KindAnswered)
 	assert.Greater(t, len(r.offer(100)), 1, "the call that still hangs holds no place")
 }
 
@@ -174,7 +174,7 @@ func TestAdaptiveAdmitsAWholeBurstAfterAStallThatNoCallHasProbed(t *testing.T) {
 func TestAdaptiveIsReviewedBetweenBursts(t *testing.T) {
 	r := overloadedRig(t)
 	for range 3 {
-		r.finish(r.offer(1000), 10*time.Millisecond, limiter.Answered)
+		r.finish(r.offer(1000), 10*time.Millisecond, outcome.KindAnswered)
 		r.clock.Advance(time.Second)
 	}
 	assert.Len(t, r.offer(1000), 1000)
@@ -183,16 +183,16 @@ func TestAdaptiveIsReviewedBetweenBursts(t *testing.T) {
 func TestAdaptiveLearnsThatADependencyHasBecomeSlower(t *testing.T) {
 	r := overloadedRig(t)
 	for range 100 {
-		r.finish(r.offer(100), 800*time.Millisecond, limiter.Answered)
+		r.finish(r.offer(100), 800*time.Millisecond, outcome.KindAnswered)
 	}
 	assert.GreaterOrEqual(t, r.limit(), 100)
 }
 
 func TestAdaptiveCountsCallsOverMaxLatencyAsTimedOut(t *testing.T) {
 	r := newAdaptiveRig(t, func(o *limiter.AdaptiveOptions) { o.MaxLatency = time.Second })
-	r.finish(r.offer(100), time.Second, limiter.Answered)
+	r.finish(r.offer(100), time.Second, outcome.KindAnswered)
 	require.Greater(t, r.limit(), 100)
-	r.finish(r.offer(100), 3*time.Second, limiter.Answered)
+	r.finish(r.offer(100), 3*time.Second, outcome.KindAnswered)
 	assert.Less(t, r.limit(), 25)
 }
 
@@ -229,7 +229,7 @@ func TestAdaptiveDropsAKeyOnlyWhenItHasNoCalls(t *testing.T) {
 	key = "third"
 	assert.Empty(t, r.offer(3), "keys without room share one limit")
 
-	r.finish(first, time.Millisecond, limiter.Answered)
+	r.finish(first, time.Millisecond, outcome.KindAnswered)
 	assert.Len(t, r.offer(3), 2)
 	assert.Equal(t, 4, r.gauge(telemetry.GaugeInFlight))
 }
@@ -237,7 +237,7 @@ func TestAdaptiveDropsAKeyOnlyWhenItHasNoCalls(t *testing.T) {
 func TestAdaptiveCountsCallersWhoLeaveOnlyIfTheyOutwaitedAHealthyCall(t *testing.T) {
 	for stayed, wantCut := range map[time.Duration]bool{time.Millisecond: false, time.Second: true} {
 		r := newAdaptiveRig(t, nil)
-		r.finish(r.offer(100), 10*time.Millisecond, limiter.Answered)
+		r.finish(r.offer(100), 10*time.Millisecond, outcome.KindAnswered)
 		p := limitedOn(pipeline.Options{Clock: r.clock}, r.Adaptive)
 		for range 3 {
 			ctx, leave := context.WithCancel(t.Context())
@@ -276,6 +276,6 @@ func TestAdaptiveAllocatesNothing(t *testing.T) {
 	r := newAdaptiveRig(t, nil)
 	assert.Zero(t, testing.AllocsPerRun(100, func() {
 		p, _ := r.Acquire(r.ctx)
-		p.Release(limiter.Answered)
+		p.Release(outcome.KindAnswered)
 	}))
 }

@@ -61,7 +61,7 @@ func TestConcurrencyLetsNoNewcomerPassTheQueue(t *testing.T) {
 		require.NoError(t, err)
 		queued := hold(t.Context(), limitedBy(l))
 
-		permit.Release(limiter.Answered)
+		permit.Release(outcome.KindAnswered)
 		_, err = l.Acquire(pipeline.From(t.Context()))
 		require.ErrorIs(t, err, limiter.ErrAtCapacity)
 		require.NoError(t, queued.finish())
@@ -108,7 +108,7 @@ func TestConcurrencyPassesOnAPermitThatMeetsACancellation(t *testing.T) {
 			leaving, staying := hold(t.Context(), p), hold(t.Context(), p)
 
 			leaving.cancel()
-			permit.Release(limiter.Answered)
+			permit.Release(outcome.KindAnswered)
 			require.ErrorIs(t, leaving.finish(), context.Canceled)
 			require.False(t, leaving.started.Load())
 			require.NoError(t, staying.finish())

@@ -1,33 +1,10 @@
 package limiter
 
-import (
-	"fmt"
+import "github.com/holdfast/holdfast/outcome"
 
-	"github.com/holdfast/holdfast/outcome"
-)
-
-// Result is how a call that held a permit ended.
-type Result int
-
-// The results of a call.
-const (
-	Ignored  Result = iota // it never began, was cancelled, was rejected further in, or panicked
-	Answered               // it succeeded, or failed in time
-	TimedOut               // it ran out of time
-)
-
-// String returns "ignored", "answered" or "timed_out".
-func (r Result) String() string {
-	switch r {
-	case Ignored:
-		return "ignored"
-	case Answered:
-		return "answered"
-	case TimedOut:
-		return "timed_out"
-	}
-	return fmt.Sprintf("Result(%d)", int(r))
-}
+// Result is how a call that had a permit ended. It is [outcome.KindRejected] for a call that
+// never began, was refused further in, or panicked.
+type Result = outcome.Kind
 
 // Permit is the right to make one call. The zero Permit has nothing to give back.
 type Permit struct {
@@ -57,18 +34,9 @@ func NewPermit(release func(Result)) Permit {
 
 // Release gives the permit back, and tells the limiter how the call ended.
 // Releasing a permit twice raises a concurrency limit for good.
-func (p Permit) Release(r Result) {
-	kind := outcome.KindRejected
-	switch r {
-	case Answered:
-		kind = outcome.KindAnswered
-	case TimedOut:
-		kind = outcome.KindTimedOut
-	}
-	p.release(kind)
-}
+func (p Permit) Release(r Result) { p.release(r) }
 
-// Refund takes the place of Release for a call that never began. It is Release with [Ignored],
+// Refund takes the place of Release for a call that never began. It is Release with [outcome.KindRejected],
 // and a rate limiter also gets its tokens back.
 func (p Permit) Refund() {
 	if r, ok := p.issuer.(refunder); ok {
@@ -87,7 +55,6 @@ func (p Permit) WithRefund(refund func()) Permit {
 	return Permit{issuer: &refundable{permit: p, giveBack: refund}}
 }
 
-// release tells a built-in limiter more than a Result can.
 func (p *Permit) release(kind outcome.Kind) {
 	if p.issuer != nil {
 		p.issuer.release(p.token, kind)
@@ -99,16 +66,7 @@ func (p Permit) releaser(kind outcome.Kind) func() { return func() { p.release(k
 
 type releaseFunc func(Result)
 
-func (f releaseFunc) release(_ admission, kind outcome.Kind) {
-	switch kind {
-	case outcome.KindRejected, outcome.KindCanceled:
-		f(Ignored)
-	case outcome.KindTimedOut:
-		f(TimedOut)
-	default:
-		f(Answered)
-	}
-}
+func (f releaseFunc) release(_ admission, kind outcome.Kind) { f(kind) }
 
 type refundable struct {
 	permit   Permit

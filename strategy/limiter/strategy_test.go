@@ -3,7 +3,6 @@ package limiter_test
 import (
 	"context"
 	"errors"
-	"fmt"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -37,14 +36,15 @@ func TestPermitLearnsHowItsCallEnded(t *testing.T) {
 		cancel, expire bool
 		want           limiter.Result
 	}{
-		"success":             {want: limiter.Answered},
-		"late success":        {expire: true, want: limiter.Answered},
-		"failure":             {err: failure, want: limiter.Answered},
-		"inner timeout":       {err: &outcome.TimeoutError{Err: context.Canceled}, want: limiter.TimedOut},
-		"deadline":            {err: failure, expire: true, want: limiter.TimedOut},
-		"cancelled, any text": {err: failure, cancel: true, want: limiter.Ignored},
-		"cancelled further":   {err: context.Canceled, want: limiter.Ignored},
-		"rejected further":    {err: limiter.ErrAtCapacity, want: limiter.Ignored},
+		"success":             {want: outcome.KindAnswered},
+		"late success":        {expire: true, want: outcome.KindAnswered},
+		"failure":             {err: failure, want: outcome.KindFailed},
+		"overload":            {err: outcome.Mark(failure, outcome.KindOverloaded), want: outcome.KindOverloaded},
+		"inner timeout":       {err: &outcome.TimeoutError{Err: context.Canceled}, want: outcome.KindTimedOut},
+		"deadline":            {err: failure, expire: true, want: outcome.KindTimedOut},
+		"cancelled, any text": {err: failure, cancel: true, want: outcome.KindCanceled},
+		"cancelled further":   {err: context.Canceled, want: outcome.KindCanceled},
+		"rejected further":    {err: limiter.ErrAtCapacity, want: outcome.KindRejected},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -76,7 +76,7 @@ func TestPanicLosesNoPermit(t *testing.T) {
 		})
 		require.NoError(t, tryCall(t.Context(), p))
 	}
-	assert.Equal(t, []limiter.Result{limiter.Ignored, limiter.Answered}, results)
+	assert.Equal(t, []limiter.Result{outcome.KindRejected, outcome.KindAnswered}, results)
 }
 
 func TestIdlePermitsAreNotRefusedHoweverShortTheWait(t *testing.T) {
@@ -140,7 +140,7 @@ func TestALimitersOwnFailureIsNoRefusal(t *testing.T) {
 }
 
 func TestPermitWithNothingToGiveBack(t *testing.T) {
-	assert.NotPanics(t, func() { limiter.NewPermit(nil).Release(limiter.Answered) })
+	assert.NotPanics(t, func() { limiter.NewPermit(nil).Release(outcome.KindAnswered) })
 }
 
 func TestStrategyShowsItsLimitersGauges(t *testing.T) {
@@ -168,11 +168,6 @@ func TestAPermitThatComesTooLateStartsNothingAndIsIgnored(t *testing.T) {
 		err := tryCall(ctx, limitedBy(slow))
 		require.ErrorAs(t, err, new(*outcome.CanceledError))
 		require.ErrorIs(t, err, context.DeadlineExceeded)
-		assert.Equal(t, []limiter.Result{limiter.Ignored}, results)
+		assert.Equal(t, []limiter.Result{outcome.KindRejected}, results)
 	})
-}
-
-func TestResultsPrintAsTheirNames(t *testing.T) {
-	assert.Equal(t, "[ignored answered timed_out Result(7)]",
-		fmt.Sprint([]limiter.Result{limiter.Ignored, limiter.Answered, limiter.TimedOut, 7}))
 }

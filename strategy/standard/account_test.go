@@ -95,7 +95,7 @@ func TestOuterLimiterSeesATimeoutThatARejectionFollowed(t *testing.T) {
 			})
 			_, err := stack(limit(outer), inner, within(time.Second)).Execute(t.Context(), hang)
 			require.ErrorIs(t, err, outcome.ErrRejected)
-			assert.Equal(t, limiter.TimedOut, got, name)
+			assert.Equal(t, outcome.KindTimedOut, got, name)
 		})
 	}
 }
