@@ -123,10 +123,12 @@ func (a *Adaptive) Gauges() []telemetry.Gauge {
 }
 
 // Acquire implements [Limiter].
-func (a *Adaptive) Acquire(ctx pipeline.Context) (permit Permit, err error) {
+func (a *Adaptive) Acquire(ctx pipeline.Context) (Permit, error) { return acquireForUser(ctx, a) }
+
+func (a *Adaptive) acquire(ctx pipeline.Context, permit *Permit) error {
 	opts, err := a.settings.Load()
 	if err != nil {
-		return Permit{}, err
+		return err
 	}
 	tenant := keyed.Of(ctx, opts.Tenant)
 	key := keyed.Of(ctx, opts.Key)
@@ -134,12 +136,12 @@ func (a *Adaptive) Acquire(ctx pipeline.Context) (permit Permit, err error) {
 	defer e.Done()
 	s := &e.State
 	s.announce(ctx, key, opts)
-	w, err := s.enter(ctx, a, opts, tenant, &permit)
+	w, err := s.enter(ctx, a, opts, tenant, permit)
 	if w != nil {
-		permit, err = s.await(ctx, w, s)
+		*permit, err = s.await(ctx, w, s)
 	}
 	if err != nil {
 		permit.refusal.by = a
 	}
-	return permit, err
+	return err
 }

@@ -271,11 +271,3 @@ func TestAdaptiveConformance(t *testing.T) {
 		return limiter.New(limiter.Options[int]{Limiter: limiter.NewAdaptive(limiter.AdaptiveDefaults())})
 	})
 }
-
-func TestAdaptiveAllocatesNothing(t *testing.T) {
-	r := newAdaptiveRig(t, nil)
-	assert.Zero(t, testing.AllocsPerRun(100, func() {
-		p, _ := r.Acquire(r.ctx)
-		p.Release(outcome.KindAnswered)
-	}))
-}

@@ -103,7 +103,14 @@ func (a *all) FollowHint(ctx context.Context, hint time.Duration) {
 	}
 }
 
-func (a *all) Acquire(ctx pipeline.Context) (Permit, error) {
+func (a *all) Acquire(ctx pipeline.Context) (Permit, error) { return acquireForUser(ctx, a) }
+
+func (a *all) acquire(ctx pipeline.Context, permit *Permit) (err error) {
+	*permit, err = a.gather(ctx)
+	return err
+}
+
+func (a *all) gather(ctx pipeline.Context) (Permit, error) {
 	if a.err != nil {
 		return Permit{}, a.err
 	}
@@ -152,8 +159,8 @@ func (a *all) try(ctx pipeline.Context, marks []earmark) (_ Permit, paused bool,
 			rest = rest[1:]
 			continue
 		}
-		permit, err := l.Acquire(ctx)
-		if err != nil {
+		var permit Permit
+		if err := acquire(ctx, l, &permit); err != nil {
 			return Permit{refusal: permit.refusal}, false, err
 		}
 		got.list = append(got.list, permit)

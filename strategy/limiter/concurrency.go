@@ -105,23 +105,25 @@ func (c *Concurrency) Gauges() []telemetry.Gauge {
 }
 
 // Acquire implements [Limiter].
-func (c *Concurrency) Acquire(ctx pipeline.Context) (Permit, error) {
+func (c *Concurrency) Acquire(ctx pipeline.Context) (Permit, error) { return acquireForUser(ctx, c) }
+
+func (c *Concurrency) acquire(ctx pipeline.Context, permit *Permit) error {
 	opts, err := c.settings.Load()
 	if err != nil {
-		return Permit{}, err
+		return err
 	}
 	tenant := keyed.Of(ctx, opts.Tenant)
 	e := c.states.UseOwn(keyed.Of(ctx, opts.Key), opts.MaxKeys, nil)
 	s := &e.State
-	permit, w, err := s.enter(ctx, c, e, tenant)
+	w, err := s.enter(ctx, c, e, tenant, permit)
 	if w != nil {
-		permit, err = s.await(ctx, w, s)
+		*permit, err = s.await(ctx, w, s)
 	}
 	if err != nil {
 		permit.refusal.by = c
 		e.Done()
 	}
-	return permit, err
+	return err
 }
 
 // concurrencyState is the state of one key.
@@ -131,8 +133,8 @@ type concurrencyState struct {
 	entry *keyed.Entry[concurrencyState] // Each call uses it until it is refused or releases its permit.
 }
 
-// enter takes a permit, or else returns a place in the queue or a refusal.
-func (s *concurrencyState) enter(ctx pipeline.Context, owner *Concurrency, e *keyed.Entry[concurrencyState], tenant string) (Permit, *waiter, error) {
+// enter fills in the zero permit, or else returns a place in the queue or a refusal.
+func (s *concurrencyState) enter(ctx pipeline.Context, owner *Concurrency, e *keyed.Entry[concurrencyState], tenant string, permit *Permit) (*waiter, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.owner == nil {
@@ -143,20 +145,22 @@ func (s *concurrencyState) enter(ctx pipeline.Context, owner *Concurrency, e *ke
 	t := s.join(tenant, opts.MaxTenants)
 	if s.inFlight < opts.Limit && s.len() == 0 {
 		s.take(t)
-		return Permit{issuer: s, token: admission{tenant: t}}, nil, nil
+		permit.issuer, permit.token.tenant = s, t
+		return nil, nil
 	}
 	own := s.laneOf(t, priority.Of(ctx.AsContext()))
 	if s.len() >= opts.MaxQueue {
 		below := s.laneBelow(own)
 		if below == nil {
 			t.Done()
-			return Permit{refusal: refusal{reason: reasonQueueFull, limit: opts.Limit}}, nil, ErrAtCapacity
+			permit.refusal = refusal{reason: reasonQueueFull, limit: opts.Limit}
+			return nil, ErrAtCapacity
 		}
 		s.turnAway(below.newest(), reasonDisplaced)
 	}
 	w := s.enqueue(own)
 	w.admission.tenant, w.watch, w.giveUp = t, clock.Start(ctx.Clock()), opts.MaxWait
-	return Permit{}, w, nil
+	return w, nil
 }
 
 func (s *concurrencyState) turnAway(w *waiter, reason string) {

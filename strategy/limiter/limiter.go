@@ -20,8 +20,8 @@ import (
 type Limiter interface {
 	// Acquire returns a permit for one call, after a wait if need be. It refuses
 	// with an error that matches [outcome.ErrRejected], and ends a wait that ctx
-	// cuts short with [outcome.Canceled]. A permit must be released or refunded exactly
-	// once. The permit that comes with an error is never released.
+	// cuts short with [outcome.Canceled]. A permit must be released or refunded.
+	// The permit that comes with an error is never released.
 	Acquire(ctx pipeline.Context) (Permit, error)
 }
 

@@ -1,16 +1,23 @@
 package limiter
 
-import "github.com/holdfast/holdfast/outcome"
+import (
+	"sync/atomic"
+
+	"github.com/holdfast/holdfast/outcome"
+)
 
 // Result is how a call that had a permit ended. It is [outcome.KindRejected] for a call that
 // never began, was refused further in, or panicked.
 type Result = outcome.Kind
 
-// Permit is the right to make one call. The zero Permit has nothing to give back.
+// Permit is the right to make one call. Only the first Release or Refund of a permit and its
+// copies has an effect, from whichever goroutine. The zero Permit has nothing to give back.
 type Permit struct {
 	// An issuer and a token, rather than a closure, cost no allocation.
 	issuer issuer
 	token  admission
+	// returned is nil in a permit that stays in this package, which returns it exactly once.
+	returned *atomic.Bool
 	// refusal is set only beside an error.
 	refusal refusal
 }
@@ -29,34 +36,42 @@ func NewPermit(release func(Result)) Permit {
 	if release == nil {
 		return Permit{}
 	}
-	return Permit{issuer: releaseFunc(release)}
+	return Permit{issuer: releaseFunc(release), returned: new(atomic.Bool)}
 }
 
 // Release gives the permit back, and tells the limiter how the call ended.
-// Releasing a permit twice raises a concurrency limit for good.
 func (p Permit) Release(r Result) { p.release(r) }
 
-// Refund takes the place of Release for a call that never began. It is Release with [outcome.KindRejected],
-// and a rate limiter also gets its tokens back.
+// Refund takes the place of Release for a call that never began. It is Release with
+// [outcome.KindRejected], and a rate limiter also gets its tokens back.
 func (p Permit) Refund() {
-	if r, ok := p.issuer.(refunder); ok {
-		r.refund(p.token)
-	} else {
-		p.release(outcome.KindRejected)
+	if p.claim() {
+		refund(p.issuer, p.token)
 	}
 }
 
 // WithRefund returns a permit like p whose [Permit.Refund] also calls refund. A rate limiter of
 // your own returns Permit{}.WithRefund, so that a call which [All] refuses spends nothing in it.
 func (p Permit) WithRefund(refund func()) Permit {
-	if refund == nil {
-		return p
+	if refund != nil {
+		p.issuer = &refundable{inner: p.issuer, giveBack: refund}
+		p.guard()
 	}
-	return Permit{issuer: &refundable{permit: p, giveBack: refund}}
+	return p
 }
 
+// guard makes p safe to hand to a user, who may return it twice.
+func (p *Permit) guard() {
+	if p.returned == nil {
+		p.returned = new(atomic.Bool)
+	}
+}
+
+// claim marks p as returned, and reports whether it was still out.
+func (p *Permit) claim() bool { return p.returned == nil || !p.returned.Swap(true) }
+
 func (p *Permit) release(kind outcome.Kind) {
-	if p.issuer != nil {
+	if p.issuer != nil && p.claim() {
 		p.issuer.release(p.token, kind)
 	}
 }
@@ -64,18 +79,31 @@ func (p *Permit) release(kind outcome.Kind) {
 // releaser returns a function that releases a copy of p.
 func (p Permit) releaser(kind outcome.Kind) func() { return func() { p.release(kind) } }
 
+// refund tells from, unless it is nil, that the call never began.
+func refund(from issuer, token admission) {
+	if r, ok := from.(refunder); ok {
+		r.refund(token)
+	} else if from != nil {
+		from.release(token, outcome.KindRejected)
+	}
+}
+
 type releaseFunc func(Result)
 
 func (f releaseFunc) release(_ admission, kind outcome.Kind) { f(kind) }
 
 type refundable struct {
-	permit   Permit
+	inner    issuer // may be nil
 	giveBack func()
 }
 
-func (r *refundable) release(_ admission, kind outcome.Kind) { r.permit.release(kind) }
+func (r *refundable) release(token admission, kind outcome.Kind) {
+	if r.inner != nil {
+		r.inner.release(token, kind)
+	}
+}
 
-func (r *refundable) refund(admission) {
-	defer r.permit.Refund()
+func (r *refundable) refund(token admission) {
+	defer refund(r.inner, token)
 	r.giveBack()
 }

@@ -90,17 +90,21 @@ func (r *Rate) Gauges() []telemetry.Gauge {
 
 // Acquire implements [Limiter]. Its permit need not be released, since only [Permit.Refund]
 // gives anything back.
-func (r *Rate) Acquire(ctx pipeline.Context) (Permit, error) {
+func (r *Rate) Acquire(ctx pipeline.Context) (Permit, error) { return acquireForUser(ctx, r) }
+
+func (r *Rate) acquire(ctx pipeline.Context, permit *Permit) error {
 	call, err := r.price(ctx)
+	if err == nil {
+		e := r.use(call.key)
+		defer e.Done()
+		err = e.State.take(ctx, r, &call, false)
+	}
 	if err != nil {
-		return Permit{refusal: refusal{by: r}}, err
+		permit.refusal.by = r
+		return err
 	}
-	e := r.use(call.key)
-	defer e.Done()
-	if err := e.State.take(ctx, r, &call, false); err != nil {
-		return Permit{refusal: refusal{by: r}}, err
-	}
-	return Permit{issuer: r, token: call}, nil
+	permit.issuer, permit.token = r, call
+	return nil
 }
 
 // price returns the key and the cost of a call, or why it cannot be made.

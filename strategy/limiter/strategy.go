@@ -77,7 +77,8 @@ func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outco
 	if s.DryRun {
 		asked = forDryRun(ctx)
 	}
-	permit, err := s.Limiter.Acquire(asked)
+	var permit Permit
+	err := acquire(asked, s.Limiter, &permit)
 	if err != nil && s.DryRun {
 		// The caller of a dry run never sees the limiter's error, even once its context has ended.
 		if ended := loop.NotStarted(ctx, nil); ended != nil {
