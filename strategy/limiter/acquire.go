@@ -1,11 +1,18 @@
 package limiter
 
-import "github.com/holdfast/holdfast/pipeline"
+import (
+	"cmp"
+	"context"
+	"sync"
 
-// acquire asks l for a permit that stays in this package. It fills in the zero permit, which is
-// too large to return cheaply. The cases are concrete types, so that a user's type which embeds
-// a built-in limiter has its own Acquire called.
-func acquire(ctx pipeline.Context, l Limiter, permit *Permit) (err error) {
+	"github.com/holdfast/holdfast/pipeline"
+)
+
+// acquire asks l for a permit that stays in this package. It fills in the zero permit, which is too
+// large to return cheaply. The slot is nil unless l is asked as a member of an [All].
+//
+// The cases are concrete types, so that a user's type which embeds one has its own Acquire called.
+func acquire(ctx pipeline.Context, l Limiter, permit *Permit, s *slot) (err error) {
 	switch l := l.(type) {
 	case *Adaptive:
 		return l.acquire(ctx, permit)
@@ -16,14 +23,88 @@ func acquire(ctx pipeline.Context, l Limiter, permit *Permit) (err error) {
 	case *all:
 		return l.acquire(ctx, permit)
 	}
-	*permit, err = l.Acquire(ctx)
+	r := newRequest(ctx, IsDryRun(ctx.Context), s)
+	defer r.end(permit)
+	*permit, err = l.Acquire(ctx.WithContext(r))
 	return err
 }
 
 // acquireForUser is the Acquire method of each built-in limiter.
 func acquireForUser(ctx pipeline.Context, l Limiter) (permit Permit, err error) {
-	if err = acquire(ctx, l, &permit); err == nil {
+	r := requestOf(ctx.Context)
+	if r != nil {
+		r.reach(l)
+	}
+	err = acquire(ctx, l, &permit, nil)
+	if err == nil {
 		permit.guard()
 	}
+	if r != nil && permit.charges != nil {
+		r.note(permit.charges)
+	}
 	return permit, err
+}
+
+// IsDryRun reports whether the Acquire that was given ctx is for a strategy with [Options.DryRun].
+// A limiter of your own should then return [ErrWouldWait] rather than wait.
+func IsDryRun(ctx context.Context) bool {
+	r := requestOf(ctx)
+	return r != nil && r.dryRun
+}
+
+// request is the context of an Acquire in a dry run, or of a user's limiter. A built-in limiter
+// finds it through any wrapper that passes its context on.
+type request struct {
+	context.Context
+	dryRun bool
+
+	mu      sync.Mutex  // A wrapper may ask from other goroutines.
+	slot    *slot       // nil outside an All, and once the slot has been told or Acquire has returned
+	charges *chargeList // kept here too, since a wrapper may return a permit of its own
+}
+
+type requestKey struct{}
+
+func newRequest(ctx pipeline.Context, dryRun bool, s *slot) *request {
+	return &request{Context: cmp.Or(ctx.Context, context.Background()), dryRun: dryRun, slot: s}
+}
+
+// requestOf returns the nearest request among the ancestors of ctx, or nil.
+func requestOf(ctx context.Context) *request {
+	if ctx == nil {
+		return nil
+	}
+	r, _ := ctx.Value(requestKey{}).(*request)
+	return r
+}
+
+func (r *request) Value(key any) any {
+	if key == (requestKey{}) {
+		return r
+	}
+	return r.Context.Value(key)
+}
+
+// reach tells the All, if any, that its member is about to ask the built-in limiter l.
+func (r *request) reach(l Limiter) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if s := r.slot; s != nil && rankOf(l) != rankCustom {
+		r.slot = nil
+		s.standFor(l)
+	}
+}
+
+func (r *request) note(charges *chargeList) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.charges = charges.before(r.charges)
+}
+
+// end adds the noted charges to permit, and cuts r off from its All.
+func (r *request) end(permit *Permit) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.slot = nil
+	permit.charges = permit.charges.before(r.charges)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/check"
@@ -20,21 +21,33 @@ import (
 // of them refuses, that is cancelled while it waits, or that an inner layer refuses, spends nothing.
 //
 // Their order does not matter. Every All asks in the same order, so two that share limiters cannot
-// deadlock, unless a limiter of your own hides one of them. Each limiter's own queue and MaxWait apply.
+// deadlock. A wrapper takes the place of the first built-in limiter that it passes its context to, and
+// until then that of the first limiter among its fields. Each limiter's own queue and MaxWait apply.
 // One that is given twice counts once. With none, every call may start.
 //
-// A call holds the permits that it has while it waits for the next. Limiters that are stacked as
+// A call keeps the permits that it has while it waits for the next. Limiters that are stacked as
 // separate layers get no refund when a later one refuses.
 func All(limiters ...Limiter) Limiter {
-	a := &all{given: slices.Clone(limiters), members: inOrder(limiters)}
+	a := &all{given: slices.Clone(limiters), members: distinct(limiters)}
 	a.err = a.missing()
+	for _, l := range a.members {
+		if r, ok := l.(*Rate); ok {
+			r.earmarks.Store(true)
+		}
+	}
+	slices.SortStableFunc(a.members, func(x, y Limiter) int { return placeOf(x).compare(placeOf(y)) })
+	a.places = make([]atomic.Pointer[place], len(a.members))
+	for i, l := range a.members {
+		a.places[i].Store(placeOf(l))
+	}
 	return a
 }
 
 type all struct {
 	given   []Limiter
-	members []Limiter // in the order of asking
-	err     error     // of a limiter that is nil
+	members []Limiter
+	places  []atomic.Pointer[place] // of each member, as last known
+	err     error                   // of a limiter that is nil
 }
 
 // pricer is a limiter that can tell beforehand that it will never admit a call, as the Redis limiter can.
@@ -103,96 +116,186 @@ func (a *all) FollowHint(ctx context.Context, hint time.Duration) {
 	}
 }
 
-func (a *all) Acquire(ctx pipeline.Context) (Permit, error) { return acquireForUser(ctx, a) }
-
-func (a *all) acquire(ctx pipeline.Context, permit *Permit) (err error) {
-	*permit, err = a.gather(ctx)
-	return err
+// Acquire implements [Limiter]. Wrapped inside another All, a takes the place of its first member.
+func (a *all) Acquire(ctx pipeline.Context) (Permit, error) {
+	if r := requestOf(ctx.Context); r != nil && len(a.places) > 0 {
+		r.reach(a.places[0].Load().of)
+	}
+	return acquireForUser(ctx, a)
 }
 
-func (a *all) gather(ctx pipeline.Context) (Permit, error) {
+// acquire gets every permit, or gives back those that it got, also after a panic.
+func (a *all) acquire(ctx pipeline.Context, permit *Permit) error {
 	if a.err != nil {
-		return Permit{}, a.err
+		return a.err
 	}
-	// Every cost is known first, so that a call which can never start waits for nothing.
-	var room [4]earmark
-	marks := room[:0]
-	for _, l := range a.members {
-		if r, ok := l.(*Rate); ok {
-			call, err := r.price(ctx)
-			if err != nil {
-				return Permit{refusal: refusal{by: r}}, err
-			}
-			marks = append(marks, earmark{rate: r, call: call})
-		} else if priced, ok := l.(pricer); ok {
-			if _, err := priced.CostOf(ctx); err != nil {
-				return Permit{}, err
-			}
-		}
+	got := &permits{slots: make([]slot, len(a.members))}
+	for i, l := range a.members {
+		got.slots[i] = slot{owner: got, limiter: l, place: a.places[i].Load(), lastKnown: &a.places[i]}
 	}
-	for {
-		// A pause that began while the call was waiting sends it back to the queue.
-		if permit, paused, err := a.try(ctx, marks); !paused {
-			return permit, err
-		}
-	}
-}
-
-// try gets every permit, or gives back those that it got, also after a panic.
-func (a *all) try(ctx pipeline.Context, marks []earmark) (_ Permit, paused bool, _ error) {
-	got := &permits{list: make([]Permit, 0, len(a.members))}
-	granted := false
 	defer func() {
-		for i := range marks {
-			marks[i].end(granted)
-		}
-		if !granted {
+		if permit.issuer == nil {
 			got.refund(admission{})
 		}
 	}()
-	rest := marks
-	for _, l := range a.members {
-		if _, ok := l.(*Rate); ok {
-			if err := rest[0].take(ctx); err != nil {
-				return Permit{refusal: refusal{by: rest[0].rate}}, false, err
+	err := got.price(ctx, &permit.refusal)
+	if err == nil {
+		err = got.takeAll(ctx, &permit.refusal)
+	}
+	for i := range got.slots {
+		permit.charges = got.slots[i].permit.charges.before(permit.charges)
+	}
+	if err != nil {
+		permit.charges = permit.charges.unpaid()
+		return err
+	}
+	for i := range got.slots {
+		got.slots[i].mark.end(true)
+	}
+	permit.issuer = got
+	return nil
+}
+
+// permits is what one call has of the members of an [All], and the issuer of its permit.
+//
+// A call never asks a member while it has the permit of a later one, which rules out a deadlock.
+type permits struct{ slots []slot }
+
+// slot is what one call has of one member.
+type slot struct {
+	owner     *permits
+	limiter   Limiter
+	place     *place
+	lastKnown *atomic.Pointer[place] // where later calls find the place
+	taken     bool
+	permit    Permit
+	mark      earmark // The tokens of a Rate are earmarked until the call has every permit.
+}
+
+// price learns every cost first, so that a call which can never start waits for nothing.
+func (p *permits) price(ctx pipeline.Context, why *refusal) (first error) {
+	for i := range p.slots {
+		var err error
+		var by explainer
+		switch l := p.slots[i].limiter.(type) {
+		case *Rate:
+			by, err = l, l.price(ctx, &p.slots[i].permit)
+		case pricer:
+			_, err = l.CostOf(ctx)
+		}
+		if err != nil && first == nil { // The loop goes on, since a dry run needs every key.
+			first, why.by = err, by
+		}
+	}
+	return first
+}
+
+func (p *permits) takeAll(ctx pipeline.Context, why *refusal) error {
+	for {
+		for s := p.next(); s != nil; s = p.next() {
+			p.giveBackAfter(s.place)
+			if err := s.take(ctx); err != nil {
+				*why = s.permit.refusal
+				return err
 			}
-			rest = rest[1:]
-			continue
 		}
-		var permit Permit
-		if err := acquire(ctx, l, &permit); err != nil {
-			return Permit{refusal: permit.refusal}, false, err
+		if err := loop.NotStarted(ctx, nil); err != nil {
+			return err
 		}
-		got.list = append(got.list, permit)
+		if !p.paused() {
+			return nil
+		}
+		p.refund(admission{}) // A pause that began during a wait sends the call back to the queue.
 	}
-	if err := loop.NotStarted(ctx, nil); err != nil {
-		return Permit{}, false, err
+}
+
+// next returns the slot to take next, or nil if the call has them all.
+func (p *permits) next() (first *slot) {
+	for i := range p.slots {
+		if s := &p.slots[i]; !s.taken && (first == nil || s.place.compare(first.place) < 0) {
+			first = s
+		}
 	}
-	if slices.ContainsFunc(marks, earmark.paused) {
-		return Permit{}, true, nil
+	return first
+}
+
+func (p *permits) paused() bool {
+	for i := range p.slots {
+		if p.slots[i].mark.paused() {
+			return true
+		}
 	}
-	for _, m := range marks {
-		got.list = append(got.list, Permit{issuer: m.rate, token: m.call})
+	return false
+}
+
+func (p *permits) giveBackAfter(at *place) {
+	for i := range p.slots {
+		if s := &p.slots[i]; s.taken && s.place.compare(at) > 0 {
+			s.giveBack()
+		}
 	}
-	granted = true
-	return Permit{issuer: got}, false, nil
+}
+
+// release and refund defer each return, so that a user's limiter which panics keeps no other permit out.
+func (p *permits) release(_ admission, kind outcome.Kind) {
+	for i := range p.slots {
+		defer p.slots[i].permit.release(kind)
+	}
+}
+
+func (p *permits) refund(admission) {
+	for i := range p.slots {
+		defer p.slots[i].giveBack()
+	}
+}
+
+func (s *slot) take(ctx pipeline.Context) (err error) {
+	if r, ok := s.limiter.(*Rate); ok {
+		s.permit.refusal.by = r
+		err = s.mark.take(ctx, r, &s.permit.token)
+	} else {
+		s.permit = Permit{}
+		err = acquire(ctx, s.limiter, &s.permit, s)
+	}
+	s.taken = err == nil
+	return err
+}
+
+// standFor moves s, whose wrapper is about to ask l, to the place of l.
+func (s *slot) standFor(l Limiter) {
+	if s.place.rank != rankOf(l) || s.place.of != l {
+		s.place = placeOf(l)
+		s.lastKnown.Store(s.place)
+	}
+	s.owner.giveBackAfter(s.place)
+}
+
+func (s *slot) giveBack() {
+	if !s.taken {
+		return
+	}
+	s.taken = false
+	if !s.mark.end(false) {
+		s.permit.Refund()
+	}
 }
 
 // earmark is the tokens that a call has of one rate, until it has its other permits too.
 type earmark struct {
 	rate  *Rate
-	call  admission
+	call  *admission
 	entry *keyed.Entry[bucket] // nil while it has no tokens
 }
 
-func (m *earmark) take(ctx pipeline.Context) error {
+func (m *earmark) take(ctx pipeline.Context, r *Rate, call *admission) error {
+	m.rate, m.call = r, call
 	e := m.rate.use(m.call.key)
 	defer func() {
 		if m.entry == nil {
 			e.Done()
 		}
 	}()
-	err := e.State.take(ctx, m.rate, &m.call, true)
+	err := e.State.take(ctx, m.rate, m.call, true)
 	if err == nil {
 		m.entry = e
 	}
@@ -201,7 +304,7 @@ func (m *earmark) take(ctx pipeline.Context) error {
 
 // paused reports whether a pause has begun since the call got its tokens, and its spread is not over.
 func (m earmark) paused() bool {
-	if !m.rate.wasPaused.Load() {
+	if m.entry == nil || !m.rate.wasPaused.Load() {
 		return false
 	}
 	b := &m.entry.State
@@ -210,10 +313,10 @@ func (m earmark) paused() bool {
 	return m.call.began < b.pause.end && m.rate.time.now() < b.pause.spreadEnd
 }
 
-// end spends the tokens or gives them back.
-func (m *earmark) end(spent bool) {
+// end spends the tokens or gives them back, and reports whether there were any.
+func (m *earmark) end(spent bool) bool {
 	if m.entry == nil {
-		return
+		return false
 	}
 	m.entry.State.change(func(b *bucket) {
 		if spent {
@@ -224,20 +327,5 @@ func (m *earmark) end(spent bool) {
 	})
 	m.entry.Done()
 	m.entry = nil
-}
-
-// permits is the issuer of one permit of an [All]. It defers each return, so that a custom
-// limiter which panics keeps no other from getting its permit back.
-type permits struct{ list []Permit }
-
-func (p *permits) release(_ admission, kind outcome.Kind) {
-	for i := range p.list {
-		defer p.list[i].release(kind)
-	}
-}
-
-func (p *permits) refund(admission) {
-	for i := range p.list {
-		defer p.list[i].Refund()
-	}
+	return true
 }

@@ -103,18 +103,128 @@ func TestTwoInOppositeOrdersDoNotDeadlock(t *testing.T) {
 			{limiter.NewRate(rate), concurrencyOf(1, 100)},
 		} {
 			a, b := pair[0], pair[1]
-			var wg sync.WaitGroup
-			for _, l := range []limiter.Limiter{limiter.All(a, b), limiter.All(b, a), limiter.All(b, limiter.All(a, b), a)} {
-				for range 10 {
-					wg.Go(func() {
-						_, err := limitedBy(l).Execute(t.Context(), func(ctx context.Context) (int, error) { return 0, pipeline.From(ctx).Sleep(time.Second) })
-						assert.NoError(t, err)
-					})
-				}
-			}
-			wg.Wait()
+			contend(t, limiter.All(a, b), limiter.All(b, a), limiter.All(b, limiter.All(a, b), a))
 		}
 	})
+}
+
+type byValue struct{ limiter.Limiter }
+
+type byPointer struct {
+	calls atomic.Int64
+	inner limiter.Limiter
+}
+
+func (w *byPointer) Acquire(ctx pipeline.Context) (limiter.Permit, error) {
+	w.calls.Add(1)
+	return w.inner.Acquire(ctx)
+}
+
+// wrappers are ways in which a user may wrap a limiter.
+var wrappers = map[string]func(limiter.Limiter) limiter.Limiter{
+	"value":         func(l limiter.Limiter) limiter.Limiter { return byValue{l} },
+	"pointer":       func(l limiter.Limiter) limiter.Limiter { return &byPointer{inner: l} },
+	"closure":       func(l limiter.Limiter) limiter.Limiter { return acquireFunc(l.Acquire) },
+	"around an All": func(l limiter.Limiter) limiter.Limiter { return acquireFunc(limiter.All(l).Acquire) },
+	"with its own permit": func(l limiter.Limiter) limiter.Limiter {
+		return acquireFunc(func(ctx pipeline.Context) (limiter.Permit, error) {
+			permit, err := l.Acquire(ctx)
+			if err != nil {
+				return limiter.Permit{}, err
+			}
+			time.Sleep(time.Millisecond) // This gives another call the time to take a second limiter first.
+			return limiter.NewPermit(permit.Release).WithRefund(permit.Refund), nil
+		})
+	},
+}
+
+// contend makes calls through each of limiters at once. A deadlock fails the synctest bubble.
+func contend(t *testing.T, limiters ...limiter.Limiter) {
+	var wg sync.WaitGroup
+	for range 10 {
+		for _, l := range limiters {
+			wg.Go(func() {
+				_, err := limitedBy(l).Execute(t.Context(), func(ctx context.Context) (int, error) { return 0, pipeline.From(ctx).Sleep(time.Second) })
+				assert.NoError(t, err)
+			})
+		}
+	}
+	wg.Wait()
+}
+
+func TestWrappedLimitersDoNotDeadlock(t *testing.T) {
+	kinds := map[string]func() limiter.Limiter{
+		"concurrency": func() limiter.Limiter { return concurrencyOf(1, 100) },
+		"rate": func() limiter.Limiter {
+			return limiter.NewRate(limiter.RateOptions{Limit: 1, Period: time.Millisecond, MaxQueue: 100})
+		},
+		"adaptive": func() limiter.Limiter {
+			return limiter.NewAdaptive(limiter.AdaptiveOptions{MinLimit: 1, MaxLimit: 1, MaxQueue: 100, MaxWait: time.Hour, OverloadWait: time.Hour})
+		},
+	}
+	for how, wrap := range wrappers {
+		for first, newA := range kinds {
+			for second, newB := range kinds {
+				t.Run(how+"/"+first+"/"+second, func(t *testing.T) {
+					synctest.Test(t, func(t *testing.T) {
+						a, b := newA(), newB()
+						contend(t, limiter.All(a, wrap(b)), limiter.All(wrap(a), b), limiter.All(wrap(b), wrap(a)))
+					})
+				})
+			}
+		}
+	}
+}
+
+func TestAUsersLimitersInAWrappersFieldDoNotDeadlock(t *testing.T) {
+	for _, how := range []string{"value", "pointer"} {
+		synctest.Test(t, func(t *testing.T) {
+			wrap, a, b := wrappers[how], semaphore{make(chan struct{}, 1)}, semaphore{make(chan struct{}, 1)}
+			contend(t, limiter.All(a, wrap(b)), limiter.All(wrap(a), b), limiter.All(wrap(b), wrap(a)))
+		})
+	}
+}
+
+func TestAWrapperThatChoosesALimiterForEachCallDoesNotDeadlock(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a, b, c := concurrencyOf(1, 100), concurrencyOf(1, 100), concurrencyOf(1, 100)
+		either := func(choices ...limiter.Limiter) limiter.Limiter {
+			var n atomic.Int64
+			return acquireFunc(func(ctx pipeline.Context) (limiter.Permit, error) { return choices[n.Add(1)%2].Acquire(ctx) })
+		}
+		contend(t, limiter.All(a, either(b, c)), limiter.All(b, either(a, c)), limiter.All(c, either(a, b)))
+	})
+}
+
+func TestAllKeepsTheOrderThatItHasLearned(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tokens := limiter.NewRate(tokenOptions(0))
+		own := limiter.NewConcurrency(limiter.ConcurrencyOptions{Limit: 1, Key: tenantOf, MaxKeys: 1})
+		counted := &byPointer{inner: concurrencyOf(1, 0)}
+		p := limitedBy(limiter.All(tokens, counted, acquireFunc(own.Acquire)))
+		require.NoError(t, tryCall(costing(t, 10), p))
+		asked := counted.calls.Load()
+		require.NoError(t, tryCall(costing(t, 10), p))
+		assert.Equal(t, asked+1, counted.calls.Load())
+		assert.EqualValues(t, 80, tokensOf(tokens), "a call that is asked again pays once")
+	})
+}
+
+func TestCallsDoNotPayAWrappedRateBeforeTheyWaitForAPermit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tokens := limiter.NewRate(tokenOptions(0))
+		p := limitedBy(limiter.All(byValue{tokens}, concurrencyOf(1, 1)))
+		running, waiting := hold(costing(t, 10), p), hold(costing(t, 10), p)
+		assert.EqualValues(t, 90, tokensOf(tokens))
+		require.NoError(t, running.finish())
+		require.NoError(t, waiting.finish())
+	})
+}
+
+func TestAllTakesWrappersThatAreEmptyOrFormACycle(t *testing.T) {
+	cycle := new(byPointer)
+	cycle.inner = cycle
+	assert.NotPanics(t, func() { limiter.All(cycle, new(byPointer), byValue{(*limiter.Rate)(nil)}, closedDoor{}) })
 }
 
 func TestACallThatWaitsForItsOwnRateKeepsNothingFromOtherKeys(t *testing.T) {

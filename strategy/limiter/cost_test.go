@@ -31,7 +31,11 @@ func TestSuccessAddsNoAllocation(t *testing.T) {
 	for name, l := range roomyLimiters() {
 		ctx, p := t.Context(), limitedBy(l)
 		require.NoError(t, tryCall(ctx, p))
-		assert.LessOrEqual(t, testing.AllocsPerRun(100, func() { _ = tryCall(ctx, p) }), 1.0, name)
+		most := 1.0
+		if name == "keyed rate" {
+			most += 2 // for its charge, and the context that carries it
+		}
+		assert.LessOrEqual(t, testing.AllocsPerRun(100, func() { _ = tryCall(ctx, p) }), most, name)
 	}
 }
 

@@ -16,6 +16,18 @@ const (
 	OnLimitLifted = "OnLimitLifted"
 )
 
+// OnKeyUnknown is the event of a Settle, Observe or Pause that changed nothing, because the limiter has a
+// Key and the context gave none. It is Warning. If that context has no listeners, the next call that
+// has some reports it, once for all such cases since the last report.
+const OnKeyUnknown = "OnKeyUnknown"
+
+func reportKeyUnknown(ctx pipeline.Context) {
+	ctx.Report(telemetry.Event{
+		Name: OnKeyUnknown, Severity: telemetry.Warning,
+		Reason: "Settle, Observe or Pause changed nothing, because its context gave no key: pass the context of the call",
+	})
+}
+
 // notice tells listeners when a limit begins and ends. A call reports before it asks for
 // a permit, so a listener runs outside the lock and cannot leak a permit by a panic.
 type notice struct {

@@ -18,6 +18,8 @@ type Permit struct {
 	token  admission
 	// returned is nil in a permit that stays in this package, which returns it exactly once.
 	returned *atomic.Bool
+	// charges may also be set beside an error, with no cost, for a dry run.
+	charges *chargeList
 	// refusal is set only beside an error.
 	refusal refusal
 }

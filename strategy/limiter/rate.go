@@ -24,7 +24,10 @@ type Rate struct {
 	buckets  keyed.Table[bucket]
 	dropped  ledger
 	time     timeline
-	rank     rank // its place in an [All], which new options must not change
+	rank     rank // New options must not change the order in which an All asks.
+
+	earmarks   atomic.Bool // It is a member of an All, with no wrapper.
+	keyUnknown atomic.Bool // OnKeyUnknown waits for a call that has listeners.
 
 	pausedAll atomic.Pointer[pause] // what a key takes over when it is first used
 	wasPaused atomic.Bool
@@ -93,33 +96,38 @@ func (r *Rate) Gauges() []telemetry.Gauge {
 func (r *Rate) Acquire(ctx pipeline.Context) (Permit, error) { return acquireForUser(ctx, r) }
 
 func (r *Rate) acquire(ctx pipeline.Context, permit *Permit) error {
-	call, err := r.price(ctx)
+	err := r.price(ctx, permit)
 	if err == nil {
-		e := r.use(call.key)
+		e := r.use(permit.token.key)
 		defer e.Done()
-		err = e.State.take(ctx, r, &call, false)
+		err = e.State.take(ctx, r, &permit.token, false)
 	}
 	if err != nil {
-		permit.refusal.by = r
-		return err
+		*permit = Permit{refusal: refusal{by: r}, charges: permit.charges.unpaid()}
 	}
-	permit.issuer, permit.token = r, call
-	return nil
+	return err
 }
 
-// price returns the key and the cost of a call, or why it cannot be made.
-func (r *Rate) price(ctx pipeline.Context) (call admission, err error) {
+// price fills in the permit that a call would get, but takes no tokens. It fails if the call can never start.
+func (r *Rate) price(ctx pipeline.Context, permit *Permit) error {
 	opts, err := r.settings.Load()
 	if err != nil {
-		return call, err
+		return err
 	}
-	if err = loop.NotStarted(ctx, nil); err != nil {
-		return call, err
+	if err := loop.NotStarted(ctx, nil); err != nil {
+		return err
+	}
+	if r.keyUnknown.Load() && ctx.Listening() && r.keyUnknown.Swap(false) {
+		reportKeyUnknown(ctx)
 	}
 	r.time.follow(ctx)
-	call.key = keyed.Of(ctx, opts.Key)
-	call.cost, err = opts.CostOf(ctx)
-	return call, err
+	key := keyed.Of(ctx, opts.Key)
+	cost, err := opts.CostOf(ctx)
+	permit.issuer, permit.token.key, permit.token.cost = r, key, cost
+	if opts.Key != nil {
+		permit.charges = &chargeList{Charge: Charge{Limiter: r, Key: key, Cost: cost}}
+	}
+	return err
 }
 
 // use returns the entry of key. Call its Done.
@@ -141,38 +149,54 @@ func (r *Rate) refund(call admission) {
 // Settle corrects what a call reserved to what it used. It refunds the difference, up to the burst,
 // or charges it, which may leave a debt that later calls wait for. A negative figure changes nothing.
 //
-// Call it at most once for each attempt that was admitted, in the operation or after Execute. With a
-// Key, ctx must give the key that the call had. Ctx may already be cancelled.
+// Call it at most once for each attempt that was admitted, in the operation or after Execute.
 // Do not settle a call that the limiter refused, since it reserved nothing. An attempt that is not
 // settled, such as one that the HTTP transport retries, keeps its estimate.
+//
+// With a Key, the key of ctx is that of its [Charge], or else what Key gives. If that is empty, Settle
+// changes nothing and reports [OnKeyUnknown]. Ctx may already be cancelled.
 func (r *Rate) Settle(ctx context.Context, reserved, used int) {
-	if reserved >= 0 && used >= 0 && reserved != used {
-		r.change(ctx, func(b *bucket) { b.add(b.observed.settle(float64(reserved - used))) })
+	if reserved < 0 || used < 0 || reserved == used {
+		return
+	}
+	if key, ok := r.keyOf(ctx); ok {
+		r.changeKey(key, func(b *bucket) { b.add(b.observed.settle(float64(reserved - used))) })
 	}
 }
 
-// Observe holds ctx's key to what the dependency says is left, so that what other clients spend is
+// Observe limits ctx's key to what the dependency says is left, so that what other clients spend is
 // allowed for. It never raises the tokens. With a Reset and nothing remaining, it pauses until then.
-// A negative Remaining changes nothing.
+// A negative Remaining changes nothing. It finds the key as [Rate.Settle] does.
 func (r *Rate) Observe(ctx context.Context, q Quota) {
 	if q.Remaining < 0 {
 		return
 	}
-	r.change(ctx, func(b *bucket) { b.observe(q) })
-	if q.Remaining == 0 {
-		r.Pause(ctx, q.Reset)
+	key, ok := r.keyOf(ctx)
+	if !ok {
+		return
+	}
+	r.changeKey(key, func(b *bucket) { b.observe(q) })
+	if q.Remaining == 0 && q.Reset > 0 {
+		r.pause(ctx, key, q.Reset)
 	}
 }
 
 // Pause lets no call with ctx's key start for d, or for at most 24 hours. With no Key that is every
 // call. Calls wait or are refused, as they are for want of tokens. They resume spread out over a
-// further quarter of d, or 5 seconds at most. Pause never shortens an earlier pause.
+// further quarter of d, or 5 seconds at most. Pause never shortens an earlier pause. It finds the
+// key as [Rate.Settle] does.
 func (r *Rate) Pause(ctx context.Context, d time.Duration) {
 	if d <= 0 {
 		return
 	}
+	if key, ok := r.keyOf(ctx); ok {
+		r.pause(ctx, key, d)
+	}
+}
+
+func (r *Rate) pause(ctx context.Context, key string, d time.Duration) {
 	began := false
-	key := r.change(ctx, func(b *bucket) {
+	r.changeKey(key, func(b *bucket) {
 		r.wasPaused.Store(true)
 		began = b.pause.left(b.at) == 0
 		b.addPause(newPause(b.at, d))
@@ -208,14 +232,27 @@ func (r *Rate) FollowHint(ctx context.Context, hint time.Duration) {
 	r.Pause(ctx, min(hint, opts.MaxPause))
 }
 
-// change applies f to the bucket of ctx's key, unless the options are invalid. It returns that key.
-func (r *Rate) change(ctx context.Context, f func(*bucket)) (key string) {
-	if opts, err := r.settings.Load(); err == nil {
-		r.time.borrow(ctx)
-		key = keyed.Of(pipeline.From(ctx), opts.Key)
-		r.changeKey(key, f)
+// keyOf returns the key that a correction made with ctx is for. It returns false if the options are
+// invalid or the key cannot be known.
+func (r *Rate) keyOf(ctx context.Context) (string, bool) {
+	opts, err := r.settings.Load()
+	if err != nil {
+		return "", false
 	}
-	return key
+	r.time.borrow(ctx)
+	if charge, ok := ChargeOf(ctx, r); ok {
+		return charge.Key, true
+	}
+	c := pipeline.From(ctx)
+	if key := keyed.Of(c, opts.Key); key != "" || opts.Key == nil {
+		return key, true
+	}
+	if c.Listening() {
+		reportKeyUnknown(c)
+	} else {
+		r.keyUnknown.Store(true)
+	}
+	return "", false
 }
 
 func (r *Rate) changeKey(key string, f func(*bucket)) {

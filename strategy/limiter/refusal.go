@@ -15,6 +15,10 @@ import (
 // Duration is the time that the call spent in the queue of an [Adaptive] or a [Concurrency].
 const OnRateLimiterRejected = "OnRateLimiterRejected"
 
+// OnLimiterWouldReject is the event of a call that a limiter in a dry run would have refused or
+// queued. It is like [OnRateLimiterRejected], but is Warning.
+const OnLimiterWouldReject = "OnLimiterWouldReject"
+
 // The refusals of limiters. Each matches [outcome.ErrRejected].
 var (
 	// ErrAtCapacity is matched when too many calls are in flight or queued.
@@ -25,6 +29,8 @@ var (
 	// ErrCostAboveBurst is matched when a call costs more than a rate limiter can ever
 	// have. No retry or hedge repeats such a call.
 	ErrCostAboveBurst error = refusalError("cost is above the burst")
+	// ErrWouldWait is what Acquire returns in a dry run for a call that would have had to wait.
+	ErrWouldWait error = refusalError("the call would wait for a permit")
 )
 
 type refusalError string

@@ -97,14 +97,3 @@ func TestATypeThatEmbedsALimiterHasItsOwnAcquireCalled(t *testing.T) {
 		require.ErrorIs(t, tryCall(t.Context(), limitedBy(l)), limiter.ErrRateLimited)
 	}
 }
-
-func TestABuiltInLimiterAddsNoAllocationToASuccess(t *testing.T) {
-	allocations := func(p *pipeline.Pipeline[int]) float64 {
-		return testing.AllocsPerRun(100, func() { _ = tryCall(t.Context(), p) })
-	}
-	keyed := limiter.AdaptiveDefaults()
-	keyed.Key = func(context.Context) string { return "a" }
-	for i, l := range []limiter.Limiter{concurrencyOf(1, 0), limiter.NewRate(limiter.RateDefaults()), limiter.NewAdaptive(keyed)} {
-		assert.LessOrEqual(t, allocations(limitedBy(l)), 1.0, "limiter %d: only the execution's frame is allocated", i)
-	}
-}

@@ -1,6 +1,8 @@
 package limiter
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -75,23 +77,24 @@ func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outco
 	}
 	asked := ctx
 	if s.DryRun {
-		asked = forDryRun(ctx)
+		asked = ctx.WithContext(newRequest(ctx, true, nil))
 	}
 	var permit Permit
-	err := acquire(asked, s.Limiter, &permit)
+	err := acquire(asked, s.Limiter, &permit, nil)
 	if err != nil && s.DryRun {
 		// The caller of a dry run never sees the limiter's error, even once its context has ended.
 		if ended := loop.NotStarted(ctx, nil); ended != nil {
 			return outcome.Outcome[T]{Err: ended}
 		}
 		s.report(ctx, err, permit.refusal)
-		return next.Call(ctx)
+		return next.Call(withCharges(ctx, permit.charges))
 	}
 	if err != nil {
 		return outcome.Outcome[T]{Err: s.refused(ctx, err, permit.refusal)}
 	}
+	charged := withCharges(ctx, permit.charges)
 	if permit.issuer == nil && s.follower == nil {
-		return next.Call(ctx)
+		return next.Call(charged)
 	}
 	var (
 		held      loop.Held[T]
@@ -115,10 +118,10 @@ func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outco
 		return outcome.Outcome[T]{Err: err}
 	}
 	unused = false
-	held.Call(ctx, next)
+	held.Call(charged, next)
 	kind = pipeline.KindOf(ctx, held.Outcome)
 	if kind.IsFault() && s.follower != nil {
-		s.passOnHint(ctx, pipeline.ErrorOf(ctx, held.Outcome))
+		s.passOnHint(charged, pipeline.ErrorOf(ctx, held.Outcome))
 	}
 	if _, joined := permit.issuer.(*permits); joined && kind == outcome.KindRejected {
 		unused = true // Only All promises this. A lone rate limit may be all that paces a loop of refused calls.
@@ -129,6 +132,15 @@ func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outco
 	}
 	returning = true
 	return held.Outcome
+}
+
+// withCharges returns ctx with charges in front of those of outer layers.
+func withCharges(ctx pipeline.Context, charges *chargeList) pipeline.Context {
+	if charges == nil {
+		return ctx
+	}
+	parent := cmp.Or(ctx.Context, context.Background())
+	return ctx.WithContext(context.WithValue(parent, chargesKey{}, charges.before(chargesOf(parent))))
 }
 
 // refused returns the error of a call that got no permit.

@@ -1,0 +1,75 @@
+package limiter
+
+import (
+	"context"
+	"reflect"
+)
+
+// Charge is what a limiter took for one attempt. The strategy passes it inward in the context, so
+// that a correction reaches the key that paid. A [Rate] makes one if it has a Key.
+type Charge struct {
+	// Limiter made the charge. It must be comparable, as a pointer is, for [ChargeOf] to find it.
+	Limiter Limiter
+	// Key is the key that paid.
+	Key string
+	// Cost is the tokens reserved. It is 0 for a call that a dry run let through without a permit.
+	Cost int
+}
+
+// WithCharge returns a permit like p that also carries c. Use it in a limiter of your own that has keys.
+func (p Permit) WithCharge(c Charge) Permit {
+	p.charges = &chargeList{c, p.charges}
+	return p
+}
+
+// ChargeOf returns the charge that l made for the attempt that ctx belongs to, the innermost if there
+// are several. Pass the limiter that made the charge, not an [All] or a wrapper around it.
+func ChargeOf(ctx context.Context, l Limiter) (Charge, bool) {
+	for c := chargesOf(ctx); c != nil; c = c.next {
+		if same(c.Limiter, l) {
+			return c.Charge, true
+		}
+	}
+	return Charge{}, false
+}
+
+// Charged reports whether ctx carries the charge of any limiter.
+func Charged(ctx context.Context) bool { return chargesOf(ctx) != nil }
+
+// same is a == b, but false where that would panic.
+func same(a, b Limiter) bool { return reflect.ValueOf(a).Comparable() && a == b }
+
+type chargesKey struct{}
+
+// chargeList is immutable, so permits and contexts can share one. Nil is the empty list.
+type chargeList struct {
+	Charge
+	next *chargeList
+}
+
+func chargesOf(ctx context.Context) *chargeList {
+	if ctx == nil {
+		return nil
+	}
+	c, _ := ctx.Value(chargesKey{}).(*chargeList)
+	return c
+}
+
+// before returns the charges of c followed by those of rest.
+func (c *chargeList) before(rest *chargeList) *chargeList {
+	switch {
+	case c == nil || c == rest:
+		return rest
+	case rest == nil:
+		return c
+	}
+	return &chargeList{c.Charge, c.next.before(rest)}
+}
+
+// unpaid returns the charges of c with no cost.
+func (c *chargeList) unpaid() *chargeList {
+	if c == nil {
+		return nil
+	}
+	return &chargeList{Charge{Limiter: c.Limiter, Key: c.Key}, c.next.unpaid()}
+}
