@@ -99,7 +99,7 @@ func (a *Adaptive) Configure(opts AdaptiveOptions) error {
 	}
 	for _, s := range a.states.All() {
 		s.mu.Lock()
-		s.wakeFront()
+		s.WakeFront()
 		s.mu.Unlock()
 	}
 	return nil
@@ -138,7 +138,7 @@ func (a *Adaptive) acquire(ctx pipeline.Context, permit *Permit) error {
 	s.announce(ctx, key, opts)
 	w, err := s.enter(ctx, a, opts, tenant, permit)
 	if w != nil {
-		*permit, err = s.await(ctx, w, s)
+		err = s.await(ctx, w, s, permit)
 	}
 	if err != nil {
 		permit.refusal.by = a

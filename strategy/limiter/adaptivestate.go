@@ -10,18 +10,6 @@ import (
 	"github.com/holdfast/holdfast/priority"
 )
 
-// admission is what a limiter knows of a call when it begins. A [Concurrency] knows only
-// its tenant, and a [Rate] its key, its cost and any wait.
-type admission struct {
-	key           string
-	cost          int
-	deadline      time.Duration
-	tenant        *tenantEntry
-	began, waited time.Duration
-	generation    uint32
-	repeat        bool
-}
-
 // adaptiveState is the state of one key: the calls in flight, those that wait, and the
 // control that sets the limit.
 type adaptiveState struct {
@@ -65,7 +53,7 @@ func (s *adaptiveState) hasRoom(now time.Duration, opts *AdaptiveOptions) bool {
 		s.refused = 0
 	}
 	switch c := &s.control; {
-	case s.inFlight >= opts.MaxLimit:
+	case s.InFlight() >= opts.MaxLimit:
 		return false
 	case c.limit == 0 || s.young+s.old+s.refused < s.limit(opts):
 		return true
@@ -78,7 +66,7 @@ func (s *adaptiveState) hasRoom(now time.Duration, opts *AdaptiveOptions) bool {
 
 // admit gives a permit to a call that asked for it at a.began.
 func (s *adaptiveState) admit(now time.Duration, a *admission) {
-	s.take(a.tenant)
+	s.Take(a.tenant)
 	s.young, s.lastAdmitted = s.young+1, now
 	a.began, a.waited, a.generation = now, now-a.began, s.generation
 }
@@ -88,11 +76,11 @@ func (s *adaptiveState) enter(ctx pipeline.Context, owner *Adaptive, opts *Adapt
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.owner == nil {
-		s.owner, s.watch, s.frontKeepsTime = owner, clock.Start(ctx.Clock()), true
+		s.owner, s.watch, s.FrontKeepsTime = owner, clock.Start(ctx.Clock()), true
 	}
 	now, repeat := s.watch.Elapsed(), ctx.Attempt() > 0
 	switch idle := now - s.lastEnded; {
-	case s.inFlight > 0 || s.control.limit == 0:
+	case s.InFlight() > 0 || s.control.limit == 0:
 	case idle > forgetAfter:
 		s.control.endEpisode(now)
 	case idle > maxProbeInterval && s.control.phase == stalled:
@@ -101,8 +89,8 @@ func (s *adaptiveState) enter(ctx pipeline.Context, owner *Adaptive, opts *Adapt
 	s.control.arrive(now, repeat, s.young+s.old)
 	s.admitQueued(now, opts)
 	call := &permit.token
-	call.tenant, call.began, call.repeat = s.join(tenant, opts.MaxTenants), now, repeat
-	if s.len() == 0 && s.hasRoom(now, opts) {
+	call.tenant, call.began, call.repeat = s.Join(tenant, opts.MaxTenants), now, repeat
+	if s.Len() == 0 && s.hasRoom(now, opts) {
 		s.backlog.shrink(&s.control)
 		s.admit(now, call)
 		permit.issuer = s
@@ -125,7 +113,7 @@ func (s *adaptiveState) holdBack(ctx pipeline.Context, call admission, opts *Ada
 	if deadline, ok := ctx.Deadline(); ok {
 		left = deadline.Sub(ctx.Clock().Now())
 	}
-	own := s.laneOf(call.tenant, priority.Of(ctx.AsContext()))
+	own := s.LaneOf(call.tenant, priority.Of(ctx.AsContext()))
 	brief := s.briefWait(left, opts)
 	s.dropStale(now, brief, opts)
 	wait := s.longestWait(left, brief, own, opts)
@@ -135,26 +123,24 @@ func (s *adaptiveState) holdBack(ctx pipeline.Context, call admission, opts *Ada
 	if s.hasEnoughWaiting(own, brief, opts) {
 		return nil, reasonQueueFull
 	}
-	if s.len() >= opts.MaxQueue {
-		switch below := s.laneBelow(own); {
+	if s.Len() >= opts.MaxQueue {
+		switch below := s.LaneBelow(own); {
 		case below != nil && s.newestFirst(now, below, opts):
-			s.turnAway(below.oldest(), reasonDisplaced, now, opts)
+			s.turnAway(s.Oldest(below), reasonDisplaced, now, opts)
 		case below != nil:
-			s.turnAway(below.newest(), reasonDisplaced, now, opts)
-		case own.waiters.Len() > 0 && s.newestFirst(now, own, opts):
-			s.turnAway(own.oldest(), reasonDisplaced, now, opts)
+			s.turnAway(s.Newest(below), reasonDisplaced, now, opts)
+		case own.Len() > 0 && s.newestFirst(now, own, opts):
+			s.turnAway(s.Oldest(own), reasonDisplaced, now, opts)
 		default:
 			return nil, reasonQueueFull
 		}
 	}
-	w := s.enqueue(own)
-	w.admission, w.giveUp, w.timeLeft = call, now+wait, left
-	return w, ""
+	return s.Enqueue(own, waiting{admission: call, giveUp: now + wait, timeLeft: left}), ""
 }
 
 func (s *adaptiveState) turnAway(w *waiter, reason string, now time.Duration, opts *AdaptiveOptions) {
 	s.backlog.lost++
-	s.refuse(w, refusal{reason: reason, limit: s.limit(opts), waited: now - w.admission.began})
+	s.refuse(w, refusal{reason: reason, limit: s.limit(opts), waited: now - w.Call.began})
 }
 
 // admitQueued follows every change of the limit, and of the calls in flight.
@@ -164,33 +150,33 @@ func (s *adaptiveState) admitQueued(now time.Duration, opts *AdaptiveOptions) {
 	} else if s.notice.limit.Load() != 0 {
 		s.notice.limit.Store(0)
 	}
-	for s.len() > 0 && s.hasRoom(now, opts) {
-		l := s.nextLane()
-		w := l.oldest()
+	for s.Len() > 0 && s.hasRoom(now, opts) {
+		l := s.NextLane()
+		w := s.Oldest(l)
 		if s.newestFirst(now, l, opts) {
-			w = l.newest()
+			w = s.Newest(l)
 		}
-		s.dismiss(w, nil)
-		s.admit(now, &w.admission)
+		s.Dismiss(w, nil)
+		s.admit(now, &w.Call.admission)
 	}
-	if s.len() > 0 {
+	if s.Len() > 0 {
 		s.control.window.heldBack = true
-		s.backlog.noteWaiting(now - s.front().admission.began)
+		s.backlog.noteWaiting(now - s.Front().Call.began)
 	}
 }
 
-func (s *adaptiveState) serve(w *waiter) time.Duration {
+func (s *adaptiveState) Serve(w *waiter) time.Duration {
 	opts, _ := s.owner.settings.Load()
 	now := s.watch.Elapsed()
-	if w.err != nil && !errors.Is(w.err, ErrAtCapacity) {
+	if w.Err() != nil && !errors.Is(w.Err(), ErrAtCapacity) {
 		s.backlog.lost++
-		s.backlog.noteLeft(now - w.admission.began)
+		s.backlog.noteLeft(now - w.Call.began)
 	}
-	if s.admitQueued(now, opts); w.queued() && now >= w.giveUp {
+	if s.admitQueued(now, opts); w.Queued() && now >= w.Call.giveUp {
 		s.turnAway(w, reasonWaitExpired, now, opts)
 	}
-	wake := w.giveUp
-	if w == s.front() { // Room can also come with time alone, and this waiter watches for that.
+	wake := w.Call.giveUp
+	if w == s.Front() { // Room can also come with time alone, and this waiter watches for that.
 		if wake = min(wake, now+minProbeInterval); s.refused > 0 {
 			wake = min(wake, s.refusedUntil)
 		}
@@ -198,7 +184,7 @@ func (s *adaptiveState) serve(w *waiter) time.Duration {
 	return max(wake-now, 1)
 }
 
-func (s *adaptiveState) takeBack(w *waiter) { s.end(&w.admission, outcome.KindRejected) }
+func (s *adaptiveState) TakeBack(w *waiter) { s.end(&w.Call.admission, outcome.KindRejected) }
 
 func (s *adaptiveState) release(a admission, kind outcome.Kind) {
 	s.mu.Lock()
@@ -209,7 +195,7 @@ func (s *adaptiveState) release(a admission, kind outcome.Kind) {
 func (s *adaptiveState) end(a *admission, kind outcome.Kind) {
 	opts, _ := s.owner.settings.Load()
 	now, e := s.watch.Elapsed(), ending{began: a.began, waited: a.waited, generation: a.generation, repeat: a.repeat, kind: kind, counted: true}
-	s.giveBack(a.tenant)
+	s.GiveBack(a.tenant)
 	s.lastEnded = now
 	switch s.generation - a.generation {
 	case 0:
@@ -257,7 +243,7 @@ func (s *adaptiveState) learn(e *ending, now time.Duration) {
 func (s *adaptiveState) holdPermit(now, usual time.Duration) {
 	if s.refused == 0 || now >= s.refusedUntil {
 		s.refused, s.refusedUntil = 0, now+usual
-		s.wakeFront()
+		s.WakeFront()
 	}
 	s.refused++
 }
@@ -265,5 +251,5 @@ func (s *adaptiveState) holdPermit(now, usual time.Duration) {
 func (s *adaptiveState) idle() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.inFlight == 0 && s.len() == 0
+	return s.InFlight() == 0 && s.Len() == 0
 }

@@ -10,10 +10,10 @@ import (
 
 	"github.com/holdfast/holdfast/internal/check"
 	"github.com/holdfast/holdfast/internal/gauges"
-	"github.com/holdfast/holdfast/internal/keyed"
 	"github.com/holdfast/holdfast/internal/loop"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
+	"github.com/holdfast/holdfast/strategy/limiter/internal/bucket"
 	"github.com/holdfast/holdfast/telemetry"
 )
 
@@ -150,7 +150,7 @@ func (a *all) acquire(ctx pipeline.Context, permit *Permit) error {
 		return err
 	}
 	for i := range got.slots {
-		got.slots[i].mark.end(true)
+		got.slots[i].mark.End(true)
 	}
 	permit.issuer = got
 	return nil
@@ -169,7 +169,7 @@ type slot struct {
 	lastKnown *atomic.Pointer[place] // where later calls find the place
 	taken     bool
 	permit    Permit
-	mark      earmark // The tokens of a Rate are earmarked until the call has every permit.
+	mark      bucket.Earmark // The tokens of a Rate are earmarked until the call has every permit.
 }
 
 // price learns every cost first, so that a call which can never start waits for nothing.
@@ -221,7 +221,7 @@ func (p *permits) next() (first *slot) {
 
 func (p *permits) paused() bool {
 	for i := range p.slots {
-		if p.slots[i].mark.paused() {
+		if p.slots[i].mark.Paused() {
 			return true
 		}
 	}
@@ -252,7 +252,7 @@ func (p *permits) refund(admission) {
 func (s *slot) take(ctx pipeline.Context) (err error) {
 	if r, ok := s.limiter.(*Rate); ok {
 		s.permit.refusal.by = r
-		err = s.mark.take(ctx, r, &s.permit.token)
+		s.mark, err = r.buckets.Earmark(ctx, &s.permit.token.rate)
 	} else {
 		s.permit = Permit{}
 		err = acquire(ctx, s.limiter, &s.permit, s)
@@ -275,57 +275,7 @@ func (s *slot) giveBack() {
 		return
 	}
 	s.taken = false
-	if !s.mark.end(false) {
+	if !s.mark.End(false) {
 		s.permit.Refund()
 	}
-}
-
-// earmark is the tokens that a call has of one rate, until it has its other permits too.
-type earmark struct {
-	rate  *Rate
-	call  *admission
-	entry *keyed.Entry[bucket] // nil while it has no tokens
-}
-
-func (m *earmark) take(ctx pipeline.Context, r *Rate, call *admission) error {
-	m.rate, m.call = r, call
-	e := m.rate.use(m.call.key)
-	defer func() {
-		if m.entry == nil {
-			e.Done()
-		}
-	}()
-	err := e.State.take(ctx, m.rate, m.call, true)
-	if err == nil {
-		m.entry = e
-	}
-	return err
-}
-
-// paused reports whether a pause has begun since the call got its tokens, and its spread is not over.
-func (m earmark) paused() bool {
-	if m.entry == nil || !m.rate.wasPaused.Load() {
-		return false
-	}
-	b := &m.entry.State
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return m.call.began < b.pause.end && m.rate.time.now() < b.pause.spreadEnd
-}
-
-// end spends the tokens or gives them back, and reports whether there were any.
-func (m *earmark) end(spent bool) bool {
-	if m.entry == nil {
-		return false
-	}
-	m.entry.State.change(func(b *bucket) {
-		if spent {
-			b.earmarked -= float64(m.call.cost)
-		} else {
-			b.undo(order{cost: m.call.cost, earmark: true})
-		}
-	})
-	m.entry.Done()
-	m.entry = nil
-	return true
 }

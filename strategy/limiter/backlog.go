@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"math"
 	"time"
+
+	"github.com/holdfast/holdfast/strategy/limiter/internal/queue"
 )
 
 // backlog decides, with the methods below, how long the calls of an [Adaptive] wait and in
@@ -51,7 +53,7 @@ func (b *backlog) patience() time.Duration {
 // bareDelay estimates how long a call would wait at the dependency if there were no limit.
 func (s *adaptiveState) bareDelay() time.Duration {
 	c := &s.control
-	return seconds((float64(s.len()) + s.backlog.lost) / max(c.latest.throughput, c.idle.goodput, 1e-9))
+	return seconds((float64(s.Len()) + s.backlog.lost) / max(c.latest.throughput, c.idle.goodput, 1e-9))
 }
 
 const (
@@ -81,16 +83,16 @@ func (s *adaptiveState) briefWait(left time.Duration, opts *AdaptiveOptions) tim
 
 // hasEnoughWaiting reports whether l already holds all the calls that can be served in a
 // brief wait. It is then cheaper to refuse a call at once than after that wait.
-func (s *adaptiveState) hasEnoughWaiting(l *lane, brief time.Duration, opts *AdaptiveOptions) bool {
-	return brief != forever && opts.OverloadWait == 0 && float64(l.waiters.Len()) > callsInHand+brief.Seconds()*s.control.latest.throughput && !s.outranks(l)
+func (s *adaptiveState) hasEnoughWaiting(l *queue.Lane, brief time.Duration, opts *AdaptiveOptions) bool {
+	return brief != forever && opts.OverloadWait == 0 && float64(l.Len()) > callsInHand+brief.Seconds()*s.control.latest.throughput && !s.Outranks(l)
 }
 
 // dropStale refuses the calls that began to wait before the overload became deep, and that
 // newer ones would pass over until their callers left. If the overload ended now they could
 // still be served, so this waits until it is twice as deep again.
 func (s *adaptiveState) dropStale(now, brief time.Duration, opts *AdaptiveOptions) {
-	for w := s.front(); w != nil && brief != forever; w = s.front() {
-		if waited := now - w.admission.began; waited/2 <= brief || waited/favour <= brief && s.outranks(w.lane) || waited <= opts.OverloadWait || s.depth(w.timeLeft, opts) <= 4 {
+	for w := s.Front(); w != nil && brief != forever; w = s.Front() {
+		if waited := now - w.Call.began; waited/2 <= brief || waited/favour <= brief && s.Outranks(w.Lane()) || waited <= opts.OverloadWait || s.depth(w.Call.timeLeft, opts) <= 4 {
 			return
 		}
 		s.turnAway(w, reasonWaitExpired, now, opts)
@@ -98,7 +100,7 @@ func (s *adaptiveState) dropStale(now, brief time.Duration, opts *AdaptiveOption
 }
 
 // longestWait returns how long a call may wait in l that has the given time left.
-func (s *adaptiveState) longestWait(left, brief time.Duration, l *lane, opts *AdaptiveOptions) time.Duration {
+func (s *adaptiveState) longestWait(left, brief time.Duration, l *queue.Lane, opts *AdaptiveOptions) time.Duration {
 	c, usual := &s.control, s.control.usualLatency()
 	needs := max(target*usual, 1.25*c.lateness.recent)
 	if c.phase == holding {
@@ -106,28 +108,28 @@ func (s *adaptiveState) longestWait(left, brief time.Duration, l *lane, opts *Ad
 	}
 	wait := min(opts.maxWait(), max(left-seconds(needs), left/4))
 	switch {
-	case s.inFlight >= opts.MaxLimit: // This bound is the user's, and so no guess.
+	case s.InFlight() >= opts.MaxLimit: // This bound is the user's, and so no guess.
 		brief = seconds(10 * cmp.Or(usual, 0.01))
-	case s.outranks(l):
+	case s.Outranks(l):
 		brief = seconds(favour * brief.Seconds())
 	}
 	return max(min(wait, brief), min(opts.OverloadWait, opts.maxWait()))
 }
 
 // newestFirst reports whether the next permit should go to the newest call of l and not the oldest.
-func (s *adaptiveState) newestFirst(now time.Duration, l *lane, opts *AdaptiveOptions) bool {
-	c, oldest, leftAfter := &s.control, l.oldest(), s.backlog.leftAfter
-	waited, mayWait := now-oldest.admission.began, oldest.giveUp-oldest.admission.began
+func (s *adaptiveState) newestFirst(now time.Duration, l *queue.Lane, opts *AdaptiveOptions) bool {
+	c, oldest, leftAfter := &s.control, s.Oldest(l), s.backlog.leftAfter
+	waited, mayWait := now-oldest.Call.began, oldest.Call.giveUp-oldest.Call.began
 	switch delay := s.bareDelay(); {
 	case opts.OverloadWait >= opts.maxWait():
 		return false // Nobody is going to be refused, so nobody should be passed over.
 	case c.phase == stalled:
 		// A probe needs time. The oldest has that only if it is more patient than those who left.
 		longest := max(c.lateness.longest, leftAfter)
-		return waited <= longest+longest/4 || oldest.timeLeft-waited <= longest
+		return waited <= longest+longest/4 || oldest.Call.timeLeft-waited <= longest
 	case waited < leftAfter+leftAfter/4 && waited > leftAfter-seconds(2*c.latest.mean):
 		return true // The oldest would probably leave before its answer.
-	case s.outranks(l) && float64(l.waiters.Len()) < max(2*callsInHand, c.limit):
+	case s.Outranks(l) && float64(l.Len()) < max(2*callsInHand, c.limit):
 		return false // All of these are going to be served.
 	case delay < mayWait && waited > mayWait-max(delay, mayWait/4):
 		return false // A bare call would have been served, so this one must be.
@@ -135,6 +137,6 @@ func (s *adaptiveState) newestFirst(now time.Duration, l *lane, opts *AdaptiveOp
 		return true // Not all can be served, and the newest have the most time left.
 	default:
 		// The oldest can be put off only if a deadline says by when to come back to it.
-		return oldest.timeLeft != forever && c.growth() > 0 && delay > seconds(10*c.idle.mean)
+		return oldest.Call.timeLeft != forever && c.growth() > 0 && delay > seconds(10*c.idle.mean)
 	}
 }

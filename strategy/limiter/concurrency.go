@@ -117,7 +117,7 @@ func (c *Concurrency) acquire(ctx pipeline.Context, permit *Permit) error {
 	s := &e.State
 	w, err := s.enter(ctx, c, e, tenant, permit)
 	if w != nil {
-		*permit, err = s.await(ctx, w, s)
+		err = s.await(ctx, w, s, permit)
 	}
 	if err != nil {
 		permit.refusal.by = c
@@ -142,45 +142,43 @@ func (s *concurrencyState) enter(ctx pipeline.Context, owner *Concurrency, e *ke
 	}
 	s.admitQueued() // Configure may have raised the limit and not yet come to this key.
 	opts, _ := owner.settings.Load()
-	t := s.join(tenant, opts.MaxTenants)
-	if s.inFlight < opts.Limit && s.len() == 0 {
-		s.take(t)
+	t := s.Join(tenant, opts.MaxTenants)
+	if s.InFlight() < opts.Limit && s.Len() == 0 {
+		s.Take(t)
 		permit.issuer, permit.token.tenant = s, t
 		return nil, nil
 	}
-	own := s.laneOf(t, priority.Of(ctx.AsContext()))
-	if s.len() >= opts.MaxQueue {
-		below := s.laneBelow(own)
+	own := s.LaneOf(t, priority.Of(ctx.AsContext()))
+	if s.Len() >= opts.MaxQueue {
+		below := s.LaneBelow(own)
 		if below == nil {
 			t.Done()
 			permit.refusal = refusal{reason: reasonQueueFull, limit: opts.Limit}
 			return nil, ErrAtCapacity
 		}
-		s.turnAway(below.newest(), reasonDisplaced)
+		s.turnAway(s.Newest(below), reasonDisplaced)
 	}
-	w := s.enqueue(own)
-	w.admission.tenant, w.watch, w.giveUp = t, clock.Start(ctx.Clock()), opts.MaxWait
-	return w, nil
+	return s.Enqueue(own, waiting{admission: admission{tenant: t}, watch: clock.Start(ctx.Clock()), giveUp: opts.MaxWait}), nil
 }
 
 func (s *concurrencyState) turnAway(w *waiter, reason string) {
 	opts, _ := s.owner.settings.Load()
-	s.refuse(w, refusal{reason: reason, limit: opts.Limit, waited: w.watch.Elapsed()})
+	s.refuse(w, refusal{reason: reason, limit: opts.Limit, waited: w.Call.watch.Elapsed()})
 }
 
-func (s *concurrencyState) serve(w *waiter) time.Duration {
-	if !w.queued() || w.giveUp == 0 {
+func (s *concurrencyState) Serve(w *waiter) time.Duration {
+	if !w.Queued() || w.Call.giveUp == 0 {
 		return 0
 	}
-	left := w.giveUp - w.watch.Elapsed()
+	left := w.Call.giveUp - w.Call.watch.Elapsed()
 	if left <= 0 {
 		s.turnAway(w, reasonWaitExpired)
 	}
 	return left
 }
 
-func (s *concurrencyState) takeBack(w *waiter) {
-	s.giveBack(w.admission.tenant)
+func (s *concurrencyState) TakeBack(w *waiter) {
+	s.GiveBack(w.Call.tenant)
 	s.admitQueued()
 }
 
@@ -188,17 +186,17 @@ func (s *concurrencyState) release(a admission, _ outcome.Kind) {
 	defer s.entry.Done()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.giveBack(a.tenant)
+	s.GiveBack(a.tenant)
 	s.admitQueued()
 }
 
 func (s *concurrencyState) admitQueued() {
-	for s.len() > 0 {
-		if opts, _ := s.owner.settings.Load(); s.inFlight >= opts.Limit {
+	for s.Len() > 0 {
+		if opts, _ := s.owner.settings.Load(); s.InFlight() >= opts.Limit {
 			return
 		}
-		w := s.nextLane().oldest()
-		s.dismiss(w, nil)
-		s.take(w.admission.tenant)
+		w := s.Oldest(s.NextLane())
+		s.Dismiss(w, nil)
+		s.Take(w.Call.tenant)
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/keyed"
 	"github.com/holdfast/holdfast/pipeline"
+	"github.com/holdfast/holdfast/strategy/limiter/internal/bucket"
 )
 
 // explainer is a built-in limiter, which can give the Key and the Reason for the event of a refusal.
@@ -46,10 +47,18 @@ func (a *Adaptive) explain(ctx pipeline.Context, r refusal, err error) (key, rea
 func (r *Rate) explain(ctx pipeline.Context, _ refusal, err error) (key, reason string) {
 	opts, _ := r.settings.Load()
 	key, reason = keyed.Of(ctx, opts.Key), err.Error()
-	if b := r.buckets.Find(key); b != nil && !errors.Is(err, ErrCostAboveBurst) && !errors.Is(err, errNegativeCost) {
-		reason += ": " + b.stock(opts).explain(opts)
+	if l, ok := r.buckets.Find(key); ok && !errors.Is(err, ErrCostAboveBurst) && !errors.Is(err, errNegativeCost) {
+		reason += ": " + explainStock(l, opts)
 	}
 	return key, reason
+}
+
+func explainStock(l bucket.Stock, opts *RateOptions) string {
+	if l.Paused > 0 {
+		return fmt.Sprintf("it is paused for %v more, as the dependency or the program asked (MaxPause is %v)", rounded(l.Paused), opts.MaxPause)
+	}
+	return fmt.Sprintf("%.4g tokens are left and %d calls wait (Limit is %d per %v, Burst is %d, MaxQueue is %d)",
+		l.Tokens, l.Queued, opts.Limit, opts.Period, opts.burst(), opts.MaxQueue)
 }
 
 // evidence is what the wording of an adaptive limit's reason depends on.
@@ -72,8 +81,8 @@ type worded struct {
 func (s *adaptiveState) whyLimited(opts *AdaptiveOptions) string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	c, full := &s.control, s.inFlight >= opts.MaxLimit
-	if !full && (c.limit == 0 || s.inFlight == 0 && s.watch.Elapsed()-s.lastEnded > forgetAfter) {
+	c, full := &s.control, s.InFlight() >= opts.MaxLimit
+	if !full && (c.limit == 0 || s.InFlight() == 0 && s.watch.Elapsed()-s.lastEnded > forgetAfter) {
 		return ""
 	}
 	e := evidence{opts, s.limit(opts), full, c.phase, c.latest.overloaded + c.latest.late, c.latest.mean, c.idle.mean}

@@ -12,6 +12,7 @@ import (
 	"github.com/holdfast/holdfast/internal/check"
 	"github.com/holdfast/holdfast/internal/gauges"
 	"github.com/holdfast/holdfast/internal/options"
+	"github.com/holdfast/holdfast/strategy/limiter/internal/bucket"
 	"github.com/holdfast/holdfast/telemetry"
 )
 
@@ -179,17 +180,16 @@ func (r *Rate) Inspect() inspect.Details {
 			}
 			return list
 		},
-		States: statesOf(r.buckets.Listed(opts.Key != nil), func(b *bucket) inspect.State {
-			l := b.stock(opts)
-			s := inspect.State{Kind: "rate", Status: "available", Readings: []inspect.Reading{{Name: "tokens", Value: l.tokens}, {Name: "queued", Value: float64(l.queued)}}}
+		States: statesOf(r.buckets.Listed(opts.Key != nil), func(l bucket.Stock) inspect.State {
+			s := inspect.State{Kind: "rate", Status: "available", Readings: []inspect.Reading{{Name: "tokens", Value: l.Tokens}, {Name: "queued", Value: float64(l.Queued)}}}
 			if opts.Cost != nil {
 				s.Kind = "quota"
 			}
 			switch {
-			case l.paused > 0:
-				s.Status, s.Health, s.Reason = "paused", inspect.Failing, l.explain(opts)
-			case l.queued > 0 || l.tokens < 0 || l.refusing:
-				s.Status, s.Health, s.Reason = "spent", inspect.Degraded, l.explain(opts)
+			case l.Paused > 0:
+				s.Status, s.Health, s.Reason = "paused", inspect.Failing, explainStock(l, opts)
+			case l.Queued > 0 || l.Tokens < 0 || l.Refusing:
+				s.Status, s.Health, s.Reason = "spent", inspect.Degraded, explainStock(l, opts)
 			}
 			return s
 		}),

@@ -1,7 +1,6 @@
 package limiter
 
 import (
-	"fmt"
 	"math"
 	"time"
 
@@ -19,9 +18,9 @@ type load struct {
 func (s *concurrencyState) load(opts *ConcurrencyOptions) load {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	l := load{limit: int64(opts.Limit), inFlight: int64(s.inFlight), queued: int64(s.len())}
-	if w := s.front(); w != nil {
-		l.delay = w.watch.Elapsed()
+	l := load{limit: int64(opts.Limit), inFlight: int64(s.InFlight()), queued: int64(s.Len())}
+	if w := s.Front(); w != nil {
+		l.delay = w.Call.watch.Elapsed()
 	}
 	return l
 }
@@ -29,9 +28,9 @@ func (s *concurrencyState) load(opts *ConcurrencyOptions) load {
 func (s *adaptiveState) load(opts *AdaptiveOptions) load {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	l := load{limit: int64(s.limit(opts)), inFlight: int64(s.inFlight), queued: int64(s.len())}
-	if w := s.front(); w != nil {
-		l.delay = s.watch.Elapsed() - w.admission.began
+	l := load{limit: int64(s.limit(opts)), inFlight: int64(s.InFlight()), queued: int64(s.Len())}
+	if w := s.Front(); w != nil {
+		l.delay = s.watch.Elapsed() - w.Call.began
 	}
 	return l
 }
@@ -59,33 +58,4 @@ func (l *load) readings() []inspect.Reading {
 		{Name: "queued", Value: float64(l.queued)},
 		{Name: "queue_delay_ms", Value: float64(l.delay.Milliseconds())},
 	}
-}
-
-// stock is the same for one key of a [Rate].
-type stock struct {
-	tokens   float64
-	queued   int64
-	paused   time.Duration // what is left of its pause
-	refusing bool          // it has refused a call within refusalShows
-}
-
-// refusalShows is how long a refusal keeps a key from being shown as healthy.
-const refusalShows = 5 * time.Second
-
-func (b *bucket) stock(opts *RateOptions) stock {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.owner == nil {
-		return stock{tokens: float64(opts.burst())}
-	}
-	b.advance()
-	return stock{tokens: b.tokens, queued: int64(b.len()), paused: b.pause.left(b.at), refusing: b.at < b.refusingUntil}
-}
-
-func (l stock) explain(opts *RateOptions) string {
-	if l.paused > 0 {
-		return fmt.Sprintf("it is paused for %v more, as the dependency or the program asked (MaxPause is %v)", rounded(l.paused), opts.MaxPause)
-	}
-	return fmt.Sprintf("%.4g tokens are left and %d calls wait (Limit is %d per %v, Burst is %d, MaxQueue is %d)",
-		l.tokens, l.queued, opts.Limit, opts.Period, opts.burst(), opts.MaxQueue)
 }

@@ -1,9 +1,12 @@
 package limiter
 
 import (
+	"context"
 	"log/slog"
 	"sync/atomic"
+	"time"
 
+	"github.com/holdfast/holdfast/internal/check"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/telemetry"
 )
@@ -15,6 +18,18 @@ const (
 	// OnLimitLifted says that it no longer does. It is Information.
 	OnLimitLifted = "OnLimitLifted"
 )
+
+// OnLimiterPaused is the event of a rate limiter's key, or of all its keys, being paused. It is a
+// Warning, and its Delay is the pause. A pause that only lengthens another has no event.
+const OnLimiterPaused = "OnLimiterPaused"
+
+func reportPause(ctx context.Context, key string, d time.Duration) {
+	c, d := pipeline.From(ctx), min(d, check.MaxDuration)
+	c.Report(telemetry.Event{
+		Name: OnLimiterPaused, Severity: telemetry.Warning, Attempt: c.Attempt(), Delay: d,
+		Key: key, Reason: "the dependency or the program asked that no call start for " + rounded(d).String(),
+	})
+}
 
 // OnKeyUnknown is the event of a Settle, Observe or Pause that changed nothing, because the limiter has a
 // Key and the context gave none. It is Warning. If that context has no listeners, the next call that

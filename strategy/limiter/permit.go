@@ -2,8 +2,11 @@ package limiter
 
 import (
 	"sync/atomic"
+	"time"
 
 	"github.com/holdfast/holdfast/outcome"
+	"github.com/holdfast/holdfast/strategy/limiter/internal/bucket"
+	"github.com/holdfast/holdfast/strategy/limiter/internal/queue"
 )
 
 // Result is how a call that had a permit ended. It is [outcome.KindRejected] for a call that
@@ -22,6 +25,16 @@ type Permit struct {
 	charges *chargeList
 	// refusal is set only beside an error.
 	refusal refusal
+}
+
+// admission is what a limiter knows of a call when it begins.
+type admission struct {
+	rate   bucket.Call   // of a Rate
+	tenant *queue.Tenant // of a Concurrency or an Adaptive
+	// The rest are an Adaptive's.
+	began, waited time.Duration
+	generation    uint32
+	repeat        bool
 }
 
 type issuer interface {

@@ -3,6 +3,7 @@ package limiter
 import (
 	"context"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/holdfast/holdfast/internal/loop"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
+	"github.com/holdfast/holdfast/strategy/limiter/internal/bucket"
 	"github.com/holdfast/holdfast/telemetry"
 )
 
@@ -20,17 +22,13 @@ import (
 // does so at once, in an [*outcome.NoTimeError], if a call's turn would not come
 // before its deadline. Pipelines that share one need the same clock. Make one with [NewRate].
 type Rate struct {
-	settings check.Settings[RateOptions]
-	buckets  keyed.Table[bucket]
-	dropped  ledger
-	time     timeline
-	rank     rank // New options must not change the order in which an All asks.
+	configuring sync.Mutex // keeps settings and buckets in step
+	settings    check.Settings[RateOptions]
+	buckets     bucket.Set
+	rank        rank // New options must not change the order in which an All asks.
 
 	earmarks   atomic.Bool // It is a member of an All, with no wrapper.
 	keyUnknown atomic.Bool // OnKeyUnknown waits for a call that has listeners.
-
-	pausedAll atomic.Pointer[pause] // what a key takes over when it is first used
-	wasPaused atomic.Bool
 }
 
 // NewRate returns a limiter with its whole burst. [pipeline.New] reports invalid
@@ -38,6 +36,7 @@ type Rate struct {
 func NewRate(opts RateOptions) *Rate {
 	r := &Rate{rank: rateRank(opts)}
 	r.settings.Init(opts)
+	r.buckets.Configure(opts.config())
 	return r
 }
 
@@ -51,14 +50,13 @@ func (r *Rate) Validate() error {
 // a larger burst fills at the new rate. Queued calls keep their places, but one
 // whose turn would now come too late is refused.
 func (r *Rate) Configure(opts RateOptions) error {
-	if err := r.settings.Replace(opts); err != nil {
+	if err := opts.Validate(); err != nil {
 		return err
 	}
-	for _, b := range r.buckets.All() {
-		b.change(func(*bucket) {})
-	}
-	r.dropped.refresh()
-	return nil
+	r.configuring.Lock()
+	defer r.configuring.Unlock()
+	r.buckets.Configure(opts.config()) // This comes first, since valid settings let calls reach the buckets.
+	return r.settings.Replace(opts)
 }
 
 // String gives the settings in one line.
@@ -75,9 +73,9 @@ func (r *Rate) Gauges() []telemetry.Gauge {
 		queued, paused int64
 		tokens         float64
 	)
-	for _, b := range r.buckets.All() {
-		l := b.stock(opts)
-		if queued, tokens = queued+l.queued, tokens+l.tokens; l.paused > 0 {
+	for _, l := range r.buckets.All() {
+		queued, tokens = queued+l.Queued, tokens+l.Tokens
+		if l.Paused > 0 {
 			paused++
 		}
 	}
@@ -85,7 +83,7 @@ func (r *Rate) Gauges() []telemetry.Gauge {
 	if opts.Cost != nil {
 		list = append(list, telemetry.Gauge{Name: telemetry.GaugeTokens, Value: gauges.Round(tokens)})
 	}
-	if opts.MaxPause > 0 || r.wasPaused.Load() {
+	if opts.MaxPause > 0 || r.buckets.WasPaused() {
 		list = append(list, telemetry.Gauge{Name: telemetry.GaugePaused, Value: paused})
 	}
 	return list
@@ -98,9 +96,7 @@ func (r *Rate) Acquire(ctx pipeline.Context) (Permit, error) { return acquireFor
 func (r *Rate) acquire(ctx pipeline.Context, permit *Permit) error {
 	err := r.price(ctx, permit)
 	if err == nil {
-		e := r.use(permit.token.key)
-		defer e.Done()
-		err = e.State.take(ctx, r, &permit.token, false)
+		err = r.buckets.Take(ctx, &permit.token.rate)
 	}
 	if err != nil {
 		*permit = Permit{refusal: refusal{by: r}, charges: permit.charges.unpaid()}
@@ -120,31 +116,17 @@ func (r *Rate) price(ctx pipeline.Context, permit *Permit) error {
 	if r.keyUnknown.Load() && ctx.Listening() && r.keyUnknown.Swap(false) {
 		reportKeyUnknown(ctx)
 	}
-	r.time.follow(ctx)
 	key := keyed.Of(ctx, opts.Key)
 	cost, err := opts.CostOf(ctx)
-	permit.issuer, permit.token.key, permit.token.cost = r, key, cost
+	permit.issuer, permit.token.rate = r, bucket.Call{Key: key, Cost: cost}
 	if opts.Key != nil {
 		permit.charges = &chargeList{Charge: Charge{Limiter: r, Key: key, Cost: cost}}
 	}
 	return err
 }
 
-// use returns the entry of key. Call its Done.
-func (r *Rate) use(key string) *keyed.Entry[bucket] {
-	opts, _ := r.settings.Load()
-	return r.buckets.UseOwn(key, opts.MaxKeys, (*bucket).retire)
-}
-
-func (r *Rate) release(call admission, kind outcome.Kind) {
-	if call.waited > 0 {
-		r.changeKey(call.key, func(b *bucket) { b.answerTime.learn(call, kind, b.at) })
-	}
-}
-
-func (r *Rate) refund(call admission) {
-	r.changeKey(call.key, func(b *bucket) { b.undo(order{cost: call.cost}) })
-}
+func (r *Rate) release(call admission, kind outcome.Kind) { r.buckets.Finish(call.rate, kind) }
+func (r *Rate) refund(call admission)                     { r.buckets.Refund(call.rate) }
 
 // Settle corrects what a call reserved to what it used. It refunds the difference, up to the burst,
 // or charges it, which may leave a debt that later calls wait for. A negative figure changes nothing.
@@ -160,7 +142,7 @@ func (r *Rate) Settle(ctx context.Context, reserved, used int) {
 		return
 	}
 	if key, ok := r.keyOf(ctx); ok {
-		r.changeKey(key, func(b *bucket) { b.add(b.observed.settle(float64(reserved - used))) })
+		r.buckets.Settle(ctx, key, reserved-used)
 	}
 }
 
@@ -175,7 +157,8 @@ func (r *Rate) Observe(ctx context.Context, q Quota) {
 	if !ok {
 		return
 	}
-	r.changeKey(key, func(b *bucket) { b.observe(q) })
+	opts, _ := r.settings.Load()
+	r.buckets.Observe(ctx, key, q.Remaining, q.Usable(opts.Limit, opts.Period), q.Reset)
 	if q.Remaining == 0 && q.Reset > 0 {
 		r.pause(ctx, key, q.Reset)
 	}
@@ -195,13 +178,7 @@ func (r *Rate) Pause(ctx context.Context, d time.Duration) {
 }
 
 func (r *Rate) pause(ctx context.Context, key string, d time.Duration) {
-	began := false
-	r.changeKey(key, func(b *bucket) {
-		r.wasPaused.Store(true)
-		began = b.pause.left(b.at) == 0
-		b.addPause(newPause(b.at, d))
-	})
-	if began {
+	if began := r.buckets.Pause(ctx, key, d); began {
 		reportPause(ctx, key, d)
 	}
 }
@@ -211,17 +188,7 @@ func (r *Rate) PauseAll(ctx context.Context, d time.Duration) {
 	if d <= 0 || r.Validate() != nil {
 		return
 	}
-	r.time.borrow(ctx)
-	r.wasPaused.Store(true)
-	now := r.time.now()
-	p, before := newPause(now, d), r.pausedAll.Load()
-	for (before == nil || before.end < p.end) && !r.pausedAll.CompareAndSwap(before, &p) {
-		before = r.pausedAll.Load()
-	}
-	for _, b := range r.buckets.All() {
-		b.change(func(b *bucket) { b.addPause(p.staggered(b.key)) })
-	}
-	if before == nil || before.left(now) == 0 {
+	if began := r.buckets.PauseAll(ctx, d); began {
 		reportPause(ctx, "", d)
 	}
 }
@@ -239,7 +206,6 @@ func (r *Rate) keyOf(ctx context.Context) (string, bool) {
 	if err != nil {
 		return "", false
 	}
-	r.time.borrow(ctx)
 	if charge, ok := ChargeOf(ctx, r); ok {
 		return charge.Key, true
 	}
@@ -253,13 +219,4 @@ func (r *Rate) keyOf(ctx context.Context) (string, bool) {
 		r.keyUnknown.Store(true)
 	}
 	return "", false
-}
-
-func (r *Rate) changeKey(key string, f func(*bucket)) {
-	e := r.use(key)
-	defer e.Done()
-	e.State.mu.Lock()
-	e.State.start(r, key)
-	e.State.mu.Unlock()
-	e.State.change(f)
 }

@@ -5,13 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/check"
 	"github.com/holdfast/holdfast/internal/keyed"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
+	"github.com/holdfast/holdfast/strategy/limiter/internal/bucket"
 )
 
 var errNegativeCost = errors.New("must not be negative")
@@ -87,15 +87,9 @@ func (o *RateOptions) checkCost(cost int) error {
 
 func (o *RateOptions) burst() int { return cmp.Or(o.Burst, o.Limit) }
 
-// earnedIn returns the tokens that come in d.
-func (o *RateOptions) earnedIn(d time.Duration) float64 {
-	return float64(d) * float64(o.Limit) / float64(o.Period)
-}
-
-// timeToEarn returns how long it takes for that many tokens to come.
-func (o *RateOptions) timeToEarn(tokens float64) time.Duration {
-	if tokens <= 0 {
-		return 0
+func (o *RateOptions) config() *bucket.Config {
+	return &bucket.Config{
+		Limit: o.Limit, Burst: o.burst(), MaxQueue: o.MaxQueue, MaxKeys: o.MaxKeys, Period: o.Period, MaxWait: o.MaxWait,
+		Refusal: ErrRateLimited, CheckCost: o.checkCost, NoWait: noWait,
 	}
-	return time.Duration(min(math.Round(tokens*float64(o.Period)/float64(o.Limit)), float64(forever)))
 }

@@ -1,32 +1,21 @@
-package limiter
+package bucket
 
 import (
-	"context"
 	"math"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/check"
-	"github.com/holdfast/holdfast/pipeline"
-	"github.com/holdfast/holdfast/telemetry"
+	"github.com/holdfast/holdfast/strategy/limiter/internal/queue"
 )
 
-// OnLimiterPaused is the event of a rate limiter's key, or of all its keys, being paused. It is a
-// Warning, and its Delay is the pause. A pause that only lengthens another has no event.
-const OnLimiterPaused = "OnLimiterPaused"
+// After a pause, calls resume over a time that is this part of it, and at most longestSpread.
+const (
+	spreadDivisor = 4
+	longestSpread = 5 * time.Second
+)
 
-func reportPause(ctx context.Context, key string, d time.Duration) {
-	c := pipeline.From(ctx)
-	c.Report(telemetry.Event{
-		Name: OnLimiterPaused, Severity: telemetry.Warning, Attempt: c.Attempt(), Delay: min(d, check.MaxDuration),
-		Key: key, Reason: "the dependency or the program asked that no call start for " + rounded(min(d, check.MaxDuration)).String(),
-	})
-}
-
-// longestSpread bounds the time over which calls resume after a pause.
-const longestSpread = 5 * time.Second
-
-// pause is a time in which no call starts, and a spread after it, which the calls that were held
-// back share evenly. Its times are readings of a [timeline]. The zero pause is over.
+// pause is a time in which no call starts, and a spread after it, which the calls that waited
+// share evenly. Its times are readings of a [timeline]. The zero pause is over.
 type pause struct {
 	end, spreadEnd time.Duration
 	resumed        bool          // a call has started since the end
@@ -36,7 +25,7 @@ type pause struct {
 
 func newPause(now, d time.Duration) pause {
 	d = min(d, check.MaxDuration)
-	return pause{end: now + d, spreadEnd: now + d + min(d/4, longestSpread)}
+	return pause{end: now + d, spreadEnd: now + d + min(d/spreadDivisor, longestSpread)}
 }
 
 // staggered returns p for one of many keys, so that their first calls do not start together.
@@ -79,7 +68,7 @@ func (p *pause) nextShare() float64 {
 	return share
 }
 
-// hint returns when a call that is refused, and whose tokens are turn away, should come back.
+// hint returns when a refused call should come back, given the time until its turn.
 func (p *pause) hint(now, turn time.Duration) time.Duration {
 	if p.left(now) == 0 {
 		return turn
@@ -94,5 +83,5 @@ func (p *pause) skipAt(now, giveUp time.Duration) time.Duration {
 	if half := (giveUp - from) / 2; now < p.spreadEnd && from+half < p.spreadEnd {
 		return from + time.Duration(p.nextShare()*float64(half))
 	}
-	return forever
+	return queue.Forever
 }

@@ -1,4 +1,4 @@
-package limiter
+package bucket
 
 import (
 	"container/heap"
@@ -17,15 +17,15 @@ var keySeed = maphash.MakeSeed()
 
 func hashOf(key string) keyHash { return keyHash(maphash.String(keySeed, key)) }
 
-// ledger remembers the tokens of the keys that a [Rate] has dropped from its table, until
+// ledger remembers the tokens of the keys that a [Set] has dropped from its table, until
 // each has its whole burst back. When it is full, it forgets the key with the most tokens.
 //
 // All keys refill at one rate, so one running total serves them all, and neither time
 // nor new options change their order.
 type ledger struct {
 	mu       sync.Mutex
-	owner    *Rate
-	opts     *RateOptions
+	owner    *Set
+	opts     *Config
 	at       time.Duration // the reading up to which earned has been counted
 	earned   float64       // the tokens that a key has gained since the ledger was last empty
 	balances balanceHeap
@@ -42,7 +42,8 @@ type balance struct {
 func (l *ledger) put(b *bucket) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.advance(); l.balances.Len() == 0 {
+	l.advance()
+	if l.balances.Len() == 0 {
 		l.owner, l.opts, l.at, l.earned = b.owner, b.opts, b.at, 0
 		l.balances = balanceHeap{index: make(map[keyHash]int)}
 	}
@@ -80,10 +81,10 @@ func (l *ledger) advance() {
 	now := max(l.owner.time.now(), l.at)
 	l.earned += l.opts.earnedIn(now - l.at)
 	l.at = now
-	for l.balances.Len() > 0 && l.balances.list[0].tokens+l.earned >= float64(l.opts.burst()) {
+	for l.balances.Len() > 0 && l.balances.list[0].tokens+l.earned >= float64(l.opts.Burst) {
 		heap.Pop(&l.balances)
 	}
-	l.opts, _ = l.owner.settings.Load()
+	l.opts = l.owner.config.Load()
 }
 
 // balanceHeap is a [heap.Interface] with the highest balance on top.

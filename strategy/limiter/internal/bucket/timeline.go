@@ -1,4 +1,4 @@
-package limiter
+package bucket
 
 import (
 	"context"
@@ -9,7 +9,7 @@ import (
 	"github.com/holdfast/holdfast/pipeline"
 )
 
-// timeline is the time of a [Rate], on the clock of the first call. A pause or a charge may come
+// timeline is the time of a [Set], on the clock of the first call. A pause or a charge may come
 // before any call, from a context that knows no pipeline, so that context's clock serves until then.
 type timeline struct{ current atomic.Pointer[timeSource] }
 

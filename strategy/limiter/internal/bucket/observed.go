@@ -1,4 +1,4 @@
-package limiter
+package bucket
 
 import (
 	"time"
@@ -6,7 +6,7 @@ import (
 	"github.com/holdfast/holdfast/internal/check"
 )
 
-// observed is what a dependency has said of one key's quota. The zero value holds nothing back.
+// observed is what a dependency has said of one key's quota. The zero value delays no call.
 //
 // A key that is dropped from the table keeps its debt and its pause, but not what is left of a
 // window.
@@ -15,20 +15,20 @@ type observed struct {
 	windowEnd  time.Duration
 	windowLeft float64
 	// A report may leave out the estimates of calls in flight, so their refunds must not lift the
-	// tokens above it. Once there has been one, refundRoom is how far they may.
+	// tokens above it. Steady says that there has been a report, and refundRoom is how far they may.
 	steady     bool
 	refundRoom float64
 }
 
-// observe brings b in line with q.
-func (b *bucket) observe(q Quota) {
+// observe brings b in line with a report; see [Set.Observe].
+func (b *bucket) observe(remaining int, usable float64, reset time.Duration) {
 	o := &b.observed
-	if q.Reset <= 0 {
-		usable := q.Usable(b.opts.Limit, b.opts.Period) - b.earmarked
+	if reset <= 0 {
+		usable -= b.earmarked
 		b.tokens = min(b.tokens, usable)
 		o.steady, o.refundRoom = true, usable-b.tokens+b.earmarked
 	} else { // The latest report counts, since a server that gives estimates back has more than it had.
-		o.windowEnd, o.windowLeft = b.at+min(q.Reset, check.MaxDuration), float64(q.Remaining)-b.earmarked
+		o.windowEnd, o.windowLeft = b.at+min(reset, check.MaxDuration), float64(remaining)-b.earmarked
 	}
 }
 

@@ -1,0 +1,187 @@
+package queue
+
+import (
+	"cmp"
+	"container/heap"
+	"container/list"
+
+	"github.com/holdfast/holdfast/internal/keyed"
+	"github.com/holdfast/holdfast/priority"
+)
+
+const (
+	levelCount = int(priority.Critical-priority.Sheddable) + 1
+	// A lane outranks another of its priority that is this many times as long.
+	farLonger = 3
+)
+
+// Fair is a queue that also sorts its waiters into lanes, one for each priority and tenant.
+// Permits go to the highest priority, and within it to the tenant that has the fewest.
+type Fair[T any] struct {
+	Queue[T]
+	inFlight int
+	tenants  keyed.Table[tenant]
+	levels   [levelCount]level
+	turns    uint64 // counts the permits handed out
+}
+
+// tenant is the share of a limit that the calls with one name have.
+type tenant struct {
+	inFlight int
+	lastTurn uint64
+	lanes    [levelCount]Lane
+}
+
+// Tenant keeps a tenant in the table for as long as a call waits or has a permit.
+type Tenant = keyed.Entry[tenant]
+
+// Lane lists the waiters of one tenant at one priority, oldest first.
+type Lane struct {
+	waiters list.List
+	tenant  *tenant
+	level   *level
+	index   int // in its level's heap, while it has waiters
+}
+
+// level has the lanes of one priority that have waiters.
+type level struct {
+	lanes laneHeap
+	// longest may lag behind when lanes shrink. The next call to arrive at a longer lane corrects it.
+	longest *Lane
+}
+
+// InFlight returns the number of permits that are out.
+func (q *Fair[T]) InFlight() int { return q.inFlight }
+
+// Join returns the tenant of a call. Call its Done if the call gets no permit.
+func (q *Fair[T]) Join(name string, maxTenants int) *Tenant {
+	return q.tenants.Use(name, cmp.Or(maxTenants, keyed.DefaultMax), nil)
+}
+
+// Take counts a permit for t.
+func (q *Fair[T]) Take(t *Tenant) {
+	q.inFlight, q.turns = q.inFlight+1, q.turns+1
+	t.State.inFlight, t.State.lastTurn = t.State.inFlight+1, q.turns
+	t.State.reorder()
+}
+
+// GiveBack undoes Take, and ends the call's use of t.
+func (q *Fair[T]) GiveBack(t *Tenant) {
+	q.inFlight--
+	t.State.inFlight--
+	t.State.reorder()
+	t.Done()
+}
+
+func (t *tenant) reorder() {
+	for i := range t.lanes {
+		if l := &t.lanes[i]; l.Len() > 0 {
+			heap.Fix(&l.level.lanes, l.index)
+		}
+	}
+}
+
+// LaneOf returns the lane in which a call would wait.
+func (q *Fair[T]) LaneOf(t *Tenant, p priority.Level) *Lane {
+	l := &t.State.lanes[p-priority.Sheddable]
+	l.tenant, l.level = &t.State, &q.levels[p-priority.Sheddable]
+	l.claimLongest()
+	return l
+}
+
+// Enqueue adds a waiter to the queue and to l. Use it in place of Push.
+func (q *Fair[T]) Enqueue(l *Lane, call T) *Waiter[T] {
+	w := q.Push(call)
+	w.lane, w.lanePlace = l, l.waiters.PushBack(w)
+	if l.Len() == 1 {
+		heap.Push(&l.level.lanes, l)
+	}
+	l.claimLongest()
+	return w
+}
+
+// NextLane returns the lane whose turn it is. Somebody must be waiting.
+func (q *Fair[T]) NextLane() *Lane {
+	i := levelCount - 1
+	for len(q.levels[i].lanes) == 0 {
+		i--
+	}
+	return q.levels[i].lanes[0]
+}
+
+// Outranks reports whether calls wait at a lower priority than l's, or far more wait in another lane.
+func (q *Fair[T]) Outranks(l *Lane) bool {
+	below := q.LaneBelow(l)
+	return below != nil && (below.level != l.level || below.Len() > farLonger*(l.Len()+1))
+}
+
+// LaneBelow returns the lane that must make room for a newcomer to own, or nil. That is the
+// longest of the lowest priority, if that priority is lower or that lane would still be as long.
+func (q *Fair[T]) LaneBelow(own *Lane) *Lane {
+	for i := range q.levels {
+		switch l := &q.levels[i]; {
+		case l.longest != nil && (l != own.level || l.longest.Len() > own.Len()+1):
+			return l.longest
+		case l == own.level:
+			return nil
+		}
+	}
+	return nil
+}
+
+// Oldest returns the first waiter of l, or nil.
+func (q *Fair[T]) Oldest(l *Lane) *Waiter[T] { return waiterAt[T](l.waiters.Front()) }
+
+// Newest returns the last waiter of l, or nil.
+func (q *Fair[T]) Newest(l *Lane) *Waiter[T] { return waiterAt[T](l.waiters.Back()) }
+
+// Len returns the number of waiters in l.
+func (l *Lane) Len() int { return l.waiters.Len() }
+
+func (l *Lane) claimLongest() {
+	if longest := l.level.longest; l.Len() > 0 && (longest == nil || l.Len() > longest.Len()) {
+		l.level.longest = l
+	}
+}
+
+func (l *Lane) remove(place *list.Element) {
+	l.waiters.Remove(place)
+	if l.Len() > 0 {
+		return
+	}
+	level := l.level
+	heap.Remove(&level.lanes, l.index)
+	if len(level.lanes) == 0 {
+		level.longest = nil
+	} else if level.longest == l {
+		level.longest = level.lanes[len(level.lanes)-1]
+	}
+}
+
+// laneHeap has first the lane whose tenant has the fewest permits, and among equals the
+// one that has gone longest without a turn.
+type laneHeap []*Lane
+
+func (h laneHeap) Len() int { return len(h) }
+
+func (h laneHeap) Less(i, j int) bool {
+	a, b := h[i].tenant, h[j].tenant
+	return cmp.Or(cmp.Compare(a.inFlight, b.inFlight), cmp.Compare(a.lastTurn, b.lastTurn)) < 0
+}
+
+func (h laneHeap) Swap(i, j int) {
+	h[i], h[j] = h[j], h[i]
+	h[i].index, h[j].index = i, j
+}
+
+func (h *laneHeap) Push(x any) {
+	l := x.(*Lane)
+	l.index, *h = len(*h), append(*h, l)
+}
+
+func (h *laneHeap) Pop() any {
+	last := len(*h) - 1
+	l := (*h)[last]
+	(*h)[last], *h = nil, (*h)[:last]
+	return l
+}
