@@ -20,7 +20,7 @@ var (
 // figure changes nothing.
 //
 // Call it at most once for each attempt that was admitted, in the operation or after
-// Execute. With a Key, ctx must give the key that the call had. Ctx may already be
+// Execute. It finds the key of ctx as [limiter.Rate.Settle] does. Ctx may already be
 // cancelled. Settle waits for Redis no longer than the timeout, and in an outage not at all.
 //
 // In an outage a refund for Redis is dropped. Afterwards, refunds count against the fallback's
@@ -33,7 +33,10 @@ func (l *Limiter) Settle(ctx context.Context, reserved, used int) {
 	if !ok || reserved < 0 || used < 0 {
 		return
 	}
-	key := s.key(c)
+	key, ok := l.adjustedKey(c, s)
+	if !ok {
+		return
+	}
 	// A refund goes only to the side of an outage that the tokens were taken from.
 	// A charge goes to the side that decides calls now.
 	local := l.unsettled.remove(key, reserved)
@@ -59,8 +62,12 @@ func (l *Limiter) Observe(ctx context.Context, q limiter.Quota) {
 	if !ok || q.Remaining < 0 || s.fitsIn(q) {
 		return
 	}
+	key, ok := l.adjustedKey(c, s)
+	if !ok {
+		return
+	}
 	usable := q.Usable(s.Limit, s.Period)
-	key, a := s.key(c), adjustment{ceiling: &usable, window: min(q.Reset, maxDuration), remaining: q.Remaining}
+	a := adjustment{ceiling: &usable, window: min(q.Reset, maxDuration), remaining: q.Remaining}
 	if q.Remaining == 0 {
 		a.pause = q.Reset
 	}
@@ -95,8 +102,12 @@ func (l *Limiter) Pause(ctx context.Context, d time.Duration) {
 	if d <= 0 {
 		return
 	}
-	if s, c, ok := l.beginAdjustment(ctx); ok {
-		l.adjust(c, s, s.key(c), adjustment{pause: d})
+	s, c, ok := l.beginAdjustment(ctx)
+	if !ok {
+		return
+	}
+	if key, ok := l.adjustedKey(c, s); ok {
+		l.adjust(c, s, key, adjustment{pause: d})
 	}
 }
 
@@ -111,6 +122,29 @@ func (l *Limiter) beginAdjustment(ctx context.Context) (*settings, pipeline.Cont
 	l.adjusted.Store(true)
 	s := l.load()
 	return s, pipeline.From(ctx), s.err == nil
+}
+
+// adjustedKey returns the bucket that an adjustment made with ctx is for, or false if that cannot be known.
+func (l *Limiter) adjustedKey(ctx pipeline.Context, s *settings) (string, bool) {
+	if charge, ok := limiter.ChargeOf(ctx, l); ok {
+		return redisKey(s.Name, charge.Key), true
+	}
+	if key := s.keyOf(ctx); key != "" || s.Key == nil {
+		return redisKey(s.Name, key), true
+	}
+	if ctx.Listening() {
+		reportKeyUnknown(ctx)
+	} else {
+		l.keyUnknown.Store(true)
+	}
+	return "", false
+}
+
+func reportKeyUnknown(ctx pipeline.Context) {
+	ctx.Report(telemetry.Event{
+		Name: limiter.OnKeyUnknown, Severity: telemetry.Warning,
+		Reason: "Settle, Observe or Pause changed nothing, because its context gave no key: pass the context of the call",
+	})
 }
 
 // adjust sends a, and reports whether Redis took it. The local share gets a pause either

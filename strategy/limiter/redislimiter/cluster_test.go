@@ -70,8 +70,8 @@ func TestPromotedReplicaOfAClusterTakesOver(t *testing.T) {
 			ctx := tenant.With(t.Context(), name)
 			r := newRig(impatient(closing(t, redis.NewClusterClient(c.options()))))
 			await(t, "a first call", func() bool { return r.call(ctx) == nil })
-			write(t, c.admins[0], apiKey+name, "100", 0)
-			awaitWrites(t, c.nodes[0], apiKey+name)
+			write(t, c.admins[0], apiPrefix+name, "100", 0)
+			awaitWrites(t, c.nodes[0], apiPrefix+name)
 
 			c.nodes[0].kill()
 			await(t, "the outage", func() bool { return r.call(ctx) != nil && r.isDown() })
@@ -142,7 +142,7 @@ func TestCluster(t *testing.T) {
 		require.NoError(t, c.admins[2].Do(ctx, "cluster", "setslot", slot, "importing", c.ids[1]).Err())
 		require.NoError(t, c.admins[1].Do(ctx, "cluster", "setslot", slot, "migrating", c.ids[2]).Err())
 		require.NoError(t, r.call(ctx))
-		require.NoError(t, c.admins[1].Migrate(ctx, "127.0.0.1", c.nodes[2].port, apiKey+name, 0, patient).Err())
+		require.NoError(t, c.admins[1].Migrate(ctx, "127.0.0.1", c.nodes[2].port, apiPrefix+name, 0, patient).Err())
 		assert.Equal(t, 3, r.admitted(ctx, 5))
 		assert.Empty(t, r.names())
 		require.NoError(t, c.admins[1].Do(ctx, "cluster", "setslot", slot, "stable").Err())
@@ -180,7 +180,7 @@ func TestOnlyTheKeysOfADeadRingShardFallBack(t *testing.T) {
 	r := newRig(o)
 	dead.kill()
 	for i := range 30 {
-		shard, err := ring.GetShardClientForKey(fmt.Sprint(apiKey, i))
+		shard, err := ring.GetShardClientForKey(fmt.Sprint(apiPrefix, i))
 		require.NoError(t, err)
 		assert.Equal(t, shard.Options().Addr == live.addr, r.call(tenant.With(t.Context(), fmt.Sprint(i))) == nil)
 	}

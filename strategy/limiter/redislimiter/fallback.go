@@ -29,8 +29,7 @@ func (l *Limiter) fallBack(ctx pipeline.Context, s *settings, c call) (limiter.P
 // share's burst waits for all of that burst, and leaves the rest as a debt.
 func (l *Limiter) takeShare(ctx pipeline.Context, s *settings, c call) (limiter.Permit, error) {
 	debt := max(c.cost-s.share().Burst, 0)
-	ctx = forShare(ctx, call{key: c.key, cost: c.cost - debt})
-	permit, err := l.local.Acquire(ctx)
+	permit, err := l.local.Acquire(forShare(ctx, call{key: c.key, cost: c.cost - debt}))
 	if errors.Is(err, limiter.ErrCostAboveBurst) {
 		// New options have just lowered the share, which must not stop a retry.
 		err = outcome.WithRetryAfter(limiter.ErrRateLimited, s.Timeout)
@@ -38,8 +37,9 @@ func (l *Limiter) takeShare(ctx pipeline.Context, s *settings, c call) (limiter.
 	if err != nil {
 		return limiter.Permit{}, err
 	}
-	l.local.Settle(ctx, 0, debt)
-	return permit.WithRefund(func() { l.local.Settle(ctx, debt, 0) }), nil
+	bare := forShare(pipeline.Context{}, c) // Ctx may carry the charge of an outer call, with another key.
+	l.local.Settle(bare, 0, debt)
+	return permit.WithRefund(func() { l.local.Settle(bare, debt, 0) }), nil
 }
 
 type shareKey struct{}

@@ -105,9 +105,12 @@ func hourly(c redis.UniversalClient, limit int) redislimiter.Options {
 
 var tenant = pipeline.NewKey[string]("tenant")
 
+// tenantOf has a default, so that a test can settle or pause with its own context.
 func tenantOf(ctx context.Context) string {
-	name, _ := tenant.Get(ctx)
-	return name
+	if name, ok := tenant.Get(ctx); ok {
+		return name
+	}
+	return "anyone"
 }
 
 // rig is a limiter in a pipeline that records its outages and pauses.

@@ -47,6 +47,7 @@ type Limiter struct {
 	waiters     waiters
 	pauses      ownPauses
 	adjusted    atomic.Bool // Settle, Observe or Pause has been called
+	keyUnknown  atomic.Bool // OnKeyUnknown waits for a call that has listeners
 }
 
 type settings struct {
@@ -138,11 +139,29 @@ func (l *Limiter) Acquire(ctx pipeline.Context) (limiter.Permit, error) {
 	if ctx.Err() != nil {
 		return limiter.Permit{}, outcome.Canceled(ctx, nil)
 	}
-	cost, err := s.fleetLimit().CostOf(ctx)
-	if err != nil {
-		return limiter.Permit{}, err
+	if ctx.Listening() && l.keyUnknown.Swap(false) {
+		reportKeyUnknown(ctx)
 	}
-	c := call{key: s.key(ctx), id: newID(), cost: cost, movable: l.turnsMove(s)}
+	cost, err := s.fleetLimit().CostOf(ctx)
+	key := s.keyOf(ctx)
+	c := call{key: redisKey(s.Name, key), id: newID(), cost: cost, movable: l.turnsMove(s)}
+	var permit limiter.Permit
+	if err == nil {
+		permit, err = l.take(ctx, s, c)
+	}
+	if s.Key == nil {
+		return permit, err
+	}
+	if err != nil {
+		cost = 0 // A dry run makes the call all the same, and needs its key.
+	}
+	// The share gets a charge too, or it would find that of an outer call made during an outage.
+	return permit.WithCharge(limiter.Charge{Limiter: l.local, Key: c.key, Cost: cost}).
+		WithCharge(limiter.Charge{Limiter: l, Key: key, Cost: cost}), err
+}
+
+// take gets the tokens of c from Redis, or else from the fallback.
+func (l *Limiter) take(ctx pipeline.Context, s *settings, c call) (limiter.Permit, error) {
 	longestWait, dryRun := s.longestWait(ctx, 0), limiter.IsDryRun(ctx)
 	allowedWait := longestWait
 	if dryRun {
@@ -181,11 +200,11 @@ func (s *settings) refusal(ctx pipeline.Context, turn, longestWait, waited time.
 	return err
 }
 
-func (s *settings) key(ctx pipeline.Context) string {
+func (s *settings) keyOf(ctx pipeline.Context) string {
 	if s.Key == nil {
-		return redisKey(s.Name, "")
+		return ""
 	}
-	return redisKey(s.Name, s.Key(ctx))
+	return s.Key(ctx)
 }
 
 // longestWait is how far off the turn of a call may be, when it has already waited so long.

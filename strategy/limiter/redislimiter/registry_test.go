@@ -82,9 +82,9 @@ func TestAFileSetsEveryKeyAndNamesHooks(t *testing.T) {
 
 func TestAFileSetsCostAndMaxPause(t *testing.T) {
 	client := startServer(t).client()
-	r, err := registry.New(pipeline.Options{}, registry.Strategy(redislimiter.Kind(client)), registry.Func[any]("tokens", costOf))
+	r, err := registry.New(pipeline.Options{}, registry.Strategy(redislimiter.Kind(client)), registry.Func[any]("tokens", costOf), registry.Func[any]("tenant", tenantOf))
 	require.NoError(t, err)
-	require.NoError(t, r.Load(t.Context(), file("name: api, limit: 100, period: 24h, cost: tokens, max_pause: 1h, timeout: 1m, fallback: reject")))
+	require.NoError(t, r.Load(t.Context(), file("name: api, key: tenant, limit: 100, period: 24h, cost: tokens, max_pause: 1h, timeout: 1m, fallback: reject")))
 	p, err := registry.Get(r, "maps", registry.Handling[any]{})
 	require.NoError(t, err)
 	call := func(cost int, result error) error {

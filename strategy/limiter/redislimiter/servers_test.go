@@ -123,7 +123,7 @@ func (c *cluster) options() *redis.ClusterOptions {
 // tenantOn returns a tenant of the name "api" that a master holds, and its slot.
 func (c *cluster) tenantOn(master int) (name string, slot int) {
 	for i := 0; ; i++ {
-		slot, err := c.admins[1].ClusterKeySlot(c.t.Context(), fmt.Sprint(apiKey, i)).Result()
+		slot, err := c.admins[1].ClusterKeySlot(c.t.Context(), fmt.Sprint(apiPrefix, i)).Result()
 		require.NoError(c.t, err)
 		if int(slot)/slotsEach == master {
 			return fmt.Sprint(i), int(slot)

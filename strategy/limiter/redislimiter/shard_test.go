@@ -94,7 +94,7 @@ func TestShardThatHangsTakesNoRoomFromTheOthers(t *testing.T) {
 
 func TestOutageLastsUntilEveryShardIsBack(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		faults := map[string]error{apiKey + "a": errBroken, apiKey + "b": errBroken}
+		faults := map[string]error{apiPrefix + "a": errBroken, apiPrefix + "b": errBroken}
 		r := newRig(shardEach(func(key string) error { return faults[key] }))
 		a, b := tenant.With(t.Context(), "a"), tenant.With(t.Context(), "b")
 		require.Error(t, r.call(a))

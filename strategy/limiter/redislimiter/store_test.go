@@ -21,8 +21,11 @@ import (
 	"github.com/holdfast/holdfast/telemetry"
 )
 
-// apiKey is where format 1 keeps the empty key of the name "api".
-const apiKey = "holdfast:rate:v1:api:"
+// Format 1 keeps the keys of the name "api" under apiPrefix. ApiKey is that of a call with no tenant.
+const (
+	apiPrefix = "holdfast:rate:v1:api:"
+	apiKey    = apiPrefix + "anyone"
+)
 
 // buckets matches the keys of format 1.
 const buckets = "holdfast:rate:v1:*"
@@ -65,10 +68,11 @@ func TestStateInFormat1IsRead(t *testing.T) {
 	c := startServer(t).client()
 	r := newRig(hourly(c, 10))
 	for key, text := range map[string]string{
-		"":                       apiKey,
-		"a b:{c}":                apiKey + "a+b%3A%7Bc%7D",
-		strings.Repeat("a", 128): apiKey + strings.Repeat("a", 128),
-		strings.Repeat("a", 1e6): apiKey + "#cdc76e5c9914fb9281a1c7e284d73e67f1809a48a497200e046d39ccc7112cd0",
+		"":                       apiPrefix,
+		"anyone":                 apiKey,
+		"a b:{c}":                apiPrefix + "a+b%3A%7Bc%7D",
+		strings.Repeat("a", 128): apiPrefix + strings.Repeat("a", 128),
+		strings.Repeat("a", 1e6): apiPrefix + "#cdc76e5c9914fb9281a1c7e284d73e67f1809a48a497200e046d39ccc7112cd0",
 	} {
 		write(t, c, text, "-1.5", 30*time.Minute)
 		assert.Equal(t, 3, r.admitted(tenant.With(t.Context(), key), 10), text)
