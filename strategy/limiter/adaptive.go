@@ -66,7 +66,7 @@ func (o *AdaptiveOptions) maxWait() time.Duration {
 }
 
 // Adaptive is a [Limiter] of the calls in flight that finds its own limit. It
-// holds nothing back until it sees a queue build at the dependency, quick refusals
+// delays no call until it sees a queue build at the dependency, quick refusals
 // or a run of timeouts. Then it admits enough calls to keep the dependency busy, and
 // lifts the limit when that no longer helps. The other calls wait in its queue, or
 // are refused with [ErrAtCapacity]. Pipelines that share one need the same clock.

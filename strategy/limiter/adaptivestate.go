@@ -21,8 +21,8 @@ type adaptiveState struct {
 	notice  notice
 	reason  *worded // nil until somebody asks for one
 
-	// Only the calls of the last two generations count toward the limit. An older call has
-	// been overtaken by newer ones, so it is a stream or it hangs, and is in no queue.
+	// Only the calls of the last two generations count toward the limit. Newer calls have overtaken
+	// an older one, so it must be a stream or have hung, and is not queued at the dependency.
 	generation      uint32
 	generationBegan time.Duration
 	young, old      int
@@ -34,8 +34,8 @@ type adaptiveState struct {
 	lastAdmitted, lastEnded time.Duration
 }
 
-// While a dependency does not answer, a call beyond the limit is let through at an interval
-// between these. So calls that hang cannot hide its recovery.
+// While a dependency does not answer, one call beyond the limit is let through at an interval between
+// these. Otherwise calls that hang would keep every permit, and nothing would notice a recovery.
 const minProbeInterval, maxProbeInterval = 250 * time.Millisecond, 2 * time.Second
 
 // forgetAfter is how long a limit outlasts the last call.
@@ -97,7 +97,7 @@ func (s *adaptiveState) enter(ctx pipeline.Context, owner *Adaptive, opts *Adapt
 		return nil, nil
 	}
 	s.control.window.heldBack, s.backlog.unhindered = true, 0
-	w, reason := s.holdBack(ctx, *call, opts)
+	w, reason := s.queueUp(ctx, *call, opts)
 	if w == nil {
 		s.backlog.lost++
 		call.tenant.Done()
@@ -107,8 +107,8 @@ func (s *adaptiveState) enter(ctx pipeline.Context, owner *Adaptive, opts *Adapt
 	return w, nil
 }
 
-// holdBack returns a place in the queue for a call that has just arrived, or why it gets none.
-func (s *adaptiveState) holdBack(ctx pipeline.Context, call admission, opts *AdaptiveOptions) (*waiter, string) {
+// queueUp returns a place in the queue for a call that has just arrived, or why it gets none.
+func (s *adaptiveState) queueUp(ctx pipeline.Context, call admission, opts *AdaptiveOptions) (*waiter, string) {
 	now, left := call.began, forever
 	if deadline, ok := ctx.Deadline(); ok {
 		left = deadline.Sub(ctx.Clock().Now())
@@ -143,7 +143,7 @@ func (s *adaptiveState) turnAway(w *waiter, reason string, now time.Duration, op
 	s.refuse(w, refusal{reason: reason, limit: s.limit(opts), waited: now - w.Call.began})
 }
 
-// admitQueued follows every change of the limit, and of the calls in flight.
+// admitQueued admits the waiters that there is room for. Call it when the limit or the calls in flight change.
 func (s *adaptiveState) admitQueued(now time.Duration, opts *AdaptiveOptions) {
 	if s.control.limit > 0 {
 		s.notice.limit.Store(int64(s.limit(opts)))
@@ -172,12 +172,14 @@ func (s *adaptiveState) Serve(w *waiter) time.Duration {
 		s.backlog.lost++
 		s.backlog.noteLeft(now - w.Call.began)
 	}
-	if s.admitQueued(now, opts); w.Queued() && now >= w.Call.giveUp {
+	s.admitQueued(now, opts)
+	if w.Queued() && now >= w.Call.giveUp {
 		s.turnAway(w, reasonWaitExpired, now, opts)
 	}
 	wake := w.Call.giveUp
-	if w == s.Front() { // Room can also come with time alone, and this waiter watches for that.
-		if wake = min(wake, now+minProbeInterval); s.refused > 0 {
+	if w == s.Front() { // Room can appear with no call ending, so the oldest waiter polls for it.
+		wake = min(wake, now+minProbeInterval)
+		if s.refused > 0 {
 			wake = min(wake, s.refusedUntil)
 		}
 	}
@@ -206,7 +208,8 @@ func (s *adaptiveState) end(a *admission, kind outcome.Kind) {
 		e.counted = false
 	}
 	if kind != outcome.KindRejected {
-		if e.overBound = opts.MaxLatency > 0 && now-a.began > opts.MaxLatency; e.overBound {
+		e.overBound = opts.MaxLatency > 0 && now-a.began > opts.MaxLatency
+		if e.overBound {
 			e.kind = outcome.KindTimedOut
 		}
 		s.learn(&e, now)
@@ -223,10 +226,11 @@ func (s *adaptiveState) learn(e *ending, now time.Duration) {
 	case e.late():
 	case !e.answered():
 		if c.limit > 0 && took < usual/2 {
-			s.holdPermit(now, usual)
+			s.countRefused(now, usual)
 		}
 	case (c.phase == stalled || c.silent(now)) && e.began > c.lateness.answeredAt+usual:
-		// This call has overtaken those that hang, and the wait for them was no backlog.
+		// A newer call was answered, so the calls that hang stop counting toward the limit.
+		// Unless the dependency was overloaded, the calls lost behind them were no backlog.
 		s.generation, s.generationBegan, s.young, s.old = s.generation+2, now, 0, 0
 		if !c.episode.overloaded {
 			s.backlog.lost = 0
@@ -239,8 +243,8 @@ func (s *adaptiveState) learn(e *ending, now time.Duration) {
 	c.record(e, now, s.young+s.old+1)
 }
 
-// holdPermit keeps counting a call that has just failed at once.
-func (s *adaptiveState) holdPermit(now, usual time.Duration) {
+// countRefused keeps counting a call that has just failed at once.
+func (s *adaptiveState) countRefused(now, usual time.Duration) {
 	if s.refused == 0 || now >= s.refusedUntil {
 		s.refused, s.refusedUntil = 0, now+usual
 		s.WakeFront()

@@ -275,7 +275,7 @@ func (s *slot) giveBack() {
 		return
 	}
 	s.taken = false
-	if !s.mark.End(false) {
+	if earmarked := s.mark.End(false); !earmarked {
 		s.permit.Refund()
 	}
 }

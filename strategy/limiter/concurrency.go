@@ -56,7 +56,7 @@ func (o ConcurrencyOptions) Validate() error {
 type Concurrency struct {
 	settings check.Settings[ConcurrencyOptions]
 	states   keyed.Table[concurrencyState]
-	keyed    bool // It was made with a Key. That sets its place in an [All], which new options must not change.
+	keyed    bool // It was made with a Key. New options must not change the order in which an All asks.
 }
 
 // NewConcurrency returns a limiter with no calls. [pipeline.New] reports invalid

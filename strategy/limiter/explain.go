@@ -61,7 +61,7 @@ func explainStock(l bucket.Stock, opts *RateOptions) string {
 		l.Tokens, l.Queued, opts.Limit, opts.Period, opts.burst(), opts.MaxQueue)
 }
 
-// evidence is what the wording of an adaptive limit's reason depends on.
+// evidence is the figures from which the reason for an adaptive limit is written.
 type evidence struct {
 	opts  *AdaptiveOptions
 	limit int
@@ -71,13 +71,13 @@ type evidence struct {
 	strained, mean, idleMean float64
 }
 
-// worded keeps the latest reason, since in an overload thousands of refusals share one.
+// worded caches the latest reason, since in an overload thousands of refusals share one.
 type worded struct {
 	evidence
 	text string
 }
 
-// whyLimited says on what evidence s holds calls back. It returns "" if it does not.
+// whyLimited returns the reason why s limits calls, or "" if it does not.
 func (s *adaptiveState) whyLimited(opts *AdaptiveOptions) string {
 	s.mu.Lock()
 	defer s.mu.Unlock()

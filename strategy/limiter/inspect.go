@@ -41,7 +41,8 @@ func neverFailing(states iter.Seq[inspect.State]) iter.Seq[inspect.State] {
 	}
 	return func(yield func(inspect.State) bool) {
 		for s := range states {
-			if s.Health = min(s.Health, inspect.Degraded); !yield(s) {
+			s.Health = min(s.Health, inspect.Degraded)
+			if !yield(s) {
 				return
 			}
 		}
@@ -100,7 +101,8 @@ func statesOf[L any](loads iter.Seq2[string, L], state func(L) inspect.State) it
 	return func(yield func(inspect.State) bool) {
 		for key, l := range loads {
 			s := state(l)
-			if s.Key = key; !yield(s) {
+			s.Key = key
+			if !yield(s) {
 				return
 			}
 		}
@@ -148,7 +150,8 @@ func (a *Adaptive) Inspect() inspect.Details {
 		States: statesOf(a.states.Listed(opts.Key != nil), func(state *adaptiveState) inspect.State {
 			l := state.load(opts)
 			s := inspect.State{Kind: "adaptive", Status: "watching", Readings: l.readings()}
-			if s.Reason = state.whyLimited(opts); s.Reason != "" {
+			s.Reason = state.whyLimited(opts)
+			if s.Reason != "" {
 				s.Status, s.Health = "limiting", inspect.Degraded
 			}
 			return s

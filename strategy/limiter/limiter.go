@@ -1,6 +1,6 @@
 // Package limiter keeps calls within a limit, and rejects or delays the rest.
 //
-// A [Limiter] holds the state, and pipelines of any type can share one:
+// A [Limiter] has the state, and pipelines of any type can share one:
 // [NewConcurrency] bounds the calls in flight, [NewRate] the calls or their cost in a
 // period, and [NewAdaptive] finds the bound that an overloaded dependency can bear. Each
 // can keep a separate limit for each key. [All] joins several, and [New] makes a strategy

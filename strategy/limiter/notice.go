@@ -36,6 +36,13 @@ func reportPause(ctx context.Context, key string, d time.Duration) {
 // has some reports it, once for all such cases since the last report.
 const OnKeyUnknown = "OnKeyUnknown"
 
+// announceKeyUnknown reports the pending event, unless another call just has.
+func (r *Rate) announceKeyUnknown(ctx pipeline.Context) {
+	if pending := r.keyUnknown.Swap(false); pending {
+		reportKeyUnknown(ctx)
+	}
+}
+
 func reportKeyUnknown(ctx pipeline.Context) {
 	ctx.Report(telemetry.Event{
 		Name: OnKeyUnknown, Severity: telemetry.Warning,
@@ -53,8 +60,12 @@ type notice struct {
 func (s *adaptiveState) announce(ctx pipeline.Context, key string, opts *AdaptiveOptions) {
 	n := &s.notice
 	limit := n.limit.Load()
-	if limited := limit > 0; limited == n.announced.Load() || !ctx.Listening() || !n.announced.CompareAndSwap(!limited, limited) {
+	limited := limit > 0
+	if limited == n.announced.Load() || !ctx.Listening() {
 		return
+	}
+	if was := n.announced.Swap(limited); was == limited {
+		return // Another call has just reported it.
 	}
 	e := telemetry.Event{Name: OnLimitLifted, Severity: telemetry.Information, Key: key, Reason: "the limit no longer helps, or calls no longer reach it"}
 	if limit > 0 {

@@ -60,7 +60,7 @@ func (p Permit) Release(r Result) { p.release(r) }
 // Refund takes the place of Release for a call that never began. It is Release with
 // [outcome.KindRejected], and a rate limiter also gets its tokens back.
 func (p Permit) Refund() {
-	if p.claim() {
+	if first := p.claim(); first {
 		refund(p.issuer, p.token)
 	}
 }
@@ -86,7 +86,7 @@ func (p *Permit) guard() {
 func (p *Permit) claim() bool { return p.returned == nil || !p.returned.Swap(true) }
 
 func (p *Permit) release(kind outcome.Kind) {
-	if p.issuer != nil && p.claim() {
+	if first := p.claim(); first && p.issuer != nil {
 		p.issuer.release(p.token, kind)
 	}
 }

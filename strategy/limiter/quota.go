@@ -17,7 +17,7 @@ type Quota struct {
 	Reset time.Duration
 }
 
-// The reserve must last until the report of a slow call arrives. Keeping it costs no throughput,
+// The reserve covers the calls that start before a slow call's report arrives. It costs no throughput,
 // since a quota refills as quickly when it is a tenth full as when it is empty.
 const (
 	reserveShare   = 0.1

@@ -113,8 +113,8 @@ func (r *Rate) price(ctx pipeline.Context, permit *Permit) error {
 	if err := loop.NotStarted(ctx, nil); err != nil {
 		return err
 	}
-	if r.keyUnknown.Load() && ctx.Listening() && r.keyUnknown.Swap(false) {
-		reportKeyUnknown(ctx)
+	if r.keyUnknown.Load() && ctx.Listening() {
+		r.announceKeyUnknown(ctx)
 	}
 	key := keyed.Of(ctx, opts.Key)
 	cost, err := opts.CostOf(ctx)

@@ -77,7 +77,7 @@ func (o RateOptions) CostOf(ctx pipeline.Context) (int, error) {
 
 func (o *RateOptions) checkCost(cost int) error {
 	switch {
-	case cost < 0: // It is no refusal, but it must not count against the dependency either.
+	case cost < 0: // This is not a refusal, but it must not count against the dependency either.
 		return outcome.Mark(fmt.Errorf("limiter: Cost is %d: %w", cost, errNegativeCost), outcome.KindRejected)
 	case cost > o.burst():
 		return fmt.Errorf("%w: the call costs %d, and the burst is %d", ErrCostAboveBurst, cost, o.burst())

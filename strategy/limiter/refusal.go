@@ -67,10 +67,12 @@ func (s *strategy[T]) report(ctx pipeline.Context, err error, r refusal) {
 	if s.DryRun {
 		e.Name, e.Severity = OnLimiterWouldReject, telemetry.Warning
 	}
-	if e.Delay, _ = outcome.RetryAfter(err); r.by != nil {
+	e.Delay, _ = outcome.RetryAfter(err)
+	e.Reason = "the limiter refused the call"
+	if r.by != nil {
 		e.Key, e.Reason = r.by.explain(ctx, r, err)
-	} else if e.Reason = "the limiter refused the call"; s.Describe().Summary != "" {
-		e.Reason += " (" + s.Describe().Summary + ")"
+	} else if summary := s.Describe().Summary; summary != "" {
+		e.Reason += " (" + summary + ")"
 	}
 	attrs := make([]slog.Attr, 2, 3)
 	switch {

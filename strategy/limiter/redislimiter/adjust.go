@@ -51,7 +51,7 @@ func (l *Limiter) Settle(ctx context.Context, reserved, used int) {
 
 // Observe lowers the tokens of ctx's key to what the dependency says is left, so that
 // what other clients spend is allowed for. It never raises them. With a Reset, it also
-// holds every process to Remaining until then, and pauses if that is 0. A negative
+// limits every process to Remaining until then, and pauses if that is 0. A negative
 // Remaining changes nothing. It waits for Redis as [Limiter.Settle] does, unless q leaves
 // room for a whole burst and for all that the limit adds before any Reset.
 //
@@ -71,7 +71,7 @@ func (l *Limiter) Observe(ctx context.Context, q limiter.Quota) {
 	if q.Remaining == 0 {
 		a.pause = q.Reset
 	}
-	if !l.adjust(c, s, key, a) && s.Fallback == LocalShare {
+	if sent := l.adjust(c, s, key, a); !sent && s.Fallback == LocalShare {
 		share := limiter.Quota{Remaining: q.Remaining / s.Processes, Limit: q.Limit / s.Processes, Reset: q.Reset}
 		l.local.Observe(forShare(c, call{key: key}), share)
 	}

@@ -17,7 +17,8 @@ func (l *Limiter) fallBack(ctx pipeline.Context, s *settings, c call) (limiter.P
 	var permit limiter.Permit
 	if s.Fallback == LocalShare {
 		var err error
-		if permit, err = l.takeShare(ctx, s, c); err != nil {
+		permit, err = l.takeShare(ctx, s, c)
+		if err != nil {
 			return limiter.Permit{}, err
 		}
 	}

@@ -27,8 +27,8 @@ const (
 	// reloadInterval is the least time between requests for a new map of slots.
 	reloadInterval = 250 * time.Millisecond
 	// forgetAfter is how long a shard stays down once its probe is due, while others
-	// answer. One that gets no more calls would otherwise keep the outage going for
-	// good, and so hide the next.
+	// answer. Otherwise a shard that gets no more calls would never end its outage,
+	// and no later outage would be reported.
 	forgetAfter = time.Minute
 )
 
@@ -121,7 +121,7 @@ func (h *health) clearUnused(o *Options, answered *shard) {
 	down := maps.Clone(h.down)
 	h.mu.Unlock()
 	for s, f := range down {
-		addr, known := locate(o.Client, f.failedKey) // The client may be the user's code, so no lock is held.
+		addr, known := locate(o.Client, f.failedKey) // The client may be the user's code, so it runs without the lock.
 		moved := known && addr == answered.addr && addr != s.addr
 		h.mu.Lock()
 		if h.down[s] == f && (moved || f.pause.Elapsed() > o.ProbeInterval+forgetAfter) {
@@ -140,8 +140,8 @@ func (h *health) clear(o *Options, s *shard) {
 	}
 }
 
-// reloadDue reports whether it is time to ask again where the keys are.
-func (h *health) reloadDue() bool {
+// claimReload reports whether it is time to ask again where the keys are, and if so starts the next interval.
+func (h *health) claimReload() bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if time.Since(h.reloaded) < reloadInterval {
@@ -156,7 +156,7 @@ func (h *health) queue(o *Options, e telemetry.Event) {
 	h.pending = append(h.pending, e)
 }
 
-// announce reports the pending events in order, unless another call is at it.
+// announce reports the pending events in order, unless another call is already reporting them.
 func (h *health) announce(ctx pipeline.Context) {
 	h.mu.Lock()
 	defer h.mu.Unlock()

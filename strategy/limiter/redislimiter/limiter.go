@@ -1,5 +1,5 @@
-// Package redislimiter keeps a rate limit in Redis or Valkey, so that it holds
-// for many processes together.
+// Package redislimiter keeps a rate limit in Redis or Valkey, so that it applies
+// to many processes together.
 //
 // A [Limiter] goes wherever a [limiter.Rate] does. Each call takes its tokens in one
 // atomic round trip, timed by the server's clock. When Redis is slow or down, no call
@@ -139,8 +139,10 @@ func (l *Limiter) Acquire(ctx pipeline.Context) (limiter.Permit, error) {
 	if ctx.Err() != nil {
 		return limiter.Permit{}, outcome.Canceled(ctx, nil)
 	}
-	if ctx.Listening() && l.keyUnknown.Swap(false) {
-		reportKeyUnknown(ctx)
+	if ctx.Listening() {
+		if pending := l.keyUnknown.Swap(false); pending {
+			reportKeyUnknown(ctx)
+		}
 	}
 	cost, err := s.fleetLimit().CostOf(ctx)
 	key := s.keyOf(ctx)
@@ -185,7 +187,7 @@ func (l *Limiter) take(ctx pipeline.Context, s *settings, c call) (limiter.Permi
 }
 
 // turnsMove reports whether settling or a pause may move the turn of a queued call,
-// which must then ask again. Where nothing suggests so, a call is one round trip.
+// which must then ask again. Otherwise a call needs only one round trip.
 func (l *Limiter) turnsMove(s *settings) bool {
 	return s.Cost != nil || s.MaxPause > 0 || l.adjusted.Load()
 }

@@ -87,7 +87,7 @@ type Options struct {
 	// late. Tokens are lost if a process ends with calls in the queue.
 	MaxQueue int
 	// Key, if set, gives each key a limit and a queue of its own. MaxKeys bounds
-	// the keys held in this process, as in [limiter.RateOptions]. Those in Redis
+	// the keys kept in this process, as in [limiter.RateOptions]. Those in Redis
 	// expire instead.
 	Key     func(context.Context) string
 	MaxKeys int

@@ -97,14 +97,14 @@ end
 -- until_earned returns the time until any pause or exhausted window is over and `need`
 -- tokens have come.
 local function until_earned(need)
-  local held_until = math.max(queue.pause_end, queue.window_left <= 0 and queue.window_end or 0)
-  local paused = math.max(held_until - queue.at, 0)
+  local blocked_until = math.max(queue.pause_end, queue.window_left <= 0 and queue.window_end or 0)
+  local paused = math.max(blocked_until - queue.at, 0)
   local meanwhile = math.min(paused * rate, math.max(room() - tokens, 0))
   return paused + math.max(need - meanwhile, 0) / rate
 end
 
 -- until_resumed returns the time until a call in the given place may start. The calls
--- that a pause held back share the spread after it evenly.
+-- that a pause delayed share the spread after it evenly.
 local function until_resumed(place, calls)
   if queue.at >= queue.spread_end then
     return 0

@@ -96,7 +96,7 @@ type adjustment struct {
 	ceiling *float64 // the most tokens to leave
 	pause   time.Duration
 
-	window    time.Duration // unless 0, how long calls are held to remaining
+	window    time.Duration // unless 0, how long calls are limited to remaining
 	remaining int
 }
 

@@ -7,7 +7,7 @@ local max_queue = tonumber(ARGV[3])
 local receipt_ttl = ARGV[4] -- milliseconds
 local action = ARGV[5]
 local REFUSED, GRANTED, LISTED, PAUSE_BEGAN = 0, 1, 2, 3
-local LONGEST_DEBT, MOST_BURSTS_OF_DEBT = 24 * 3600e6, 10 -- The larger of the two holds.
+local LONGEST_DEBT, MOST_BURSTS_OF_DEBT = 24 * 3600e6, 10 -- The larger of the two applies.
 
 local function reply(status, wait)
   if wait > 0 and status ~= REFUSED then

@@ -80,7 +80,7 @@ func (s *shard) enter(ctx, limited context.Context, shedAfter time.Duration, bac
 func (s *shard) leave() {
 	defer func() {
 		<-s.trips
-		s.startRefunds() // One may have come since, and found no room.
+		s.startRefunds() // A refund may have arrived meanwhile, and found no room.
 	}()
 	for {
 		select {

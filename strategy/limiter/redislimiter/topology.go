@@ -25,7 +25,7 @@ var noWait = func() context.Context {
 	return ctx
 }()
 
-// locate returns the address of the shard that holds key, without a round trip.
+// locate returns the address of the shard that has key, without a round trip.
 // It is empty for a client with one server. It is also empty, and known is false,
 // if the client has no map yet or no working server for the key.
 //

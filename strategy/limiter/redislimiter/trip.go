@@ -15,7 +15,7 @@ import (
 	"github.com/holdfast/holdfast/strategy/limiter"
 )
 
-// errExited stands when a hook of the client calls runtime.Goexit.
+// errExited is the error of a round trip in which a hook of the client called runtime.Goexit.
 var errExited = errors.New("redis client ended its goroutine")
 
 // errBacklog refuses a call that Redis had no time for. Left to the fallback, a
@@ -100,7 +100,7 @@ func (tr *trip) run(limited context.Context, undo func(turn)) {
 		if v := recover(); v != nil {
 			a.panicked, a.err = pipeline.CatchPanic(tr.caller, v), fmt.Errorf("redis client panicked: %v", v)
 		}
-		if !tr.stopTimeout() {
+		if inTime := tr.stopTimeout(); !inTime {
 			return
 		}
 		tr.finish(a)
@@ -161,7 +161,7 @@ func (l *Limiter) record(t ticket, c clock.Clock, o *Options, key string, err er
 // findReplacement has the client look for a new master. Calls that skip Redis do so
 // too, since waiting for a probe to fail would cost another interval.
 func (l *Limiter) findReplacement(o *Options) {
-	if l.health.reloadDue() {
+	if due := l.health.claimReload(); due {
 		reloadSlots(o.Client)
 	}
 }

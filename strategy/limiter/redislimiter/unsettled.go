@@ -8,7 +8,7 @@ import (
 )
 
 // settleWithin is how long after a key's last call in an outage its calls are expected
-// to settle. Some never do, and must not hold back refunds to Redis for good.
+// to settle. Some never do, and must not block refunds to Redis for good.
 const settleWithin = 10 * time.Minute
 
 // unsettled counts the tokens that the fallback gave and that have not been settled.
@@ -55,7 +55,8 @@ func (u *unsettled) remove(key string, tokens int) bool {
 	if r.stale() || r.tokens < tokens {
 		return false
 	}
-	if r.tokens -= tokens; r.tokens == 0 {
+	r.tokens -= tokens
+	if r.tokens == 0 {
 		delete(u.byKey, key)
 	} else {
 		u.byKey[key] = r

@@ -58,7 +58,7 @@ func (l *Limiter) wait(ctx pipeline.Context, s *settings, c *call, t turn) (hasT
 	w := l.waiters.add(c.key, t.givenAt)
 	defer l.waiters.remove(w)
 	waited := clock.Start(ctx.Clock())
-	// A receipt serves until it is answered, or a grant whose answer was lost would look like a lost turn.
+	// A receipt is reused until Redis answers. Otherwise a grant whose answer was lost would look like a lost turn.
 	receipt := newReceipt(c.key)
 	for due := t.wait; ; {
 		if t.status == listed {
@@ -102,7 +102,7 @@ func (l *Limiter) confirm(ctx pipeline.Context, s *settings, c call, receipt str
 }
 
 // startUnconfirmed decides a call whose turn has come while Redis cannot say so. Its
-// tokens are paid for, so only a pause that this process has made holds it back.
+// tokens are paid for, so only a pause that this process has made delays it.
 func (l *Limiter) startUnconfirmed(ctx pipeline.Context, s *settings, w *waiter) error {
 	if left := l.pauses.left(w.key); left > 0 && s.Fallback == Reject {
 		return outcome.WithRetryAfter(ErrUnavailable, max(left, l.health.untilProbe(&s.Options, w.key)))

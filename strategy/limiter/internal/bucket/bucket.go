@@ -250,13 +250,13 @@ func (b *bucket) leave(w *waiter, err error) {
 	b.forget(w)
 }
 
-// forget stops counting the cost of w, which has left the queue, unless that has been done.
+// forget stops counting the cost of w, which has left the queue. A second call has no effect.
 func (b *bucket) forget(w *waiter) {
 	if !w.Call.forgotten {
 		w.Call.forgotten, b.queuedCost = true, b.queuedCost-float64(w.Call.order.cost)
 	}
 	if b.Len() == 0 {
-		b.queuedCost = 0 // Huge costs may have left an error of rounding.
+		b.queuedCost = 0 // Huge costs may have left a rounding error.
 	}
 }
 

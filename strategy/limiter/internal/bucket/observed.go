@@ -48,8 +48,8 @@ func (o *observed) settle(refund float64) float64 {
 	return refund
 }
 
-// until returns the time before the window allows a call. While anything is left it allows one of
-// any cost, whose answer then corrects a report that has gone out of date.
+// until returns the time before the window allows a call. While anything is left, a call of any
+// cost may start, since the report may be out of date and only an answer can correct it.
 func (o *observed) until(now time.Duration) time.Duration {
 	if now >= o.windowEnd || o.windowLeft > 0 {
 		return 0

@@ -9,8 +9,8 @@ import (
 	"github.com/holdfast/holdfast/pipeline"
 )
 
-// timeline is the time of a [Set], on the clock of the first call. A pause or a charge may come
-// before any call, from a context that knows no pipeline, so that context's clock serves until then.
+// timeline is the time of a [Set], on the clock of the first call. A pause or a settlement may come
+// before any call, so the clock of its context is borrowed until then.
 type timeline struct{ current atomic.Pointer[timeSource] }
 
 type timeSource struct {
