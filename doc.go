@@ -30,6 +30,7 @@
 //
 // What they share:
 //
+//	adapter/protocol               the kit for an adapter of your own
 //	predicate                      which outcomes a strategy handles
 //	outcome                        how a call ended, and the common errors
 //	priority                       which calls to serve first

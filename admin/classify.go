@@ -2,24 +2,11 @@ package admin
 
 import (
 	"errors"
+	"regexp"
+	"strings"
 
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/telemetry"
-)
-
-// eventClass says where in a History an event goes.
-type eventClass int
-
-const (
-	classUnknown eventClass = iota
-	classIgnored
-	classExecution
-	classRetry
-	classRefusal
-	classWouldRefuse
-	classChange
-	classReload
-	classOther
 )
 
 const (
@@ -27,78 +14,33 @@ const (
 	wordsWouldRefuse = "would refuse"
 )
 
-func classify(e *telemetry.Event) eventClass {
-	switch class, _ := builtInEvent(e.Name); {
-	case class != classUnknown:
-		return class
+// classOf returns the class of e, or the likeliest one if e has none.
+func classOf(e *telemetry.Event) telemetry.Class {
+	switch {
+	case e.Class != telemetry.ClassUnset:
+		return e.Class
 	case errors.Is(e.Err, outcome.ErrRejected):
-		return classRefusal
+		return telemetry.ClassRefusal
 	case e.Reason != "":
-		return classOther
+		return telemetry.ClassNotice
 	}
-	return classIgnored
+	return telemetry.ClassDetail
 }
 
-// builtInEvent returns the class of one of the library's events, and its name in plain words. The
-// names are spelled out, since their packages would link every strategy and a YAML parser.
-func builtInEvent(name string) (eventClass, string) {
-	switch name {
-	case telemetry.PipelineExecuted:
-		return classExecution, ""
-	case telemetry.OnRetry, "OnHedging":
-		return classRetry, ""
+var wordStart = regexp.MustCompile(`(\p{Ll})(\p{Lu})`)
 
-	// These may carry the rejection of an inner layer, which has reported it already.
-	case telemetry.PipelineExecuting, telemetry.ExecutionAttempt, "OnFallback", "OnTimeout", "Chaos.OnFault", "Chaos.OnOutcome",
-		"OnCacheHit", "OnCacheMiss", "OnCacheShared", "OnCacheStale", "OnCacheRefreshed":
-		return classIgnored, ""
-	case telemetry.OnWarning: // The snapshot has the warnings.
-		return classIgnored, ""
-
-	case "OnCircuitRejected", "OnRateLimiterRejected":
-		return classRefusal, wordsRefused
-	case "OnBudgetExhausted":
-		return classRefusal, "retry refused"
-	case "OnCircuitWouldReject", "OnLimiterWouldReject":
-		return classWouldRefuse, wordsWouldRefuse
-
-	case telemetry.OnHoldStarted:
-		return classChange, "hold started"
-	case telemetry.OnHoldEnded:
-		return classChange, "hold ended"
-	case "OnCircuitOpened":
-		return classChange, "circuit opened"
-	case "OnCircuitHalfOpened":
-		return classChange, "circuit half-open"
-	case "OnCircuitClosed":
-		return classChange, "circuit closed"
-	case "OnEndpointEjected":
-		return classChange, "endpoint ejected"
-	case "OnEndpointDrained":
-		return classChange, "endpoint drained"
-	case "OnEndpointReturned":
-		return classChange, "endpoint returned"
-	case "OnLimitImposed":
-		return classChange, "limit imposed"
-	case "OnLimitLifted":
-		return classChange, "limit lifted"
-	case "OnRedisUnavailable":
-		return classChange, "Redis unavailable"
-	case "OnRedisRecovered":
-		return classChange, "Redis recovered"
-
-	// Any call can bring one of these about, so they could crowd out the changes.
-	case "OnEndpointResting":
-		return classOther, "endpoint resting"
-	case "OnLimiterPaused":
-		return classOther, "limiter paused"
-	case telemetry.OnPanic:
-		return classOther, "panic"
-
-	case "OnReload":
-		return classReload, "reloaded"
-	case "OnReloadFailed":
-		return classReload, "reload failed"
+// plainWords says what an event is, as "circuit opened" does for OnCircuitOpened. One with no class
+// keeps its name.
+func plainWords(name string, class telemetry.Class) string {
+	switch class {
+	case telemetry.ClassUnset:
+		return name
+	case telemetry.ClassRefusal:
+		return wordsRefused
+	case telemetry.ClassWouldRefuse:
+		return wordsWouldRefuse
+	case telemetry.ClassGaveUp:
+		return "not retried"
 	}
-	return classUnknown, ""
+	return strings.TrimPrefix(strings.ToLower(wordStart.ReplaceAllString(name, "$1 $2")), "on ")
 }

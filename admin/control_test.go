@@ -198,7 +198,7 @@ func TestHoldAndIDOutlastAReload(t *testing.T) {
 	require.Error(t, r.Load(t.Context(), []byte("{version: 1, pipelines: {orders: [braker: {}]}}")))
 	require.ErrorIs(t, call(orders, "", nil), outcome.ErrRejected)
 	events := c.json("").Events
-	require.Equal(t, []string{"reload failed", "reloaded"}, whats(events))
+	require.Equal(t, []string{"reload failed", "reload"}, whats(events))
 	assert.EqualValues(t, 2, events[1].Count)
 	assert.Contains(t, c.page(""), "braker")
 
@@ -210,7 +210,7 @@ func TestAdaptersOverLoopback(t *testing.T) {
 	opts := withControls()
 	opts.History = NewHistory()
 	listeners := []telemetry.Listener{opts.History}
-	middleware, err := resilienthttp.NewServerMiddleware(resilienthttp.ServerOptions{Name: "server", Listeners: listeners})
+	middleware, err := resilienthttp.NewMiddleware(resilienthttp.ServerOptions{Name: "server", Listeners: listeners})
 	require.NoError(t, err)
 	backend := func(hits *atomic.Int64) string {
 		s := httptest.NewServer(middleware.Wrap(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { hits.Add(1) })))

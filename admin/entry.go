@@ -26,6 +26,7 @@ type entry struct {
 // subject is what the repeats of an event have in common.
 type subject struct {
 	key, name string
+	class     telemetry.Class
 	source    telemetry.Source
 }
 
@@ -34,7 +35,7 @@ func newEntry(e *telemetry.Event, now time.Time) entry {
 	keep := func(text string) string { return strings.Clone(clip(text)) }
 	source := telemetry.Source{Pipeline: keep(e.Source.Pipeline), Instance: keep(e.Source.Instance), Strategy: keep(e.Source.Strategy)}
 	return entry{
-		subject: subject{key: keep(e.Key), name: keep(e.Name), source: source},
+		subject: subject{key: keep(e.Key), name: keep(e.Name), class: e.Class, source: source},
 		reason:  keep(e.Reason), err: keep(errorText(e.Err)),
 		count: 1, first: now, last: now, written: now,
 	}
@@ -65,7 +66,7 @@ type entryLog []entry
 
 // countRepeat counts e if the log has an entry for it whose text is recent, and reports whether it did.
 func (l entryLog) countRepeat(e *telemetry.Event, now time.Time) bool {
-	i := l.index(subject{key: e.Key, name: e.Name, source: e.Source})
+	i := l.index(subject{key: e.Key, name: e.Name, class: e.Class, source: e.Source})
 	if i < 0 || now.Sub(l[i].written) >= textLifetime {
 		return false
 	}

@@ -41,11 +41,11 @@ func NewHistory() *History { return new(History) }
 
 // Handle records e. On a nil History it does nothing.
 func (h *History) Handle(ctx context.Context, e telemetry.Event) {
-	class := classify(&e)
-	if h == nil || class == classIgnored {
+	class := classOf(&e)
+	if h == nil || class == telemetry.ClassDetail || class == telemetry.ClassStale {
 		return
 	}
-	if class == classReload {
+	if class == telemetry.ClassReload {
 		reload := newEntry(&e, time.Now())
 		h.mu.Lock()
 		defer h.mu.Unlock()

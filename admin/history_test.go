@@ -19,17 +19,8 @@ import (
 
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
-	"github.com/holdfast/holdfast/registry"
-	"github.com/holdfast/holdfast/strategy/balancer"
 	"github.com/holdfast/holdfast/strategy/breaker"
-	"github.com/holdfast/holdfast/strategy/budget"
-	"github.com/holdfast/holdfast/strategy/cache"
-	"github.com/holdfast/holdfast/strategy/chaos"
-	"github.com/holdfast/holdfast/strategy/fallback"
-	"github.com/holdfast/holdfast/strategy/hedge"
-	"github.com/holdfast/holdfast/strategy/limiter"
 	"github.com/holdfast/holdfast/strategy/retry"
-	"github.com/holdfast/holdfast/strategy/timeout"
 	"github.com/holdfast/holdfast/telemetry"
 )
 
@@ -50,29 +41,6 @@ func listening(t *testing.T) (client, func(telemetry.Event)) {
 	}
 }
 
-func TestSpelledOutNamesAreThoseOfTheStrategies(t *testing.T) {
-	for class, names := range map[eventClass][]string{
-		classRetry:       {hedge.OnHedging},
-		classRefusal:     {breaker.OnCircuitRejected, limiter.OnRateLimiterRejected, budget.OnBudgetExhausted},
-		classWouldRefuse: {breaker.OnCircuitWouldReject, limiter.OnLimiterWouldReject},
-		classReload:      {registry.OnReload, registry.OnReloadFailed},
-		classOther:       {balancer.OnEndpointResting, limiter.OnLimiterPaused},
-		classChange: {
-			breaker.OnCircuitOpened, breaker.OnCircuitHalfOpened, breaker.OnCircuitClosed, limiter.OnLimitImposed, limiter.OnLimitLifted,
-			balancer.OnEndpointEjected, balancer.OnEndpointDrained, balancer.OnEndpointReturned,
-		},
-		classIgnored: {
-			fallback.OnFallback, timeout.OnTimeout, chaos.OnFault, chaos.OnOutcome,
-			cache.OnCacheHit, cache.OnCacheMiss, cache.OnCacheShared, cache.OnCacheStale, cache.OnCacheRefreshed,
-		},
-	} {
-		for _, name := range names {
-			got, _ := builtInEvent(name)
-			assert.Equal(t, class, got, name)
-		}
-	}
-}
-
 func TestChartsCountExecutionsForFiveMinutes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		h := NewHistory()
@@ -86,7 +54,7 @@ func TestChartsCountExecutionsForFiveMinutes(t *testing.T) {
 		run(1500*time.Millisecond, errDown)
 		time.Sleep(time.Minute)
 		run(0, context.Canceled)
-		h.Handle(t.Context(), telemetry.Event{Name: telemetry.PipelineExecuted, Source: telemetry.Source{Pipeline: "p"}, Err: outcome.ErrRejected})
+		h.Handle(t.Context(), telemetry.Event{Name: telemetry.PipelineExecuted, Class: telemetry.ClassExecution, Source: telemetry.Source{Pipeline: "p"}, Err: outcome.ErrRejected})
 
 		got := c.history()
 		want := interval{Start: got.Total.Start, Succeeded: 1, Failed: 1, Refused: 1, Canceled: 1, Retries: 1, Mean: 2 * time.Second, Longest: 3 * time.Second}
@@ -134,7 +102,7 @@ func TestFloodsLeaveTheChanges(t *testing.T) {
 	assert.Regexp(t, `refused</b> ×1,000 .*breaker.*acme.*ConsecutiveFailures`, c.page(""))
 
 	for _, key := range numbered("k%d", 1000) {
-		h.Handle(t.Context(), telemetry.Event{Name: breaker.OnCircuitRejected, Source: telemetry.Source{Pipeline: "p"}, Key: key})
+		h.Handle(t.Context(), telemetry.Event{Name: breaker.OnCircuitRejected, Class: telemetry.ClassRefusal, Source: telemetry.Source{Pipeline: "p"}, Key: key})
 		h.Handle(t.Context(), telemetry.Event{Name: "Custom", Source: telemetry.Source{Pipeline: "p"}, Key: key, Reason: "why"})
 	}
 	got = c.history()
@@ -147,16 +115,16 @@ func TestFloodsLeaveTheChanges(t *testing.T) {
 func TestRepeatsTakeTheLatestReason(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, report := listening(t)
-		report(telemetry.Event{Name: breaker.OnCircuitRejected, Reason: "first"})
+		report(telemetry.Event{Name: breaker.OnCircuitRejected, Class: telemetry.ClassRefusal, Reason: "first"})
 		time.Sleep(textLifetime)
-		report(telemetry.Event{Name: breaker.OnCircuitRejected, Reason: "second"})
+		report(telemetry.Event{Name: breaker.OnCircuitRejected, Class: telemetry.ClassRefusal, Reason: "second"})
 		got := c.history().Refusals
 		require.Len(t, got, 1)
 		assert.Equal(t, "second", got[0].Reason)
 		assert.Equal(t, textLifetime, got[0].Last.Sub(got[0].First))
 
 		time.Sleep(window)
-		report(telemetry.Event{Name: breaker.OnCircuitRejected})
+		report(telemetry.Event{Name: breaker.OnCircuitRejected, Class: telemetry.ClassRefusal})
 		assert.Len(t, c.history().Refusals, 2, "another outage has its own count")
 	})
 }
@@ -165,7 +133,7 @@ func TestChangesKeepTheirOrder(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, report := listening(t)
 		for _, name := range []string{breaker.OnCircuitOpened, breaker.OnCircuitClosed, breaker.OnCircuitOpened, breaker.OnCircuitOpened} {
-			report(telemetry.Event{Name: name})
+			report(telemetry.Event{Name: name, Class: telemetry.ClassChange})
 		}
 		got := c.history().Changes
 		assert.Equal(t, []string{"circuit opened", "circuit closed", "circuit opened"}, whats(got))
@@ -194,10 +162,10 @@ func TestCustomEvents(t *testing.T) {
 	attrs := []slog.Attr{slog.String("exception.stacktrace", "hunter2")}
 	report(telemetry.Event{Name: "OnShed", Err: fmt.Errorf("too warm: %w", outcome.ErrRejected), Attrs: attrs})
 	report(telemetry.Event{Name: "OnCooled", Reason: "it is 20 degrees", Err: (*brokenError)(nil)})
-	report(telemetry.Event{Name: telemetry.OnPanic, Attrs: attrs})
+	report(telemetry.Event{Name: telemetry.OnPanic, Class: telemetry.ClassNotice, Attrs: attrs})
 	report(telemetry.Event{Name: "OnChatter", Err: errDown})
-	report(telemetry.Event{Name: telemetry.ExecutionAttempt, Err: outcome.ErrRejected})
-	report(telemetry.Event{Name: telemetry.OnWarning, Reason: "has no effect"})
+	report(telemetry.Event{Name: telemetry.ExecutionAttempt, Class: telemetry.ClassDetail, Err: outcome.ErrRejected})
+	report(telemetry.Event{Name: telemetry.OnWarning, Class: telemetry.ClassDetail, Reason: "has no effect"})
 
 	got := c.history()
 	assert.Equal(t, []string{"OnShed"}, whats(got.Refusals))
@@ -220,7 +188,7 @@ func TestFullHistoryMakesRoomOnceSomeAreIdle(t *testing.T) {
 		h := NewHistory()
 		c := newClient(t, Options{History: h})
 		executed := func(name string) {
-			h.Handle(t.Context(), telemetry.Event{Name: telemetry.PipelineExecuted, Source: telemetry.Source{Pipeline: name}})
+			h.Handle(t.Context(), telemetry.Event{Name: telemetry.PipelineExecuted, Class: telemetry.ClassExecution, Source: telemetry.Source{Pipeline: name}})
 		}
 		for _, name := range numbered("p%d", 1000) {
 			executed(name)
@@ -280,8 +248,8 @@ func commonEvents() map[string]telemetry.Event {
 	source := telemetry.Source{Pipeline: "orders", Strategy: "breaker"}
 	return map[string]telemetry.Event{
 		"ignored": {Name: telemetry.PipelineExecuting, Source: source},
-		"success": {Name: telemetry.PipelineExecuted, Source: source, Duration: time.Millisecond},
-		"refusal": {Name: breaker.OnCircuitRejected, Source: source, Key: "acme", Reason: "9 of 10 failed", Err: errors.Join(outcome.ErrRejected)},
+		"success": {Name: telemetry.PipelineExecuted, Class: telemetry.ClassExecution, Source: source, Duration: time.Millisecond},
+		"refusal": {Name: breaker.OnCircuitRejected, Class: telemetry.ClassRefusal, Source: source, Key: "acme", Reason: "9 of 10 failed", Err: errors.Join(outcome.ErrRejected)},
 	}
 }
 

@@ -127,8 +127,7 @@ func (s stateView) Verb() string {
 
 // SaysItTwice reports whether the error only repeats the reason, as for a built-in refusal.
 func (v eventView) SaysItTwice() bool {
-	_, words := builtInEvent(v.Name)
-	return v.Reason != "" && (words == wordsRefused || words == wordsWouldRefuse)
+	return v.Reason != "" && (v.What == wordsRefused || v.What == wordsWouldRefuse)
 }
 
 // pager says which of a layer's states are in view, and links to the others.

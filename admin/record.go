@@ -19,10 +19,10 @@ type record struct {
 	changes, refusals, others entryLog
 }
 
-func (r *record) add(class eventClass, e *telemetry.Event, clk clock.Clock) {
+func (r *record) add(class telemetry.Class, e *telemetry.Event, clk clock.Clock) {
 	now := clk.Now()
 	kind := outcome.KindAnswered
-	if class == classExecution && e.Err != nil {
+	if class == telemetry.ClassExecution && e.Err != nil {
 		kind = outcome.KindOf(e.Err)
 	}
 
@@ -30,21 +30,21 @@ func (r *record) add(class eventClass, e *telemetry.Event, clk clock.Clock) {
 	r.clock, r.last = clk, now
 	var log *entryLog
 	switch class {
-	case classExecution:
+	case telemetry.ClassExecution:
 		r.series.at(now).addExecution(kind, e.Duration)
-	case classRetry:
+	case telemetry.ClassRetry:
 		r.series.at(now).Retries++
-	case classWouldRefuse:
+	case telemetry.ClassWouldRefuse:
 		r.series.at(now).WouldRefuse++
 		log = &r.refusals
-	case classRefusal:
+	case telemetry.ClassRefusal, telemetry.ClassGaveUp:
 		log = &r.refusals
-	case classChange:
+	case telemetry.ClassChange:
 		log = &r.changes
 	default:
 		log = &r.others
 	}
-	done := log == nil || class != classChange && log.countRepeat(e, now)
+	done := log == nil || class != telemetry.ClassChange && log.countRepeat(e, now)
 	r.mu.Unlock()
 	if done {
 		return
@@ -53,7 +53,7 @@ func (r *record) add(class eventClass, e *telemetry.Event, clk clock.Clock) {
 	fresh := newEntry(e, now)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if class == classChange {
+	if class == telemetry.ClassChange {
 		log.addChange(fresh)
 	} else {
 		log.add(fresh)

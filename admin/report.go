@@ -228,8 +228,7 @@ func (h *handler) viewEvents(entries []entry, now time.Time, q query) []eventVie
 			Layer: h.show(e.source.Strategy), Key: h.showKey(e.key), Reason: h.show(e.reason), Error: h.showError(e.err),
 			Count: e.count, First: e.first.UTC(), Last: e.last.UTC(), Age: max(now.Sub(e.last), 0),
 		}
-		_, words := builtInEvent(e.name)
-		v.What = cmp.Or(words, v.Name)
+		v.What = plainWords(v.Name, e.class)
 		if q.selects("layer", v.Layer) && q.finds(v.Pipeline, v.Instance, v.Layer, v.Key, v.What) {
 			list = append(list, v)
 		}

@@ -5,9 +5,11 @@ import (
 	"iter"
 	"slices"
 	"time"
+
+	"github.com/holdfast/holdfast/telemetry"
 )
 
-// Inspector is implemented by a strategy, or a limiter, that has more to show than its name.
+// Inspector is how a strategy, or a limiter, describes itself.
 // Inspect and the functions that it returns may be called at any time, from any goroutine.
 // Inspect itself must be quick, so it leaves the reading of state to [Details.States].
 type Inspector interface{ Inspect() Details }
@@ -15,14 +17,19 @@ type Inspector interface{ Inspect() Details }
 // Details is what an [Inspector] tells of itself. Every field is optional. None may contain a
 // secret or a result value.
 type Details struct {
-	Settings []Setting
+	// Name identifies a layer in errors and events, and an unnamed one goes by its Kind, such as "retry".
+	// Summary gives the settings in one line.
+	Name, Kind, Summary string
+	Settings            []Setting
 	// DryRun says that the layer only reports what it would refuse.
 	DryRun bool
 	// States gives the live state of each key, in any order.
 	States iter.Seq[State]
 	// Gauges maps the name of a reading to that of a gauge, which listeners get as the sum
-	// over the states. It is ignored if the strategy is also a telemetry.Gauger.
+	// over the states.
 	Gauges map[string]string
+	// Measure takes the place of Gauges, for gauges that are no such sums.
+	Measure func() []telemetry.Gauge
 	// Warnings finds the likely mistakes in the layer's options and in its place in the pipeline.
 	Warnings func(Place) []Warning
 	// Bounds returns the most that a call of the layer can cost, given that of a call to the

@@ -5,6 +5,8 @@
 // reason and the last failure. No error text contains a result value.
 package outcome
 
+import "errors"
+
 // Outcome is what a call returned. It is a success when Err is nil.
 type Outcome[T any] struct {
 	Value T
@@ -15,3 +17,7 @@ type Outcome[T any] struct {
 func Of[T any](value T, err error) Outcome[T] {
 	return Outcome[T]{Value: value, Err: err}
 }
+
+// ErrUnknown is matched by the error of a write that was sent and may have taken effect. No default
+// predicate matches it, so nothing repeats or replaces the write unless it is told to.
+var ErrUnknown = errors.New("the write may have taken effect")

@@ -12,8 +12,11 @@ import (
 // A result made by [Outlive] no longer follows the pipeline's timeouts. It uses AfterTimeout
 // while it blocks before Execute has returned, as a response body does when a hook reads it.
 func AfterTimeout(ctx context.Context, f func(cause error)) (stop func() bool) {
-	running, ok := From(ctx).Value(runningTimeoutKey{}).(context.Context)
-	if !ok || f == nil {
+	running := deadlineOf(From(ctx))
+	for running != nil && running.wasCanceled() {
+		running = running.next()
+	}
+	if running == nil || f == nil {
 		return func() bool { return true }
 	}
 	return context.AfterFunc(running, func() {
@@ -22,7 +25,3 @@ func AfterTimeout(ctx context.Context, f func(cause error)) (stop func() bool) {
 		}
 	})
 }
-
-// runningTimeoutKey finds the nearest context from [Context.WithTimeout] whose cancel
-// function has yet to be called.
-type runningTimeoutKey struct{}

@@ -21,13 +21,25 @@ func (c Context) WithTimeout(d time.Duration, cause error) (ctx Context, cancel 
 	return c, limited.cancel
 }
 
-type cancelable interface {
+// deadline is a context from [Context.WithTimeout].
+type deadline interface {
 	context.Context
 	cancel()
+	wasCanceled() bool
+	// next returns the deadline around this one, or nil.
+	next() deadline
+}
+
+type deadlineKey struct{}
+
+// deadlineOf returns the nearest deadline above ctx, or nil.
+func deadlineOf(ctx context.Context) deadline {
+	d, _ := ctx.Value(deadlineKey{}).(deadline)
+	return d
 }
 
 // limit puts a deadline on c.
-func (c *Context) limit(d time.Duration, cause error) (limited cancelable) {
+func (c *Context) limit(d time.Duration, cause error) (limited deadline) {
 	if clk := c.Clock(); clk == clock.System() {
 		limited = newLazyDeadline(c.inner(), c.frame, d, cause)
 	} else {
@@ -109,23 +121,22 @@ func (c *clockDeadline) Err() error {
 }
 
 func (c *clockDeadline) Value(key any) any {
-	switch key.(type) {
-	case deadlineKey:
+	if _, ok := key.(deadlineKey); ok {
 		return c
-	case runningTimeoutKey:
-		if !c.canceled.Load() {
-			return c
-		}
 	}
 	return c.Context.Value(key)
 }
 
-type deadlineKey struct{}
+func (c *clockDeadline) wasCanceled() bool { return c.canceled.Load() }
+func (c *clockDeadline) next() deadline    { return deadlineOf(c.parent) }
 
 // expireIfDue ends ctx now if a clockDeadline above it is about to, so that a done
 // context starts nothing on a fake clock either.
 func expireIfDue(ctx context.Context) {
-	if c, ok := ctx.Value(deadlineKey{}).(*clockDeadline); ok {
-		_ = c.Err()
+	for d := deadlineOf(ctx); d != nil; d = d.next() {
+		if c, ok := d.(*clockDeadline); ok {
+			_ = c.Err()
+			return
+		}
 	}
 }

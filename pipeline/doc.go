@@ -30,6 +30,13 @@
 // [KindOf] gives every strategy the same account of an outcome: whether the call
 // reached the dependency, and whose fault a failure was.
 //
+// # What layers tell each other
+//
+// An operation says whether and where it may run again with [SetRepeatable] or
+// [LimitRepeats], and strategies read that in the [Account]. A balancer's [Choice]
+// names the endpoint of an attempt, a [Race] lets one of several attempts take a step
+// that must not happen twice, and a [Lease] follows a result that lives on.
+//
 // # Results have one owner
 //
 // A strategy may drop a successful result, as a retry drops a 503 response.

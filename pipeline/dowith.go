@@ -15,8 +15,7 @@ var noSettings = scope{configs: make([]layerConfig, 1)}
 // function takes op's results.
 //
 // Inside an execution, s has that one's clock, randomizer, listeners and
-// properties. Op starts out repeatable whatever the operation around it has said,
-// and [SetRepeatable] inside op applies to both.
+// properties. Op starts out repeatable whatever the operation around it has said.
 func DoWith[R any](ctx context.Context, s Strategy[any], op func(context.Context) (R, error)) (value R, err error) {
 	switch {
 	case ctx == nil:
@@ -35,14 +34,11 @@ func DoWith[R any](ctx context.Context, s Strategy[any], op func(context.Context
 		f.scope = &scope{configs: noSettings.configs, outermost: outer.frame.root(), operation: f}
 		f.inherited.Options = outer.settings().Options
 		f.beginAt(outer)
-		if around := outer.frame.operationFrame(); around.noRepeat.Load()&unsafeToRepeat == 0 {
-			f.enclosing = around
-		}
 	}
 	const visit = 1 // There is no other in this frame.
 	out := s.Execute(Context{Context: f, frame: f}, Next[any]{run: r, visit: visit})
-	if log := f.reached.Load(); log != nil {
-		out.Err = log.endVisit(visit, out.Err)
+	if a := f.account.Load(); a != nil {
+		out.Err = a.endVisit(visit, out.Err)
 	}
 	typed, _ := narrow[R](out)
 	return typed.Value, typed.Err

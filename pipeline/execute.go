@@ -29,7 +29,8 @@ func (panicError) ErrorType() string { return "panic" }
 // [*outcome.CanceledError]. A panic in op reaches the caller with its value.
 //
 // Called inside an operation, it starts a new execution, which reads the outer
-// one's properties and writes its own.
+// one's properties and writes its own. If op says that it must not be repeated,
+// that holds for the outer execution too; see [SetRepeatable].
 func (p *Pipeline[T]) Execute(ctx context.Context, op func(context.Context) (T, error)) (T, error) {
 	if op == nil {
 		var zero T
@@ -75,7 +76,7 @@ func (p *Pipeline[T]) reports() bool { return len(p.configs[0].Listeners) > 0 }
 // observe runs a whole pipeline between its two events.
 func (p *Pipeline[T]) observe(ctx Context, next Next[T]) outcome.Outcome[T] {
 	p.warnOnce(ctx)
-	ctx.report(&telemetry.Event{Name: telemetry.PipelineExecuting, Severity: telemetry.Debug})
+	ctx.report(&telemetry.Event{Name: telemetry.PipelineExecuting, Class: telemetry.ClassDetail, Severity: telemetry.Debug})
 	watch := clock.Start(ctx.Clock())
 	var (
 		out                 outcome.Outcome[T]
@@ -101,7 +102,7 @@ func (p *Pipeline[T]) observe(ctx Context, next Next[T]) outcome.Outcome[T] {
 }
 
 func (c Context) executed(watch clock.Stopwatch, err error) {
-	e := telemetry.Event{Name: telemetry.PipelineExecuted, Duration: watch.Elapsed(), Err: err}
+	e := telemetry.Event{Name: telemetry.PipelineExecuted, Class: telemetry.ClassExecution, Duration: watch.Elapsed(), Err: err}
 	if err != nil {
 		e.Severity = telemetry.Warning
 	}
@@ -117,6 +118,9 @@ func (op operation[T]) call(c Context) (out outcome.Outcome[T]) {
 		return outcome.Outcome[T]{Err: err}
 	}
 	out.Value, out.Err = op(ctx)
+	if out.Err != nil {
+		c.noteFailure(out.Err)
+	}
 	return out
 }
 

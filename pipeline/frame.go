@@ -12,22 +12,19 @@ type frame struct {
 	*scope
 	caller      context.Context
 	properties  atomic.Pointer[property]
-	noRepeat    atomic.Uint32 // the reasons why the operation may not be called again
-	hasDeadline bool          // of the caller
-	reached     atomic.Pointer[reachLog]
+	account     atomic.Pointer[account]
+	hasDeadline bool // of the caller
 }
 
 // scope is the settings of a frame's layers, and its links to other frames.
 type scope struct {
 	configs []layerConfig
-	values  valuer // nil unless the layers are those of a replaceable strategy
+	values  context.Context // nil unless the layers are those of a [Dynamic]
 	// The other fields are zero in an outermost frame. A frame that joins an
-	// execution takes its properties from outermost, its noRepeat from operation,
+	// execution takes its properties from outermost, its account from operation,
 	// and the settings that it lacks from inherited.
 	outermost, operation *frame
 	inherited            settings
-	// enclosing is set by [DoWith], to the frame of the operation around this one.
-	enclosing *frame
 	// outer and outerLayer are where this scope began, for [Context.MayRetry].
 	outer      *scope
 	outerLayer *layerConfig
@@ -86,6 +83,8 @@ func (f *frame) Value(key any) any {
 	switch key := key.(type) {
 	case executionKey:
 		return f
+	case turnKey:
+		return presentTurn(f.caller)
 	case *keyID:
 		if p := f.properties.Load().find(key); p != nil {
 			return p.value

@@ -12,9 +12,9 @@ import (
 // listeners of their own.
 func (p *Pipeline[T]) Gaugers() iter.Seq2[telemetry.Source, telemetry.Gauger] {
 	return func(yield func(telemetry.Source, telemetry.Gauger) bool) {
-		for _, s := range p.stops() {
+		for _, s := range p.leaves() {
 			source := telemetry.Source{Pipeline: s.at.Name, Instance: s.at.Instance, Strategy: s.at.strategy}
-			if g := gauges.Of(s.strategy); g != nil && !s.foreign && !yield(source, g) {
+			if measure := gauges.Details(s.strategy, "").Measure; measure != nil && !s.foreign && !yield(source, gauges.Func(measure)) {
 				return
 			}
 		}

@@ -168,16 +168,20 @@ func (c *lazyDeadline) Deadline() (time.Time, bool) { return earlier(c.parent, c
 // Value goes through the standard context, where [context.Cause] and children
 // look for it. Both call Err or Done first.
 func (c *lazyDeadline) Value(key any) any {
-	if _, ok := key.(runningTimeoutKey); ok {
-		if !c.canceled.Load() {
-			return c
-		}
-		if c.outer != nil {
-			return c.outer.Value(key)
-		}
+	if _, ok := key.(deadlineKey); ok {
+		return c
 	}
 	if c.armed.Load() {
 		return c.std.Value(key)
 	}
 	return c.parent.Value(key)
+}
+
+func (c *lazyDeadline) wasCanceled() bool { return c.canceled.Load() }
+
+func (c *lazyDeadline) next() deadline {
+	if c.outer != nil {
+		return c.outer
+	}
+	return deadlineOf(c.parent)
 }

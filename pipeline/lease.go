@@ -1,64 +1,124 @@
 package pipeline
 
 import (
+	"context"
+	"slices"
 	"sync"
+	"time"
 
 	"github.com/holdfast/holdfast/outcome"
 )
 
-// Lease keeps what strategies have lent to a call, such as a limiter's permit, for as long as
-// the call's result lives on. Put one in a result such as a stream, call Release when that ends
-// or is closed, and name it with [Pipeline.WithLease].
+// Lease is the account of a result that lives on after its call has returned, such as a stream. It
+// keeps what strategies have lent to the call, such as a limiter's permit, and tells them when the
+// result began to answer and how it ended. Put one in the result, name it with [Pipeline.WithLease],
+// and call End or Release when the result ends or is closed.
 //
 // The zero Lease is ready to use. It is safe for concurrent use, and must not be copied. A nil
-// *Lease keeps nothing.
+// *Lease has ended. Set the fields before the result is returned.
 type Lease struct {
+	// Context, if set, ends the lease when it is done, for a result that nobody closes.
+	Context context.Context
+	// NoPermits makes Keep give back at once what it is given.
+	NoPermits bool
+
 	mu       sync.Mutex
-	released bool
-	kept     []func()
-	// running makes a second Release wait for the first, so that whoever returns from it can
+	ended    bool
+	ending   Ending
+	watchers []func(Ending)
+	unfollow func() bool // nil until Context is followed, which is only once somebody waits for the end
+	// running makes a second End wait for the first, so that whoever returns from it can
 	// count on the permit being back.
 	running sync.Mutex
 }
 
-// Keep has [Lease.Release] call release. If l is nil or has been released, it calls release at once.
-func (l *Lease) Keep(release func()) {
-	if release != nil && !l.add(release) {
-		release()
-	}
+// Ending says how a result that lived on has ended.
+type Ending struct {
+	// Began is when it began to answer. It is zero if it never did, or if nobody said so.
+	Began time.Time
+	// Err is nil if it came to its end, and matches [context.Canceled] if its reader left first.
+	Err error
 }
 
-func (l *Lease) add(release func()) bool {
+// Begin notes when the result began to answer, on the pipeline's clock. Only the first call counts.
+func (l *Lease) Begin(at time.Time) {
 	if l == nil {
-		return false
+		return
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if !l.released {
-		l.kept = append(l.kept, release)
+	if l.ending.Began.IsZero() && !l.ended {
+		l.ending.Began = at
 	}
-	return !l.released
 }
 
-// Release calls each function that was kept, once and in order, even if one of them panics. It may
-// be called again, but not by one of those functions, and returns only when they have all run.
-func (l *Lease) Release() {
+// Keep has the end of l call release. If l has ended or keeps no permits, it calls release at once.
+func (l *Lease) Keep(release func()) {
+	switch {
+	case release == nil:
+	case l == nil || l.NoPermits:
+		release()
+	default:
+		l.OnEnd(func(Ending) { release() })
+	}
+}
+
+// OnEnd has the end of l call f. If l has ended, it calls f at once.
+func (l *Lease) OnEnd(f func(Ending)) {
+	if f == nil {
+		return
+	}
+	if ending, ended := l.watch(f); ended {
+		f(ending)
+	}
+}
+
+// watch adds f to the watchers, unless l has ended.
+func (l *Lease) watch(f func(Ending)) (_ Ending, ended bool) {
+	if l == nil {
+		return Ending{}, true
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.ended {
+		return l.ending, true
+	}
+	l.watchers = append(l.watchers, f)
+	if l.Context != nil && l.unfollow == nil {
+		l.unfollow = context.AfterFunc(l.Context, func() { l.End(l.Context.Err()) })
+	}
+	return Ending{}, false
+}
+
+// Release is End with no error.
+func (l *Lease) Release() { l.End(nil) }
+
+// End says how the result ended. It calls each function given to Keep and OnEnd, once and in order,
+// even if one of them panics. It may be called again, but not by one of those functions, and
+// returns only when they have all run. Only the first err counts.
+func (l *Lease) End(err error) {
 	if l == nil {
 		return
 	}
 	l.running.Lock()
 	defer l.running.Unlock()
 	l.mu.Lock()
-	kept := l.kept
-	l.kept, l.released = nil, true
+	if !l.ended {
+		l.ended, l.ending.Err = true, err
+	}
+	watchers, unfollow, ending := l.watchers, l.unfollow, l.ending
+	l.watchers, l.unfollow = nil, nil
 	l.mu.Unlock()
-	for i := len(kept) - 1; i >= 0; i-- {
-		defer kept[i]()
+	if unfollow != nil {
+		unfollow()
+	}
+	for _, f := range slices.Backward(watchers) {
+		defer f(ending)
 	}
 }
 
-// WithLease returns a copy of p in which a limiter's permit lasts until the [Lease] of the result is
-// released. LeaseOf returns that Lease, or nil for a result that is over when it is returned. The
+// WithLease returns a copy of p in which strategies find the [Lease] of a result, so that a limiter's
+// permit lasts until that ends. LeaseOf returns the Lease, or nil for a result that is over when it is returned. The
 // discard function must release it too; see [Pipeline.WithDiscard].
 //
 // A function that p already has is asked first. The copy shares the strategies' state with p.

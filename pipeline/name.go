@@ -13,6 +13,10 @@ func (c Context) String() string { return contextName(c.inner()) }
 
 func (f *frame) String() string { return contextName(f.caller) + ".WithPipeline" }
 
+func (t *turn) String() string { return contextName(t.Context) + ".WithAttempt" }
+
+func (d *detached) String() string { return contextName(d.Context) + ".WithAttempt" }
+
 func (c *lazyDeadline) String() string {
 	return fmt.Sprintf("%s.WithDeadline(%v)", contextName(c.parent), c.due)
 }

@@ -18,14 +18,16 @@ func (p *Pipeline[T]) AsStrategy() Strategy[T] {
 	return nested[T]{p}
 }
 
+const nestedKind = "pipeline"
+
 type nested[T any] struct{ p *Pipeline[T] }
 
-func (n nested[T]) Describe() Description {
+func (n nested[T]) describe() Description {
 	var names []string
 	for _, d := range n.p.Describe() {
 		names = append(names, d.Name)
 	}
-	return Description{Name: n.p.configs[0].Name, Kind: "pipeline", Summary: strings.Join(names, " > ")}
+	return Description{Name: n.p.configs[0].Name, Kind: nestedKind, Summary: strings.Join(names, " > ")}
 }
 
 // Execute joins at run time. New splices in the layers instead where it can.

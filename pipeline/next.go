@@ -59,14 +59,26 @@ func (n Next[T]) Call(ctx Context) (out outcome.Outcome[T]) {
 		ctx.at = ctx.at.withLayer(l.index)
 		visit := n.visit.inner(ctx.at)
 		out = l.strategy.Execute(ctx, Next[T]{layer: l, run: n.run, visit: visit})
-		if log := f.reached.Load(); log != nil {
-			out.Err = log.endVisit(visit, out.Err)
+		if a := f.account.Load(); a != nil {
+			out.Err = a.endVisit(visit, out.Err)
 		}
 	}
 	if out.Err != nil && n.visit != 0 {
 		f.noteCall(n.visit, classify(n.ownContext(), out))
 	}
 	return out
+}
+
+// Try is [Next.Call] for a strategy that acts on a refusal, as a balancer does by moving on. Refused
+// says that a layer rejected the call and the operation never started. An operation that returns
+// another pipeline's rejection may have done work first, so that is no refusal.
+func (n Next[T]) Try(ctx Context) (out outcome.Outcome[T], refused bool) {
+	if n.run == nil {
+		return outcome.Outcome[T]{Err: errZeroNext}, false
+	}
+	before := n.ownContext().declined()
+	out = n.Call(ctx)
+	return out, out.Err != nil && outcome.KindOf(out.Err) == outcome.KindRejected && n.ownContext().declined() == before
 }
 
 // ResultType returns the type of the operation's result as its function declares it, which a strategy

@@ -37,7 +37,8 @@ func Outlive[T any](ctx context.Context, open func(ctx context.Context, release 
 		}
 	}()
 	result, err := open(opened, release)
-	if kept = err == nil; kept && l != nil {
+	kept = err == nil
+	if kept && l != nil {
 		_ = From(ctx).Err() // This ends a deadline that is due on a fake clock.
 		l.handOver(caller)
 	}
@@ -82,7 +83,8 @@ func (l *outliver) handOver(caller context.Context) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if d := l.alarmed; d != nil {
-		if l.alarmed = nil; !d.stopAlarm() {
+		l.alarmed = nil
+		if !d.stopAlarm() {
 			l.endLike(d)
 		}
 		if isDone(caller) {

@@ -95,7 +95,7 @@ func (o *Override) expire(h *overrideHold, changed func()) {
 
 func (h *overrideHold) report(name, what, note string) {
 	e := telemetry.Event{
-		Name: name, Key: h.key, Reason: "the hold " + string(h.Action) + " " + what,
+		Name: name, Class: telemetry.ClassChange, Key: h.key, Reason: "the hold " + string(h.Action) + " " + what,
 		Attrs: []slog.Attr{slog.String("hold.action", string(h.Action))},
 	}
 	if name == telemetry.OnHoldStarted {
@@ -111,19 +111,18 @@ func (h *overrideHold) report(name, what, note string) {
 	h.ctx.Report(e)
 }
 
-// MayRetry reports whether a strategy may repeat a call that failed or is slow. That is so while
-// the operation is [Context.Repeatable], unless an operator has turned off the retries of this
-// pipeline or of one that it is part of.
-func (c Context) MayRetry() bool {
+// retriesAreOff reports whether an operator has turned off the retries of c's pipeline, or of one
+// that it is part of.
+func (c Context) retriesAreOff() bool {
 	if c.frame == nil {
-		return true
+		return false
 	}
 	for s, at := c.frame.scope, c.config(); s != nil; s, at = s.outer, s.outerLayer {
 		for _, each := range at.retryOverrides {
 			if each.current.Load() != nil {
-				return false
+				return true
 			}
 		}
 	}
-	return c.Repeatable()
+	return false
 }

@@ -55,7 +55,7 @@ func (p *Panic) Raise(ctx Context) {
 	defer func() { panic(p.value) }()
 	raisedPanic.Set(ctx, p)
 	ctx.Report(telemetry.Event{
-		Name: telemetry.OnPanic, Severity: telemetry.Error, Attempt: ctx.Attempt(), Err: panicError{},
+		Name: telemetry.OnPanic, Class: telemetry.ClassNotice, Severity: telemetry.Error, Attempt: ctx.Attempt(), Err: panicError{},
 		Attrs: []slog.Attr{slog.String("exception.stacktrace", p.stack)},
 	})
 	panic("the panic below began on another goroutine:\n" + p.stack)

@@ -76,10 +76,10 @@ type Pipeline[T any] struct {
 	// layers of nested pipelines are spliced in, so nesting costs nothing.
 	layers []layer[T]
 	scope
-	gauges   gauges.Set   // keeps alive what the listeners read
-	timed    bool         // one of its layers is a timeout
-	replaced *replaced[T] // nil unless its one strategy is replaceable
-	warned   *atomic.Bool // shared with its copies
+	gauges  gauges.Set      // keeps alive what the listeners read
+	timed   bool            // one of its layers is a timeout
+	dynamic *soleDynamic[T] // nil unless its one strategy is a [Dynamic]
+	warned  *atomic.Bool    // shared with its copies
 }
 
 // layerConfig is the part of a layer that a Context, which has no type parameter, needs.
@@ -179,7 +179,7 @@ func spliced[T any](s Strategy[T]) *Pipeline[T] {
 }
 
 func link[T any](opts settings, strategies []Strategy[T], discard func(T)) *Pipeline[T] {
-	p := &Pipeline[T]{strategies: strategies, replaced: replacedIn(strategies)}
+	p := &Pipeline[T]{strategies: strategies, dynamic: soleDynamicOf(strategies)}
 	add := func(l layer[T], at layerConfig) {
 		if l.discard == nil {
 			l.discard = discard

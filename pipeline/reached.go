@@ -2,7 +2,6 @@ package pipeline
 
 import (
 	"slices"
-	"sync"
 
 	"github.com/holdfast/holdfast/outcome"
 )
@@ -24,7 +23,6 @@ const maxOpenVisits = 1024
 // does when its action is refused. Its error cannot show that, so the pipeline
 // marks it, and no strategy has to.
 type reachLog struct {
-	mu     sync.Mutex
 	visits []reachedVisit
 	room   [4]reachedVisit // spares visits an allocation in most pipelines
 }
@@ -42,14 +40,7 @@ func (f *frame) noteCall(id visitID, kind outcome.Kind) {
 	case outcome.KindCallerFault:
 		kind = outcome.KindAnswered // Another mark of this kind would stop another retry.
 	}
-	log := f.reached.Load()
-	if log == nil {
-		log = new(reachLog)
-		log.visits = log.room[:0]
-		if !f.reached.CompareAndSwap(nil, log) {
-			log = f.reached.Load()
-		}
-	}
+	log := f.openAccount()
 	log.mu.Lock()
 	defer log.mu.Unlock()
 	if i := log.find(id); i >= 0 {
@@ -61,25 +52,39 @@ func (f *frame) noteCall(id visitID, kind outcome.Kind) {
 
 // endVisit forgets a visit and returns its error. A rejection gets the kind of the
 // visit's latest call that reached the dependency, if there was one.
-func (l *reachLog) endVisit(id visitID, err error) error {
-	if kind, ok := l.remove(id); ok && outcome.KindOf(err) == outcome.KindRejected {
+func (a *account) endVisit(id visitID, err error) error {
+	if kind, ok := a.remove(id); ok && outcome.KindOf(err) == outcome.KindRejected {
 		return outcome.Mark(err, kind)
 	}
 	return err
 }
 
-func (l *reachLog) remove(id visitID) (kind outcome.Kind, ok bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	i := l.find(id)
+func (a *account) remove(id visitID) (kind outcome.Kind, ok bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	i := a.find(id)
 	if i < 0 {
 		return kind, false
 	}
-	kind = l.visits[i].kind
-	l.visits = slices.Delete(l.visits, i, i+1)
+	kind = a.visits[i].kind
+	a.visits = slices.Delete(a.visits, i, i+1)
 	return kind, true
 }
 
 func (l *reachLog) find(id visitID) int {
 	return slices.IndexFunc(l.visits, func(v reachedVisit) bool { return v.id == id })
+}
+
+// noteFailure counts an error of the operation if it reads as a rejection, for [Next.Try].
+func (c Context) noteFailure(err error) {
+	if outcome.KindOf(err) == outcome.KindRejected {
+		c.account().change(func(a *account) { a.declined++ })
+	}
+}
+
+func (c Context) declined() (n int) {
+	if a := c.existingAccount(); a != nil {
+		a.change(func(a *account) { n = a.declined })
+	}
+	return n
 }

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/holdfast/holdfast/telemetry"
@@ -17,6 +18,23 @@ func WithOperationKey(ctx context.Context, key string) context.Context {
 		return nil
 	}
 	return context.WithValue(ctx, operationKey{}, key)
+}
+
+// OperationKey returns the key that [WithOperationKey] gave ctx, or "". It is the route of the call.
+func OperationKey(ctx context.Context) string {
+	if ctx == nil {
+		return ""
+	}
+	key, _ := ctx.Value(operationKey{}).(string)
+	return key
+}
+
+// Layer returns the name of the layer that c was given to, as events have it. In an operation it is "".
+func (c Context) Layer() string {
+	if c.frame == nil {
+		return ""
+	}
+	return c.config().strategy
 }
 
 // Listening reports whether the pipeline has listeners. When it has none, build
@@ -47,9 +65,7 @@ func (c Context) report(e *telemetry.Event) {
 	if at.strategy != "" {
 		e.Source.Strategy, e.StrategyKind = at.strategy, at.kind
 	}
-	if key, ok := c.inner().Value(operationKey{}).(string); ok {
-		e.OperationKey = key
-	}
+	e.OperationKey = cmp.Or(OperationKey(c.inner()), e.OperationKey)
 	if opts.SeverityOf != nil {
 		e.Severity = opts.SeverityOf(*e)
 	}

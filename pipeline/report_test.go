@@ -27,10 +27,10 @@ func TestEventsCarrySourceKeySeverityAndDuration(t *testing.T) {
 			return telemetry.Source{Pipeline: "api", Instance: "eu", Strategy: strategy}
 		}
 		assert.Equal(t, []telemetry.Event{
-			{Name: telemetry.PipelineExecuting, Source: from(""), OperationKey: "get", Severity: telemetry.Debug},
+			{Name: telemetry.PipelineExecuting, Class: telemetry.ClassDetail, Source: from(""), OperationKey: "get", Severity: telemetry.Debug},
 			{Name: "a", Source: from("a"), StrategyKind: "custom", OperationKey: "get"},
 			{Name: "op", Source: from("own"), OperationKey: "get"},
-			{Name: telemetry.PipelineExecuted, Source: from(""), OperationKey: "get", Severity: severity, Duration: time.Second, Err: err},
+			{Name: telemetry.PipelineExecuted, Class: telemetry.ClassExecution, Source: from(""), OperationKey: "get", Severity: severity, Duration: time.Second, Err: err},
 		}, events.Events())
 	}
 }

@@ -17,7 +17,7 @@ func (p *Pipeline[T]) Snapshot() inspect.Snapshot {
 	if !p.built() {
 		return inspect.Snapshot{}
 	}
-	o, own := outlineOf(p.stops()), p.configs[0]
+	o, own := outlineOf(p.leaves()), p.configs[0]
 	escaped := make(map[[2]string]string) // from a layer and a key as it is shown, to the real key
 	shown := inspect.Pipeline{
 		Name: own.Name, Instance: own.Instance, Layers: slices.Clone(o.layers),
@@ -50,24 +50,24 @@ func (p *Pipeline[T]) Snapshot() inspect.Snapshot {
 // outline is what the layers of a pipeline tell of themselves, before any state is read. Its
 // slices run in parallel.
 type outline struct {
-	stops   []stop
+	leaves  []leaf
 	details []inspect.Details
 	layers  []inspect.Layer
 	places  []inspect.Place
 }
 
-func outlineOf(stops []stop) *outline {
-	o := &outline{stops: stops, layers: []inspect.Layer{}}
+func outlineOf(leaves []leaf) *outline {
+	o := &outline{leaves: leaves, layers: []inspect.Layer{}}
 	uses := make(map[string]int)
-	for _, s := range stops {
+	for _, s := range leaves {
 		l := inspect.Layer{Name: s.at.strategy, Kind: cmp.Or(s.at.kind, s.at.strategy), Summary: s.summary}
 		for uses[l.Name] > 0 {
 			uses[s.at.strategy]++
 			l.Name = fmt.Sprintf("%s#%d", s.at.strategy, uses[s.at.strategy])
 		}
 		uses[l.Name] = 1
-		if d, ok := s.strategy.(Describer); ok && l.Summary == "" {
-			l.Summary = d.Describe().Summary
+		if l.Summary == "" {
+			l.Summary = describe(s.strategy).Summary
 		}
 		d := gauges.Details(s.strategy, l.Kind)
 		l.Settings, l.DryRun = d.Settings, d.DryRun
@@ -79,7 +79,7 @@ func outlineOf(stops []stop) *outline {
 
 // part returns the outline of some layers on their own, under the names that they have in o.
 func (o *outline) part(from, to int) *outline {
-	part := &outline{stops: o.stops[from:to], details: o.details[from:to], layers: o.layers[from:to]}
+	part := &outline{leaves: o.leaves[from:to], details: o.details[from:to], layers: o.layers[from:to]}
 	part.findPlaces()
 	return part
 }
@@ -109,7 +109,7 @@ func (o *outline) bounds() inspect.Bounds {
 // voiceOf returns the settings under which a pipeline reports a hold on its retries. One with no
 // listeners borrows those of a nested pipeline that shares its override.
 func (o *outline) voiceOf(own layerConfig) layerConfig {
-	for _, s := range o.stops {
+	for _, s := range o.leaves {
 		if len(own.Listeners) == 0 && s.at.RetryOverride == own.RetryOverride && s.foreign {
 			own.settings = s.at.settings
 		}
@@ -122,7 +122,7 @@ func (o *outline) control(ctx context.Context, c inspect.Command) error {
 	if i < 0 || o.details[i].Control == nil {
 		return fmt.Errorf("the layer %q has no controls", c.Layer)
 	}
-	return o.details[i].Control(o.stops[i].at.context(ctx), c)
+	return o.details[i].Control(o.leaves[i].at.context(ctx), c)
 }
 
 // context returns a Context with the layer's clock and listeners, outside any execution of it.

@@ -135,7 +135,9 @@ func TestACustomInspectorJoinsTheSnapshot(t *testing.T) {
 	for _, g := range p.Gaugers() {
 		gauges = append(gauges, g.Gauges()...)
 	}
-	assert.Equal(t, []telemetry.Gauge{{Name: "shop.carts", Value: 3, Additive: true}}, gauges)
+	require.Len(t, gauges, 1)
+	assert.IsType(t, new(inspected[int]), gauges[0].Owner)
+	assert.Equal(t, telemetry.Gauge{Name: "shop.carts", Value: 3, Additive: true, Owner: gauges[0].Owner}, gauges[0])
 }
 
 func TestAStateWithNoControlCannotBeHeld(t *testing.T) {

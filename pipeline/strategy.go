@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"errors"
 
+	"github.com/holdfast/holdfast/inspect"
 	"github.com/holdfast/holdfast/internal/check"
+	"github.com/holdfast/holdfast/internal/gauges"
 	"github.com/holdfast/holdfast/outcome"
 )
 
@@ -37,8 +39,8 @@ func (f StrategyFunc[T]) Execute(ctx Context, next Next[T]) outcome.Outcome[T] {
 // Return several problems with [errors.Join].
 type Validator interface{ Validate() error }
 
-// Describer is implemented by a strategy that has a name and a kind. Any other
-// strategy is of the kind "custom".
+// Describer is the short form of [inspect.Inspector], for a strategy that has only a name and a kind
+// to tell. A strategy that is neither is of the kind "custom".
 type Describer interface{ Describe() Description }
 
 // Description tells what a layer is.
@@ -74,18 +76,42 @@ type described[T any] struct {
 
 func (d described[T]) Validate() error { return validate(d.Strategy) }
 
-func (d described[T]) Describe() Description {
+func (d described[T]) describe() Description {
 	own := describe(d.Strategy)
 	return Description{
 		Name: cmp.Or(d.as.Name, own.Name), Kind: cmp.Or(d.as.Kind, own.Kind), Summary: cmp.Or(d.as.Summary, own.Summary),
 	}
 }
 
+// Inspect returns what s tells of itself, by whichever method. A strategy that wraps s returns that
+// from its own Inspect. Of a nested pipeline it gives only the name, the kind and the summary.
+func Inspect[T any](s Strategy[T]) inspect.Details {
+	var leaves []leaf
+	if !check.IsNil(s) {
+		walk(leaf{strategy: s}, func(l leaf) { leaves = append(leaves, l) })
+	}
+	var d inspect.Details
+	as := describe(s)
+	if len(leaves) == 1 && as.Kind != nestedKind {
+		d = gauges.Details(leaves[0].strategy, as.Kind)
+	}
+	d.Name, d.Kind, d.Summary = as.Name, as.Kind, as.Summary
+	return d
+}
+
 // describe leaves the name empty unless it is explicit.
-func describe[T any](s Strategy[T]) Description {
-	var d Description
-	if describer, ok := s.(Describer); ok && !check.IsNil(s) {
-		d = describer.Describe()
+func describe(strategy any) (d Description) {
+	if check.IsNil(strategy) {
+		strategy = nil
+	}
+	switch s := strategy.(type) {
+	case wrapper:
+		d = s.describe()
+	case Describer:
+		d = s.Describe()
+	case inspect.Inspector:
+		own := s.Inspect()
+		d = Description{Name: own.Name, Kind: own.Kind, Summary: own.Summary}
 	}
 	d.Kind = cmp.Or(d.Kind, "custom")
 	return d

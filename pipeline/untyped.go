@@ -55,7 +55,7 @@ func Adapt[T any](s Strategy[any]) Strategy[T] {
 type adapted[T any] struct{ strategy Strategy[any] }
 
 func (a *adapted[T]) Validate() error       { return validate(a.strategy) }
-func (a *adapted[T]) Describe() Description { return describe(a.strategy) }
+func (a *adapted[T]) describe() Description { return describe(a.strategy) }
 
 func (a *adapted[T]) Execute(ctx Context, next Next[T]) outcome.Outcome[T] {
 	if next.run == nil {
@@ -110,11 +110,7 @@ func (typedOperation[R]) resultType() reflect.Type { return reflect.TypeFor[R]()
 type voidOperation func(context.Context) error
 
 func (op voidOperation) call(c Context) outcome.Outcome[any] {
-	ctx, err := c.forOperation()
-	if err == nil {
-		err = op(ctx)
-	}
-	return outcome.Outcome[any]{Err: err}
+	return operation[any](func(ctx context.Context) (any, error) { return nil, op(ctx) }).call(c)
 }
 
 func (voidOperation) discard(any) bool         { return false }

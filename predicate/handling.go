@@ -7,15 +7,14 @@ import (
 
 // Handling is what calling code knows about its protocol. Each adapter has one, and a
 // registry gives it to the built-in strategies for which a file names no function. The
-// zero value leaves the strategies' defaults. It is an alias, so that it can be passed as a
-// registry.Handling by an adapter that does not link the registry.
-type Handling[T any] = struct {
-	// ShouldHandle picks the failures of retries, breakers, hedges and fallbacks.
+// zero value leaves the strategies' defaults.
+type Handling[T any] struct {
+	// ShouldHandle picks the failures of retries, breakers, balancers, hedges, fallbacks and caches.
 	// A fallback handles rejections as well, such as that of an open circuit.
 	ShouldHandle Predicate[T]
 	// DelayGenerator reads the dependency's hint of when to retry.
 	DelayGenerator func(Arguments[T]) (time.Duration, bool)
 	// Key names the dependency that a call goes to, such as its host. Each gets its own
-	// budgets, circuits and adaptive limits.
+	// budgets, circuits and adaptive limits, for up to 1,024 keys.
 	Key func(context.Context) string
 }

@@ -34,11 +34,11 @@ type Arguments[T any] struct {
 // safe for concurrent use.
 type Predicate[T any] func(Arguments[T]) bool
 
-// Failures matches every error but a cancellation. It is the default of every
-// strategy but the breaker.
+// Failures matches every error but a cancellation and [outcome.ErrUnknown]. It is the
+// default of every strategy but the breaker.
 func Failures[T any]() Predicate[T] {
 	return func(a Arguments[T]) bool {
-		return a.Outcome.Err != nil && !a.Context.IsCancellation(a.Outcome.Err)
+		return a.Outcome.Err != nil && !a.Context.IsCancellation(a.Outcome.Err) && !errors.Is(a.Outcome.Err, outcome.ErrUnknown)
 	}
 }
 
@@ -69,13 +69,13 @@ func Errors[T any](match func(error) bool) Predicate[T] {
 		case !a.Context.IsCancellation(err):
 			return match(err)
 		}
-		return a.Context.Err() == nil && match(withoutLast(err)) && !match(errUnknown)
+		return a.Context.Err() == nil && match(withoutLast(err)) && !match(errUnnamed)
 	}
 }
 
-// errUnknown is an error that no function can name. One that matches it matches
+// errUnnamed is an error that no function can name. One that matches it matches
 // errors in general, and so has not asked for a cancellation.
-var errUnknown = errors.New("unknown failure")
+var errUnnamed = errors.New("unknown failure")
 
 // withoutLast returns a cancellation without the failure that came before it.
 func withoutLast(err error) error {

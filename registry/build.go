@@ -56,7 +56,7 @@ func (s *step) build(state any) (err error) {
 		return errors.New("its build function returned no strategy")
 	}
 	as := pipeline.Description{Name: s.name}
-	if d, ok := built.(pipeline.Describer); !ok || d.Describe().Kind == "" {
+	if pipeline.Inspect(built).Kind == "custom" {
 		as.Kind = s.id.kind
 	}
 	s.state, s.built = state, pipeline.Described(as, built)

@@ -8,18 +8,12 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/gauges"
-	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/predicate"
 )
 
-// Handling is what the calling code knows about its protocol. It serves each built-in
-// strategy for which the file names no function. Each adapter's Handling function gives one.
-// Its fields are those of [predicate.Handling]: ShouldHandle, DelayGenerator and Key.
-//
-// ShouldHandle serves retry, breaker, balancer, hedge, standard, fallback and cache. DelayGenerator serves
-// retries. Key serves standard, breaker, adaptive_limiter and budgets, for up to 1,024 keys.
-type Handling[T any] predicate.Handling[T]
+// Handling is what the calling code knows about its protocol; see [predicate.Handling].
+type Handling[T any] = predicate.Handling[T]
 
 // Get returns the pipeline called name, or an error that lists the known names.
 // Each execution runs on the file that is in force when it starts, so call Get
@@ -43,8 +37,10 @@ func Get[T any](r *Registry, name string, handling Handling[T]) (*pipeline.Pipel
 	if err := r.claim(name); err != nil {
 		return nil, err
 	}
+	handling.ShouldHandle = predicate.Once(handling.ShouldHandle)
 	h := &handle[T]{registry: r, name: name, handling: handling}
-	if h.untyped.Key = handling.Key; handling.Key != nil {
+	h.untyped.Key = handling.Key
+	if handling.Key != nil {
 		changed, err := r.keyByDependency(name)
 		if err != nil {
 			return nil, err
@@ -58,7 +54,9 @@ func Get[T any](r *Registry, name string, handling Handling[T]) (*pipeline.Pipel
 	if handling.DelayGenerator != nil {
 		h.untyped.DelayGenerator = liftDelay(handling.DelayGenerator)
 	}
-	return pipeline.New[T](r.optionsFor(name), h)
+	// Even a zero handling is put in the context, to hide that of an execution further out.
+	withHandling := func(ctx context.Context) context.Context { return handlingKey.With(ctx, h.untyped) }
+	return pipeline.New[T](r.optionsFor(name), pipeline.Dynamic[T]{Current: h.current, Values: withHandling})
 }
 
 // claimFromFile is claim for code that wants the state of a pipeline, which only those of a file show.
@@ -98,10 +96,9 @@ type madeFrom[T any] struct {
 	pipeline *pipeline.Pipeline[T]
 }
 
-type handleKey struct{}
+var handlingKey = pipeline.NewKey[Handling[any]]("handling")
 
-// Current and Value let the pipeline that Get returns run these layers as its own.
-func (h *handle[T]) Current() *pipeline.Pipeline[T] {
+func (h *handle[T]) current() *pipeline.Pipeline[T] {
 	load := h.registry.current.Load()
 	m := h.latest.Load()
 	if m == nil || m.load != load {
@@ -111,35 +108,11 @@ func (h *handle[T]) Current() *pipeline.Pipeline[T] {
 	return m.pipeline
 }
 
-// Value gives even a zero handling, to hide that of an execution further out.
-func (h *handle[T]) Value(key any) any {
-	if _, ok := key.(handleKey); ok {
-		return &h.untyped
-	}
-	return nil
-}
-
-// ForwardsTo lets a snapshot show the layers that are in force.
-func (h *handle[T]) ForwardsTo() *pipeline.Pipeline[any] {
-	return (*h.registry.current.Load())[h.name].whole
-}
-
-func (h *handle[T]) Describe() pipeline.Description {
-	return h.ForwardsTo().AsStrategy().(pipeline.Describer).Describe()
-}
-
-// Execute serves a handle that is nested in another pipeline.
-func (h *handle[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outcome.Outcome[T] {
-	return h.Current().AsStrategy().Execute(ctx.WithContext(context.WithValue(ctx.Context, handleKey{}, &h.untyped)), next)
-}
-
 // HandlingOf returns the handling that was given to [Get] for the running execution,
 // or the zero value. A custom strategy can fall back on it, as the built-in ones do.
 func HandlingOf(ctx pipeline.Context) Handling[any] {
-	if h, ok := ctx.Value(handleKey{}).(*Handling[any]); ok {
-		return *h
-	}
-	return Handling[any]{}
+	h, _ := handlingKey.Get(ctx)
+	return h
 }
 
 // handledOr returns the predicate of an adapted strategy for which the file names none.

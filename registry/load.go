@@ -49,7 +49,7 @@ func (r *Registry) load(ctx context.Context, path string, read func() ([]byte, e
 	changed, err := r.replace(path, read)
 	gauges.Show(changed.gauges, r.opts.Listeners)
 
-	e := telemetry.Event{Name: OnReload, Source: telemetry.Source{Pipeline: r.opts.Name, Instance: r.opts.Instance, Strategy: "registry"}}
+	e := telemetry.Event{Name: OnReload, Class: telemetry.ClassReload, Source: telemetry.Source{Pipeline: r.opts.Name, Instance: r.opts.Instance, Strategy: "registry"}}
 	if err != nil {
 		e.Name, e.Severity, e.Err = OnReloadFailed, telemetry.Error, err
 	}

@@ -141,8 +141,8 @@ func TestLoadsAreEventsReportedOutsideLocks(t *testing.T) {
 	err := r.Load(t.Context(), nil)
 	source := telemetry.Source{Pipeline: "main", Strategy: "registry"}
 	assert.Equal(t, []telemetry.Event{
-		{Name: registry.OnReloadFailed, Severity: telemetry.Error, Source: source, Err: err},
-		{Name: registry.OnReload, Source: source},
+		{Name: registry.OnReloadFailed, Class: telemetry.ClassReload, Severity: telemetry.Error, Source: source, Err: err},
+		{Name: registry.OnReload, Class: telemetry.ClassReload, Source: source},
 	}, events.Events())
 }
 

@@ -31,16 +31,8 @@ func (r *Registry) Snapshot() (all inspect.Snapshot) {
 
 // view returns whole with the listeners and the clock that a handle gives it.
 func (r *Registry) view(name string, whole *pipeline.Pipeline[any]) *pipeline.Pipeline[any] {
-	return pipeline.Must(pipeline.New[any](r.optionsFor(name), frozen{whole.AsStrategy(), whole}))
+	return pipeline.Must(pipeline.New[any](r.optionsFor(name), pipeline.Dynamic[any]{Current: func() *pipeline.Pipeline[any] { return whole }}))
 }
-
-// frozen is a handle that later loads leave as it is.
-type frozen struct {
-	pipeline.Strategy[any]
-	whole *pipeline.Pipeline[any]
-}
-
-func (f frozen) ForwardsTo() *pipeline.Pipeline[any] { return f.whole }
 
 // retryOverride returns the override that every handle of the named pipeline shares, in every load.
 func (r *Registry) retryOverride(name string) *pipeline.Override {

@@ -4,6 +4,7 @@ import (
 	"reflect"
 	"time"
 
+	"github.com/holdfast/holdfast/inspect"
 	"github.com/holdfast/holdfast/internal/check"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
@@ -35,15 +36,20 @@ func (h *handle[T]) forType(l *loaded) *pipeline.Pipeline[T] {
 func strategiesFor[T any](steps []step, h Handling[T]) []pipeline.Strategy[T] {
 	strategies := make([]pipeline.Strategy[T], len(steps))
 	for i, s := range steps {
-		// The load has validated it, and a second opinion could not refuse the file any more.
-		own := pipeline.Adapt[T](pipeline.StrategyFunc[any](s.built.Execute))
+		d := pipeline.Inspect(s.built)
+		own := pipeline.Adapt[T](validated{s.built})
 		if s.prepared != nil {
 			own = newStrategy(s.prepared, h)
 		}
-		strategies[i] = pipeline.Described(s.built.(pipeline.Describer).Describe(), own)
+		strategies[i] = pipeline.Described(pipeline.Description{Name: d.Name, Kind: d.Kind}, own)
 	}
 	return strategies
 }
+
+// validated hides the Validate method of a strategy, since a second opinion could not refuse the file any more.
+type validated struct{ pipeline.Strategy[any] }
+
+func (v validated) Inspect() inspect.Details { return pipeline.Inspect(v.Strategy) }
 
 // newStrategy makes the strategy for the options that a kind has prepared. H serves where the file names no function.
 func newStrategy[T any](prepared any, h Handling[T]) pipeline.Strategy[T] {
@@ -67,7 +73,8 @@ func newStrategy[T any](prepared any, h Handling[T]) pipeline.Strategy[T] {
 		return balancer.New(*o)
 	}
 	o := retype[T, standard.Options[T]](new(prepared.(standard.Options[any])))
-	if fill(&o.ShouldHandle, h.ShouldHandle); o.Retry != nil {
+	fill(&o.ShouldHandle, h.ShouldHandle)
+	if o.Retry != nil {
 		fill(&o.Retry.DelayGenerator, h.DelayGenerator)
 		fill(&o.Retry.DelayGenerator, retry.HintedDelay[T])
 	}

@@ -54,6 +54,7 @@ type Source struct{ Pipeline, Instance, Strategy string }
 type Event struct {
 	// Name becomes a metric attribute, so take it from a small fixed set.
 	Name     string
+	Class    Class
 	Severity Severity
 	Source   Source
 	// StrategyKind is the sort of strategy, such as "retry", whatever its name.
@@ -72,7 +73,7 @@ type Event struct {
 	Err error
 	// Key names the circuit, limit or endpoint of a refusal or a change of state, and Reason says in
 	// plain words on what evidence and under which setting it came about. They are for people to read,
-	// as on the page of package admin, and reach no metric or log.
+	// as on the page of package admin, and reach no metric or log unless Attrs repeats them.
 	Key, Reason string
 	// Attrs are the strategy's own attributes. They reach logs, but reach
 	// metrics only if the listener is told to add them. A listener must not

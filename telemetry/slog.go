@@ -40,7 +40,7 @@ func (l *slogListener) Handle(ctx context.Context, e Event) {
 		return
 	}
 	now, suppressed, allowed := time.Now(), 0, true
-	if outcome.KindOf(e.Err) == outcome.KindRejected || e.Name == "OnCacheStale" { // Package cache imports this one.
+	if outcome.KindOf(e.Err) == outcome.KindRejected || e.Class == ClassStale {
 		suppressed, allowed = l.refusals.allow(&e, now)
 	}
 	if !allowed {

@@ -37,7 +37,7 @@ func TestSlogListenerBoundsTheRecordsOfRefusals(t *testing.T) {
 
 		out.Reset()
 		for range 50 {
-			l.Handle(t.Context(), telemetry.Event{Name: "OnCacheStale", Err: io.EOF})
+			l.Handle(t.Context(), telemetry.Event{Name: "OnCacheStale", Class: telemetry.ClassStale, Err: io.EOF})
 		}
 		assert.Equal(t, 10, strings.Count(out.String(), "\n"), "stale answers come as fast as refusals")
 

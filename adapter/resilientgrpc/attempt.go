@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 
+	"github.com/holdfast/holdfast/adapter/protocol"
 	"github.com/holdfast/holdfast/outcome"
 )
 
@@ -36,18 +37,43 @@ type attempt struct {
 	release         func() // nil unless it holds a stream
 }
 
-// turnedAway reports whether an attempt that ended in err was never sent, or was
-// refused by the server before any headers. The code cannot tell: a connection that
-// breaks after the handler ran also gives Unavailable.
-func (a *attempt) turnedAway(err error) bool {
-	switch {
-	case !a.opened:
-		return true
-	case a.header != nil:
-		return false
-	case len(a.trailer) > 0: // A status from the server comes with at least a content type.
-		return true
+// report says what is known of an attempt that ended in err. What follows from it is for
+// [protocol.Call] to decide.
+func (a *attempt) report(err error) protocol.Report {
+	if err == nil {
+		r := protocol.Report{Delivery: protocol.Answered}
+		if a.release != nil {
+			r.Final = "the stream has opened"
+		}
+		return r
 	}
+	wait, pushback := readPushback(a.trailer, err)
+	r := protocol.Report{Delivery: a.delivery(err, pushback && wait >= 0), Kind: kindOf(err), Wait: wait}
+	switch {
+	case a.final:
+		r.Final = "the stream was idle for too long"
+	case wait < 0:
+		r.Final = "the server has forbidden a retry"
+	}
+	return r
+}
+
+// delivery says how far an attempt came that ended in err. Unavailable alone does not tell: a handler
+// may pass it on from a backend that has done the work. So a server must also ask for the retry.
+func (a *attempt) delivery(err error, asked bool) protocol.Delivery {
+	switch code := status.Code(err); {
+	case !a.opened, a.header == nil && len(a.trailer) == 0 && wasTurnedAway(err), a.header == nil && asked && invitesRetry(code, asked):
+		return protocol.Unsent
+	case code == codes.Unavailable, code == codes.DeadlineExceeded, code == codes.Canceled:
+		return protocol.Lost
+	case len(a.trailer) > 0, a.header != nil && code != codes.Internal: // A stream that is reset gives Internal, with no trailer.
+		return protocol.Answered
+	}
+	return protocol.Lost
+}
+
+// wasTurnedAway reports whether HTTP/2 refused the stream before the server saw it.
+func wasTurnedAway(err error) bool {
 	e, ok := errors.AsType[grpcError](err)
 	if !ok {
 		return false

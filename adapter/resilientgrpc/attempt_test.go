@@ -31,13 +31,14 @@ import (
 	"github.com/holdfast/holdfast/strategy/waiter"
 )
 
-func TestWriteIsRepeatedOnlyIfRefusedBeforeHeaders(t *testing.T) {
+func TestWriteIsRepeatedOnlyIfTheServerAsks(t *testing.T) {
 	errFull := status.Error(codes.ResourceExhausted, "full")
 	for name, tc := range map[string]struct {
 		fail  func(context.Context) error
 		calls int
 	}{
-		"unavailable":               {func(context.Context) error { return errDown }, 4},
+		"unavailable":               {func(context.Context) error { return errDown }, 1},
+		"unavailable with pushback": {func(ctx context.Context) error { return pushBack(ctx, "1", errDown) }, 4},
 		"pushback":                  {func(ctx context.Context) error { return pushBack(ctx, "1", errFull) }, 4},
 		"unavailable after headers": {func(ctx context.Context) error { return cmp.Or(grpc.SendHeader(ctx, nil), errDown) }, 1},
 		"pushback after headers":    {func(ctx context.Context) error { return cmp.Or(grpc.SendHeader(ctx, nil), pushBack(ctx, "1", errFull)) }, 1},
@@ -126,9 +127,9 @@ func previousAttempts(err error) (*service, *[]string) {
 func TestServerLearnsHowManyAttemptsCameBefore(t *testing.T) {
 	once := retry.New(retry.Options[any]{MaxRetryAttempts: 1})
 	for name, opts := range map[string]resilientgrpc.Options{
-		"retry":          {},
+		"retry":          {Idempotent: always},
 		"hedge":          own(always, hedge.New(hedge.Options[any]{MaxHedgedAttempts: 3, Delay: time.Millisecond, Unbudgeted: true})),
-		"nested retries": own(nil, once, once),
+		"nested retries": own(always, once, once),
 	} {
 		for shape, call := range shapes {
 			bubble(t, shape+" "+name, func(t *testing.T) {

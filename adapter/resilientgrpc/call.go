@@ -3,7 +3,6 @@ package resilientgrpc
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -12,6 +11,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/holdfast/holdfast/adapter/protocol"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/strategy/hedge"
@@ -22,21 +22,16 @@ import (
 // otherwise pile up. A hedge runs fewer attempts than this at once.
 const maxKept = 16
 
-var errUnrepeatable = fmt.Errorf("%w: it must not be sent again", outcome.ErrRejected)
-
-// call is what the attempts of one RPC share. It holds the safety rules.
+// call is what the attempts of one RPC share.
 type call struct {
-	pipeline      *pipeline.Pipeline[any]
-	maxRetryAfter time.Duration
-	idempotent    bool
-	options       []grpc.CallOption // for every attempt
-	outputs       []grpc.CallOption // for the call as a whole
+	pipeline *pipeline.Pipeline[any]
+	sends    protocol.Call
+	options  []grpc.CallOption // for every attempt
+	outputs  []grpc.CallOption // for the call as a whole
 
 	mu        sync.Mutex
-	busy      bool      // a send that must not overlap another is in flight
-	sealed    bool      // nothing more may be sent
+	over      bool      // nothing more may be sent, so last stays
 	notBefore time.Time // the end of the server's longest pushback
-	sends     int       // since the last success, after which a waiter's poll is no retry
 	last      *attempt
 	successes []*attempt
 }
@@ -58,32 +53,33 @@ func (c *call) execute(ctx context.Context, send func(context.Context, *attempt)
 		if err := c.awaitPushback(pipeline.From(ctx)); err != nil {
 			return nil, err
 		}
-		previous, ok := c.begin(ctx)
-		if !ok {
-			return nil, errUnrepeatable
-		}
 		a := new(attempt)
-		c.end(ctx, a, send(withPreviousAttempts(ctx, previous), a))
+		err := c.sends.Send(ctx, func(previous int) protocol.Report {
+			return c.end(ctx, a, send(withPreviousAttempts(ctx, previous), a))
+		})
+		if err != nil {
+			return nil, err
+		}
 		return a.value, a.err
 	})
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if (errors.Is(err, errUnrepeatable) || errors.Is(err, pipeline.ErrNotRepeatable)) && c.last != nil {
+	if (errors.Is(err, protocol.ErrRepeated) || errors.Is(err, pipeline.ErrNotRepeatable)) && c.last != nil {
 		if c.last.err == nil && unsettled(err) {
 			return c.last, nil, &statusError{status.New(codes.Internal, err.Error()), err}
 		}
-		return c.last, c.last.value, withStatus(c.last.err)
+		return c.last, c.last.value, withStatus(c.sends.Err(c.last.err))
 	}
 	if e, ok := errors.AsType[*attemptError](err); ok {
-		return e.attempt, nil, withStatus(err)
+		return e.attempt, nil, withStatus(c.sends.Err(err))
 	}
 	for _, a := range slices.Backward(c.successes) {
 		if err == nil && isPointer(value) && a.value == value {
 			return a, value, nil
 		}
 	}
-	return new(attempt), value, withStatus(err)
+	return new(attempt), value, withStatus(c.sends.Err(err))
 }
 
 // unsettled reports whether a waiter gave up, so that its last reply is not the
@@ -100,9 +96,9 @@ func (c *call) awaitPushback(ctx pipeline.Context) error {
 	var awaited time.Time
 	for {
 		c.mu.Lock()
-		notBefore, sealed, last := c.notBefore, c.sealed, c.last
+		notBefore, over, last := c.notBefore, c.over, c.last
 		c.mu.Unlock()
-		if sealed || !notBefore.After(awaited) {
+		if over || !notBefore.After(awaited) {
 			return nil
 		}
 		if ctx.Sleep(notBefore.Sub(ctx.Clock().Now())) != nil {
@@ -112,37 +108,18 @@ func (c *call) awaitPushback(ctx pipeline.Context) error {
 	}
 }
 
-// begin reports whether an attempt may be sent, and how many came before it. Retries and
-// hedges ask the pipeline first; this stops those that have started, and any other strategy.
-func (c *call) begin(ctx context.Context) (previous int, ok bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.busy || c.sealed {
-		return 0, false
-	}
-	if !c.idempotent {
-		c.busy = true
-		pipeline.SetRepeatable(ctx, false)
-	}
-	c.sends++
-	return c.sends - 1, true
-}
-
-// end records how an attempt ended, and decides whether another may follow.
-func (c *call) end(ctx context.Context, a *attempt, err error) {
-	again := c.idempotent && a.release == nil
+// end records how an attempt ended, and returns what is known of it.
+func (c *call) end(ctx context.Context, a *attempt, err error) protocol.Report {
+	r := a.report(err)
 	var notBefore time.Time
 	if err != nil {
 		a.value, a.err = nil, newAttemptError(ctx, a, err)
-		wait, pushback := readPushback(a.trailer, err)
-		safe := c.idempotent || invitesRetry(status.Code(err), pushback) && a.turnedAway(err)
-		again = safe && !a.final && wait >= 0 && wait <= c.maxRetryAfter
-		if pushback && wait >= 0 {
+		if wait, pushback := readPushback(a.trailer, err); pushback && wait >= 0 {
 			a.err = outcome.WithRetryAfter(a.err, wait)
 		}
-		if pushback && again {
-			notBefore = pipeline.From(ctx).Clock().Now().Add(wait)
-			hedge.Postpone(ctx, wait)
+		if r.Wait > 0 && r.Wait <= c.sends.MaxWait {
+			notBefore = pipeline.From(ctx).Clock().Now().Add(r.Wait)
+			hedge.Postpone(ctx, r.Wait)
 		}
 	}
 
@@ -152,21 +129,21 @@ func (c *call) end(ctx context.Context, a *attempt, err error) {
 		if len(c.successes) >= maxKept && a.release == nil {
 			c.successes = slices.Delete(c.successes, 0, 1)
 		}
-		c.successes, c.sends = append(c.successes, a), 0
+		c.successes = append(c.successes, a)
 	}
 	if notBefore.After(c.notBefore) {
 		c.notBefore = notBefore
 	}
-	if !c.sealed {
-		pipeline.SetRepeatable(ctx, again)
-		c.last, c.sealed, c.busy = a, !again, false
+	if !c.over {
+		c.last, c.over = a, r.Final != "" || c.sends.Safety == protocol.Unsafe && r.Delivery != protocol.Unsent
 	}
+	return r
 }
 
 // replyFor returns the message that an attempt may write to. Only the attempts
 // of an idempotent call can overlap.
 func (c *call) replyFor(reply any) any {
-	if c.idempotent {
+	if c.sends.Safety == protocol.Idempotent {
 		return newReply(reply)
 	}
 	return reply

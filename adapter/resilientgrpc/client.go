@@ -2,12 +2,18 @@ package resilientgrpc
 
 import (
 	"context"
+	"fmt"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/reflect/protoregistry"
+	"google.golang.org/protobuf/types/descriptorpb"
 
+	"github.com/holdfast/holdfast/adapter/protocol"
 	"github.com/holdfast/holdfast/inspect"
 	"github.com/holdfast/holdfast/pipeline"
 )
@@ -17,30 +23,20 @@ import (
 // [NewClientInterceptors].
 type ClientInterceptors struct {
 	unary, stream *pipeline.Pipeline[any] // They share their strategies.
-	streamLimits  streamLimits
-	maxRetryAfter time.Duration
-	idempotent    func(string) bool
-	propagate     func(context.Context, string) bool
+	opts          Options
+	maxWait       time.Duration
 }
 
 // NewClientInterceptors returns the interceptors, or what is wrong with opts.
 func NewClientInterceptors(opts Options) (*ClientInterceptors, error) {
-	p, err := opts.pipeline()
+	if err := opts.Validate(); err != nil {
+		return nil, fmt.Errorf("invalid client interceptors:\n%w", err)
+	}
+	p, err := opts.client().Build()
 	if err != nil {
 		return nil, err
 	}
-	i := &ClientInterceptors{
-		unary:         p,
-		stream:        p,
-		streamLimits:  streamLimits{firstMessage: opts.FirstMessageTimeout, idle: opts.IdleTimeout},
-		maxRetryAfter: opts.maxRetryAfter(),
-		idempotent:    opts.Idempotent,
-		propagate:     opts.Propagate,
-	}
-	if opts.HoldPermits {
-		i.stream = holdingPermits(p)
-	}
-	return i, nil
+	return &ClientInterceptors{opts: opts, unary: p, stream: withLeases(p), maxWait: opts.client().MaxWait()}, nil
 }
 
 // DialOptions returns the options that install both interceptors, followed by
@@ -55,7 +51,9 @@ func (i *ClientInterceptors) Snapshot() inspect.Snapshot { return i.unary.Snapsh
 // Unary is a [grpc.UnaryClientInterceptor].
 func (i *ClientInterceptors) Unary(ctx context.Context, method string, req, reply any, cc *grpc.ClientConn, invoker grpc.UnaryInvoker, opts ...grpc.CallOption) error {
 	ctx, c := i.newCall(ctx, i.unary, cc, method, opts)
-	c.idempotent = c.idempotent && isPointer(reply) // or attempts would share it
+	if !isPointer(reply) { // Attempts would share it.
+		c.sends.Safety = protocol.Unsafe
+	}
 	a, value, err := c.execute(ctx, func(ctx context.Context, a *attempt) error {
 		a.value = c.replyFor(reply)
 		var watched atomic.Bool
@@ -86,11 +84,12 @@ func (i *ClientInterceptors) Unary(ctx context.Context, method string, req, repl
 // only while it opens: what the client sends is never replayed.
 func (i *ClientInterceptors) Stream(ctx context.Context, desc *grpc.StreamDesc, cc *grpc.ClientConn, method string, streamer grpc.Streamer, opts ...grpc.CallOption) (grpc.ClientStream, error) {
 	ctx, c := i.newCall(ctx, i.stream, cc, method, opts)
-	s := newStream(ctx, c, desc, i.streamLimits, func(ctx context.Context, own grpc.CallOption) (grpc.ClientStream, error) {
+	s := newStream(ctx, c, desc, streamLimits{firstMessage: i.opts.FirstMessageTimeout, idle: i.opts.IdleTimeout, keepsPermits: i.opts.HoldPermits}, func(ctx context.Context, own grpc.CallOption) (grpc.ClientStream, error) {
 		return streamer(ctx, desc, cc, method, append(c.options, own)...)
 	})
 	if !s.replays() {
-		if s.run(); s.err != nil {
+		s.run()
+		if s.err != nil {
 			s.finish(s.err)
 			return nil, s.err
 		}
@@ -100,8 +99,10 @@ func (i *ClientInterceptors) Stream(ctx context.Context, desc *grpc.StreamDesc, 
 }
 
 func (i *ClientInterceptors) newCall(ctx context.Context, p *pipeline.Pipeline[any], cc *grpc.ClientConn, method string, opts []grpc.CallOption) (context.Context, *call) {
-	c := &call{pipeline: p, maxRetryAfter: i.maxRetryAfter}
-	c.idempotent = ctx.Value(idempotentKey{}) != nil || i.idempotent != nil && i.idempotent(method)
+	c := &call{pipeline: p, sends: protocol.Call{Caller: ctx, MaxWait: i.maxWait}}
+	if ctx.Value(idempotentKey{}) != nil || i.opts.Idempotent != nil && i.opts.Idempotent(method) || declaresIdempotent(method) {
+		c.sends.Safety = protocol.Idempotent
+	}
 	for _, o := range opts {
 		switch o.(type) {
 		case grpc.HeaderCallOption, grpc.TrailerCallOption, grpc.PeerCallOption, grpc.OnFinishCallOption:
@@ -114,6 +115,18 @@ func (i *ClientInterceptors) newCall(ctx context.Context, p *pipeline.Pipeline[a
 	if cc != nil {
 		ctx = context.WithValue(ctx, targetKey{}, cc.Target())
 	}
-	ctx = sendPriority(ctx, i.propagate != nil && i.propagate(ctx, method))
+	ctx = sendPriority(ctx, i.opts.Propagate != nil && i.opts.Propagate(ctx, method))
 	return withMethod(ctx, method), c
+}
+
+// declaresIdempotent reports whether the .proto file of a method gives it an idempotency_level.
+func declaresIdempotent(fullMethod string) bool {
+	name := strings.Replace(strings.TrimPrefix(fullMethod, "/"), "/", ".", 1)
+	d, _ := protoregistry.GlobalFiles.FindDescriptorByName(protoreflect.FullName(name))
+	method, ok := d.(protoreflect.MethodDescriptor)
+	if !ok {
+		return false
+	}
+	options, _ := method.Options().(*descriptorpb.MethodOptions)
+	return options.GetIdempotencyLevel() != descriptorpb.MethodOptions_IDEMPOTENCY_UNKNOWN
 }

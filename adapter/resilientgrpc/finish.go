@@ -7,6 +7,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/status"
+
+	"github.com/holdfast/holdfast/outcome"
 )
 
 // watch finishes the call when its context is done or cc is closed, as gRPC does
@@ -52,7 +54,7 @@ func (s *stream) finish(err error) {
 			<-s.execution.done
 		}
 		if s.live != nil {
-			s.live.release()
+			s.live.releaseWith(endOf(err))
 			s.attempt.record(s.live)
 		}
 		s.call.setOutputs(s.attempt)
@@ -60,4 +62,12 @@ func (s *stream) finish(err error) {
 	if first {
 		s.call.onFinish(withoutEOF(err))
 	}
+}
+
+// endOf returns the error of a stream's lease, which states its kind, given what finished the stream.
+func endOf(err error) error {
+	if status.Code(err) == codes.Canceled {
+		return context.Canceled
+	}
+	return outcome.Mark(withoutEOF(err), kindOf(err))
 }

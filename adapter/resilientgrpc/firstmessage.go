@@ -27,7 +27,7 @@ type firstTimer struct {
 
 // startFirstTimer returns the timer of l, or nil if s has no limit on its first message.
 func (s *stream) startFirstTimer(l *liveStream) *firstTimer {
-	if !s.replays() || s.limits == (streamLimits{}) {
+	if !s.replays() || s.limits.firstMessage == 0 && s.limits.idle == 0 {
 		return nil
 	}
 	t := &firstTimer{clock: l.clock, requested: s.requested, receiving: s.wantReply, headed: make(chan struct{}), timing: newTask()}

@@ -1,6 +1,7 @@
 package resilientgrpc
 
 import (
+	"github.com/holdfast/holdfast/adapter/protocol"
 	"github.com/holdfast/holdfast/predicate"
 	"github.com/holdfast/holdfast/strategy/standard"
 )
@@ -14,7 +15,5 @@ func Handling() predicate.Handling[any] {
 // StandardDefaults returns [standard.Defaults] with the three functions of [Handling] set, for a
 // stack in a pipeline of your own.
 func StandardDefaults() standard.Options[any] {
-	s := standard.Defaults[any]()
-	s.ShouldHandle, s.Retry.DelayGenerator, s.Key = Transient, RetryAfter, TargetKey
-	return s
+	return protocol.Client[any]{Handling: Handling()}.Stack()
 }

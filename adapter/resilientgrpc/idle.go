@@ -22,7 +22,8 @@ func (t *idleTimer) start(c clock.Clock, d time.Duration, expire func()) (stop f
 	})
 	t.set(timer)
 	return func() {
-		if t.set(nil); !timer.Stop() {
+		t.set(nil)
+		if !timer.Stop() {
 			<-expired
 		}
 	}

@@ -24,10 +24,11 @@ type liveStream struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 	clock  clock.Clock
-	hold   pipeline.Lease
+	lease  pipeline.Lease
 	// finished is done once gRPC has finished the stream. Its cause is the status, or io.EOF.
 	finished context.Context
 	drained  atomic.Bool // RecvMsg has returned an error
+	answered atomic.Bool // RecvMsg has returned a message
 
 	// The attempt sends the request once it is known. It waits for the headers and then
 	// for the first message, to learn whether it failed. Each may outlast the attempt.
@@ -81,9 +82,11 @@ func (s *stream) send(ctx context.Context, a *attempt) error {
 func (s *stream) openAttempt(ctx context.Context) (*liveStream, error) {
 	finished, finish := context.WithCancelCause(context.Background())
 	l := &liveStream{clock: pipeline.From(ctx).Clock(), finished: finished}
+	l.lease.NoPermits = !s.limits.keepsPermits
 	cs, err := pipeline.Outlive(ctx, func(ctx context.Context, release context.CancelFunc) (grpc.ClientStream, error) {
 		l.ctx, l.cancel = ctx, release
-		if l.firstTimer = s.startFirstTimer(l); l.firstTimer != nil {
+		l.firstTimer = s.startFirstTimer(l)
+		if l.firstTimer != nil {
 			l.overtaken = s.answered.next()
 		}
 		return s.open(ctx, grpc.OnFinish(func(err error) { finish(cmp.Or(err, io.EOF)) }))
@@ -144,6 +147,8 @@ func (l *liveStream) RecvMsg(m any) error {
 	err := l.ClientStream.RecvMsg(m)
 	if err != nil {
 		l.drained.Store(true)
+	} else if !l.answered.Swap(true) {
+		l.lease.Begin(l.clock.Now())
 	}
 	if late := l.firstTimer.stop(); late != nil {
 		return late
@@ -164,7 +169,8 @@ func (s *stream) awaitFirst(ctx context.Context, l *liveStream) error {
 	if done, err := s.awaitServer(ctx, l, l.heading, nil); !done {
 		return err
 	}
-	if l.heading.wait(); l.ended != nil {
+	l.heading.wait()
+	if l.ended != nil {
 		return withoutEOF(l.ended)
 	}
 	select {
@@ -239,22 +245,27 @@ func (l *liveStream) Header() (metadata.MD, error) {
 
 func (l *liveStream) receive(m any, first bool) error {
 	if l.heading != nil {
-		if l.heading.wait(); l.ended != nil {
+		l.heading.wait()
+		if l.ended != nil {
 			return l.ended
 		}
 	}
 	if !first || l.reading == nil {
 		return l.RecvMsg(m)
 	}
-	if l.reading.wait(); l.err != nil {
+	l.reading.wait()
+	if l.err != nil {
 		return l.err
 	}
 	return setReply(m, l.first)
 }
 
-// release ends the stream, waits until none of its tasks uses it, and returns its permits.
-func (l *liveStream) release() {
-	defer l.hold.Release()
+// release ends a stream that nobody wants.
+func (l *liveStream) release() { l.releaseWith(context.Canceled) }
+
+// releaseWith ends the stream, waits until none of its tasks uses it, and then ends its lease with err.
+func (l *liveStream) releaseWith(err error) {
+	defer l.lease.End(err)
 	l.cancel()
 	_ = l.firstTimer.stop()
 	for _, t := range []*task{l.sending, l.heading, l.reading} {

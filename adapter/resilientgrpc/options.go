@@ -1,21 +1,18 @@
 package resilientgrpc
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"time"
 
+	"github.com/holdfast/holdfast/adapter/protocol"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/strategy/standard"
 	"github.com/holdfast/holdfast/telemetry"
 )
 
-const (
-	defaultMaxRetryAfter = 30 * time.Second
-	longestDuration      = 24 * time.Hour
-)
+const longestDuration = 24 * time.Hour
 
 // Options configure [ClientInterceptors]. The zero value is ready to use.
 type Options struct {
@@ -35,9 +32,9 @@ type Options struct {
 	// longer one ends the call. 0 means Standard.Retry.MaxRetryAfter, or else 30 seconds.
 	MaxRetryAfter time.Duration
 	// Idempotent reports whether a method, named as in "/package.Service/Method",
-	// may run twice. Only such a method is hedged, or repeated after a timeout, a
-	// broken connection or the server's headers. Nil means none. [WithIdempotent] says
-	// the same of single calls.
+	// may run twice. So may one whose .proto file gives it an idempotency_level. Any other is never
+	// hedged, and is sent again only if it never left or the server asks for that. [WithIdempotent]
+	// says the same of single calls.
 	Idempotent func(fullMethod string) bool
 	// Propagate picks the calls that go to your own services; [TargetKey] works on its
 	// context. They carry their priority in metadata, for [ServerOptions.Trusted]. No other
@@ -63,25 +60,13 @@ type Options struct {
 // Validate reports every invalid field. [NewClientInterceptors] calls it.
 func (o Options) Validate() error {
 	problems := []error{
-		checkDuration("MaxRetryAfter", o.MaxRetryAfter),
+		o.client().Validate(),
 		checkDuration("FirstMessageTimeout", o.FirstMessageTimeout),
 		checkDuration("IdleTimeout", o.IdleTimeout),
 	}
 	if o.Standard != nil && o.Standard.Pool != nil {
 		problems = append(problems, errors.New("Standard.Pool is set: gRPC chooses addresses by its own resolver and balancer"))
 	}
-	if o.Pipeline == nil {
-		return errors.Join(append(problems, nilListeners(o.Listeners), within("Standard", o.stack().Validate()))...)
-	}
-	refuse := func(wrong bool, field, reason string) {
-		if wrong {
-			problems = append(problems, fmt.Errorf("%s %s", field, reason))
-		}
-	}
-	refuse(o.Pipeline.AsStrategy() == nil, "Pipeline", "was not made by pipeline.New")
-	refuse(o.Name != "", "Name", "is set beside Pipeline: put it in that pipeline's options")
-	refuse(len(o.Listeners) > 0, "Listeners", "is set beside Pipeline: put them in that pipeline's options")
-	refuse(o.Standard != nil, "Standard", "is set beside Pipeline: set only one of them")
 	return errors.Join(problems...)
 }
 
@@ -92,71 +77,8 @@ func checkDuration(field string, d time.Duration) error {
 	return nil
 }
 
-func nilListeners(listeners []telemetry.Listener) error {
-	var problems []error
-	for i, l := range listeners {
-		if l == nil {
-			problems = append(problems, fmt.Errorf("Listeners[%d] is nil", i)) //nolint:staticcheck // it starts with a field's name
-		}
-	}
-	return errors.Join(problems...)
-}
-
-// within puts field before each of the problems joined in err.
-func within(field string, err error) error {
-	if err == nil {
-		return nil
-	}
-	joined, ok := err.(interface{ Unwrap() []error })
-	if !ok {
-		return fmt.Errorf("%s.%w", field, err)
-	}
-	var problems []error
-	for _, err := range joined.Unwrap() {
-		problems = append(problems, within(field, err))
-	}
-	return errors.Join(problems...)
-}
-
-func (o Options) maxRetryAfter() time.Duration {
-	if o.Standard != nil && o.Standard.Retry != nil {
-		return cmp.Or(o.MaxRetryAfter, o.Standard.Retry.MaxRetryAfter, defaultMaxRetryAfter)
-	}
-	return cmp.Or(o.MaxRetryAfter, defaultMaxRetryAfter)
-}
-
-func (o Options) pipeline() (*pipeline.Pipeline[any], error) {
-	if err := o.Validate(); err != nil {
-		return nil, fmt.Errorf("invalid client interceptors:\n%w", err)
-	}
-	if o.Pipeline != nil {
-		return o.Pipeline, nil
-	}
-	return pipeline.New(pipeline.Options{Name: o.Name, Listeners: o.Listeners}, standard.New(o.stack()))
-}
-
-// stack returns a copy of Standard with its gaps filled.
-func (o Options) stack() standard.Options[any] {
-	stack := standard.Defaults[any]()
-	maxKeys := stack.MaxKeys
-	if o.Standard != nil {
-		stack = *o.Standard
-	}
-	if stack.ShouldHandle == nil {
-		stack.ShouldHandle = Transient
-	}
-	if stack.Key == nil {
-		stack.Key, stack.MaxKeys = TargetKey, cmp.Or(stack.MaxKeys, maxKeys)
-	}
-	if stack.Retry != nil {
-		r := *stack.Retry
-		r.DelayGenerator = atLeastRetryAfter(r.DelayGenerator)
-		if o.MaxRetryAfter > 0 {
-			r.MaxRetryAfter = min(o.MaxRetryAfter, longestDuration)
-		}
-		stack.Retry = &r
-	}
-	return stack
+func (o Options) client() protocol.Client[any] {
+	return protocol.Client[any]{Handling: Handling(), Name: o.Name, Listeners: o.Listeners, Standard: o.Standard, Pipeline: o.Pipeline, MaxRetryAfter: o.MaxRetryAfter}
 }
 
 type targetKey struct{}
@@ -180,20 +102,8 @@ func WithIdempotent(ctx context.Context) context.Context {
 
 // withMethod makes method the operation key, unless ctx has one.
 func withMethod(ctx context.Context, method string) context.Context {
-	return &defaulted{ctx, pipeline.WithOperationKey(context.Background(), method)}
-}
-
-// defaulted takes from defaults the values that its context lacks.
-type defaulted struct {
-	context.Context
-	defaults context.Context
-}
-
-func (d *defaulted) String() string { return pipeline.Context{Context: d.Context}.String() }
-
-func (d *defaulted) Value(key any) any {
-	if v := d.Context.Value(key); v != nil {
-		return v
+	if pipeline.OperationKey(ctx) != "" {
+		return ctx
 	}
-	return d.defaults.Value(key)
+	return pipeline.WithOperationKey(ctx, method)
 }

@@ -200,7 +200,7 @@ func TestStreamSendsAPreparedMessage(t *testing.T) {
 func TestPreparedMessageIsSentAgain(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := failing(errDown)
-		cc := connection(t, "memory", s, interceptors(t, resilientgrpc.Options{}))
+		cc := connection(t, "memory", s, interceptors(t, resilientgrpc.Options{Idempotent: always}))
 		stream, err := cc.NewStream(t.Context(), serverStreaming, pb.TestService_StreamingOutputCall_FullMethodName)
 		require.NoError(t, err)
 		var prepared grpc.PreparedMsg

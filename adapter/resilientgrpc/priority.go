@@ -20,7 +20,8 @@ func sendPriority(ctx context.Context, send bool) context.Context {
 		return ctx
 	}
 	delete(md, priorityKey)
-	if ctx = metadata.NewOutgoingContext(ctx, md); send {
+	ctx = metadata.NewOutgoingContext(ctx, md)
+	if send {
 		return metadata.AppendToOutgoingContext(ctx, priorityKey, strconv.Itoa(int(priority.Of(ctx))))
 	}
 	return ctx

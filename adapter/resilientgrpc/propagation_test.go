@@ -120,7 +120,7 @@ func TestPriorityMetadataIsClampedOrIgnored(t *testing.T) {
 func TestRetriesDoNotMultiplyBehindSendNoRetry(t *testing.T) {
 	for send, want := range map[bool]int{false: 27, true: 3} {
 		synctest.Test(t, func(t *testing.T) {
-			retrying, last := own(nil, retry.New(retry.Options[any]{MaxRetryAttempts: 2})), failing(errDown)
+			retrying, last := own(always, retry.New(retry.Options[any]{MaxRetryAttempts: 2})), failing(errDown)
 			c := connect(t, last, retrying)
 			for range 2 {
 				c = connect(t, relaying(c), retrying, shedding(t, resilientgrpc.ServerOptions{SendNoRetry: send})...)

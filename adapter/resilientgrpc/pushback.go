@@ -26,22 +26,6 @@ func RetryAfter(args predicate.Arguments[any]) (time.Duration, bool) {
 	return outcome.RetryAfter(args.Outcome.Err)
 }
 
-type delayGenerator = func(predicate.Arguments[any]) (time.Duration, bool)
-
-// atLeastRetryAfter lets own, which may be nil, lengthen the server's wait only.
-func atLeastRetryAfter(own delayGenerator) delayGenerator {
-	if own == nil {
-		return RetryAfter
-	}
-	return func(args predicate.Arguments[any]) (time.Duration, bool) {
-		asked, hinted := RetryAfter(args)
-		if d, ok := own(args); ok && d >= asked {
-			return d, true
-		}
-		return asked, hinted
-	}
-}
-
 // readPushback returns the longest wait that a failure's trailer and status ask for, and
 // whether they ask at all. The wait is negative if either forbids a retry.
 func readPushback(trailer metadata.MD, err error) (wait time.Duration, present bool) {

@@ -121,7 +121,7 @@ func TestBackoffStartsAfreshAfterPushback(t *testing.T) {
 		})
 		stack := resilientgrpc.StandardDefaults()
 		stack.Retry.MaxRetryAttempts, stack.Retry.UseJitter = 5, false
-		_, err := connect(t, s, resilientgrpc.Options{Standard: &stack}).UnaryCall(t.Context(), &request{})
+		_, err := connect(t, s, resilientgrpc.Options{Standard: &stack, Idempotent: always}).UnaryCall(t.Context(), &request{})
 		require.ErrorIs(t, err, errDown)
 		assert.Equal(t, []int64{0, 100, 300, 1300, 1400, 1600}, arrivals())
 	})

@@ -2,16 +2,15 @@ package resilientgrpc
 
 import (
 	"context"
-	"errors"
 	"strings"
 
+	"github.com/holdfast/holdfast/adapter/protocol"
 	"github.com/holdfast/holdfast/priority"
 	"github.com/holdfast/holdfast/strategy/limiter"
 	"github.com/holdfast/holdfast/telemetry"
 )
 
-// ServerOptions configure [ServerInterceptors]. Start from [ServerDefaults]. The zero
-// value is valid too, and has a fixed limit.
+// ServerOptions configure [ServerInterceptors]. The zero value is an adaptive limit, which needs no tuning.
 //
 // The functions get the call's context, and its method as in "/package.Service/Method".
 type ServerOptions struct {
@@ -20,12 +19,13 @@ type ServerOptions struct {
 	// Listeners receive every event.
 	Listeners []telemetry.Listener
 	// Limiter decides which calls may start. Nil is a new limiter with
-	// [limiter.ConcurrencyDefaults]. Its Key and Tenant, if any, get the call's context,
+	// [limiter.AdaptiveDefaults]. Its Key and Tenant, if any, get the call's context,
 	// in which [google.golang.org/grpc.Method] and the incoming metadata can be read.
 	Limiter limiter.Limiter
 	// DryRun sheds nothing, and only reports what the limiter would shed; see [limiter.Options].
 	DryRun bool
-	// Exempt picks the calls that pass the limiter by, such as health checks and streams.
+	// Exempt picks the calls that pass the limiter by, such as long streams. gRPC's health
+	// service always does.
 	Exempt func(ctx context.Context, fullMethod string) bool
 	// Priority gives the level of a call that brings none from a trusted caller. Nil
 	// leaves the level that its context has.
@@ -38,27 +38,19 @@ type ServerOptions struct {
 	SendNoRetry bool
 }
 
-// ServerDefaults returns options that protect a server with no tuning: a new limiter with
-// [limiter.AdaptiveDefaults], from which gRPC's standard health service is exempt.
+// ServerDefaults returns the zero options with their limiter made, so that the program can keep it.
 func ServerDefaults() ServerOptions {
-	return ServerOptions{
-		Limiter: limiter.NewAdaptive(limiter.AdaptiveDefaults()),
-		Exempt: func(_ context.Context, fullMethod string) bool {
-			return strings.HasPrefix(fullMethod, "/grpc.health.v1.Health/")
-		},
-	}
+	return ServerOptions{Limiter: limiter.NewAdaptive(limiter.AdaptiveDefaults())}
 }
 
 // Validate reports every invalid field. [NewServerInterceptors] calls it.
-func (o ServerOptions) Validate() error {
-	return errors.Join(nilListeners(o.Listeners), o.limit().Validate())
+func (o ServerOptions) Validate() error { return o.server().Validate() }
+
+func (o ServerOptions) server() protocol.ServerOptions {
+	return protocol.ServerOptions{Name: o.Name, Listeners: o.Listeners, Limiter: o.Limiter, DryRun: o.DryRun}
 }
 
-func (o ServerOptions) limit() limiter.Options[any] {
-	limit := limiter.Options[any]{Limiter: o.Limiter}
-	if o.Limiter == nil {
-		limit = limiter.Defaults[any]()
-	}
-	limit.DryRun = o.DryRun
-	return limit
+// exempts spares health checks, since a server that refuses them is restarted.
+func (o *ServerOptions) exempts(ctx context.Context, method string) bool {
+	return strings.HasPrefix(method, "/grpc.health.v1.Health/") || o.Exempt != nil && o.Exempt(ctx, method)
 }

@@ -19,7 +19,7 @@ import (
 // Whether a call is safe to repeat is for the interceptors to decide.
 func Transient(args predicate.Arguments[any]) bool {
 	err := args.Outcome.Err
-	if err == nil || errors.Is(err, outcome.ErrRejected) {
+	if err == nil || errors.Is(err, outcome.ErrRejected) || errors.Is(err, outcome.ErrUnknown) {
 		return false
 	}
 	code := codeOf(err)

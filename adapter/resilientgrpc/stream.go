@@ -10,6 +10,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
+
+	"github.com/holdfast/holdfast/pipeline"
 )
 
 // stream is the caller's view of a streaming call, over all its attempts.
@@ -128,7 +130,8 @@ func (s *stream) settled() bool {
 func (s *stream) SendMsg(m any) error {
 	var err error
 	if !s.replays() {
-		if err = s.live.SendMsg(m); err == nil {
+		err = s.live.SendMsg(m)
+		if err == nil {
 			s.idle.restart(s.limits.idle) // A server may be silent until it has heard enough.
 		}
 	} else if !s.request(snapshot(m)) {
@@ -217,7 +220,7 @@ func (s *stream) Context() context.Context {
 		return s.live.Context()
 	}
 	if l := s.latest.Load(); l != nil {
-		return newStreamContext(s.ctx, l.Context())
+		return pipeline.Detach(l.Context(), s.ctx) // It has the peer, and the codec that a PreparedMsg needs.
 	}
 	return s.ctx
 }

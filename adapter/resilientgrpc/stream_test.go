@@ -39,8 +39,8 @@ func TestStreamRestartsOnlyBeforeItsFirstMessage(t *testing.T) {
 		"is quiet for long":    {func(ss sender) error { return cmp.Or(ss.SendHeader(nil), send(ss, 1, time.Hour)) }, "x", nil, 1},
 	} {
 		for _, idempotent := range []func(string) bool{nil, always} {
-			if name == "fails after headers" && idempotent == nil {
-				continue // See TestWriteIsRepeatedOnlyIfRefusedBeforeHeaders.
+			if tc.calls > 1 && idempotent == nil {
+				continue // See TestWriteIsRepeatedOnlyIfTheServerAsks.
 			}
 			bubble(t, name, func(t *testing.T) {
 				s := &service{stream: func(ss sender, n int32) error {

@@ -1,6 +1,7 @@
 package resilientgrpc
 
 import (
+	"context"
 	"fmt"
 	"time"
 
@@ -12,7 +13,10 @@ import (
 )
 
 // streamLimits bound the waits for a stream's messages. 0 means no bound.
-type streamLimits struct{ firstMessage, idle time.Duration }
+type streamLimits struct {
+	firstMessage, idle time.Duration
+	keepsPermits       bool
+}
 
 func (l streamLimits) idleError() error { return timeoutStatus("a message", l.idle) }
 
@@ -22,15 +26,15 @@ func timeoutStatus(what string, limit time.Duration) error {
 	return &statusError{status.New(codes.DeadlineExceeded, err.Error()), err}
 }
 
-// holdingPermits returns a copy of p in which a permit lasts as long as its stream.
-func holdingPermits(p *pipeline.Pipeline[any]) *pipeline.Pipeline[any] {
+// withLeases returns a copy of p whose strategies can follow a stream to its end.
+func withLeases(p *pipeline.Pipeline[any]) *pipeline.Pipeline[any] {
 	// A discarded stream stays open, since the caller still gets it if the next attempt is refused.
-	return p.WithLease(holdOf).WithDiscard(func(v any) { holdOf(v).Release() })
+	return p.WithLease(leaseOf).WithDiscard(func(v any) { leaseOf(v).End(context.Canceled) })
 }
 
-func holdOf(v any) *pipeline.Lease {
+func leaseOf(v any) *pipeline.Lease {
 	if l, ok := v.(*liveStream); ok {
-		return &l.hold
+		return &l.lease
 	}
 	return nil
 }

@@ -42,7 +42,7 @@ func TestStatusReachesTheCallerWhole(t *testing.T) {
 		want, err := status.New(codes.Unavailable, "down").WithDetails(&response{Username: "detail"})
 		require.NoError(t, err)
 		s := failing(want.Err())
-		c := connect(t, s, resilientgrpc.Options{})
+		c := connect(t, s, resilientgrpc.Options{Idempotent: always})
 		for i := range 100 { // on into an empty budget and an open circuit
 			before := s.count()
 			_, err := c.UnaryCall(t.Context(), &request{})
@@ -246,7 +246,7 @@ func (jsonCodec) Marshal(v any) ([]byte, error)      { return json.Marshal(v) }
 func (jsonCodec) Unmarshal(data []byte, v any) error { return json.Unmarshal(data, v) }
 
 func TestOtherCodecsAreRetriedAndHedged(t *testing.T) {
-	for name, opts := range map[string]resilientgrpc.Options{"retry": {}, "hedge": own(always, hedgeAtOnce())} {
+	for name, opts := range map[string]resilientgrpc.Options{"retry": {Idempotent: always}, "hedge": own(always, hedgeAtOnce())} {
 		bubble(t, name, func(t *testing.T) {
 			s := &service{unary: func(_ context.Context, n int32) (*response, error) {
 				if n == 1 {

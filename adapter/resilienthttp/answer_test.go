@@ -52,7 +52,7 @@ func TestAResponseNamesItsEndpointAndFollowsTheCaller(t *testing.T) {
 			assert.False(t, tenant.Set(ctx, "bob"), "it is in no execution")
 			assert.Zero(t, pipeline.Attempt(ctx))
 			assert.Nil(t, httptrace.ContextClientTrace(ctx))
-			assert.Contains(t, fmt.Sprint(ctx), ".WithResponse")
+			assert.Contains(t, fmt.Sprint(ctx), ".WithAttempt")
 			want, _ := caller.Deadline()
 			deadline, _ := ctx.Deadline()
 			assert.Equal(t, want, deadline)

@@ -19,8 +19,8 @@ type body struct {
 	ctx        context.Context
 	release    context.CancelFunc
 	call       *call
-	hold       *pipeline.Lease // nil unless it keeps a limiter's permit
-	onlyAnswer bool            // the request cannot be sent again, so the guard keeps this response if it is discarded
+	lease      *pipeline.Lease // nil if there is nothing to read
+	onlyAnswer bool            // the request cannot be sent again, so the call keeps this response if it is discarded
 	uploading  bool            // the request's body may flow on after the response has ended
 }
 
@@ -36,14 +36,6 @@ func wrap(rc io.ReadCloser, b *body) io.ReadCloser {
 		return &upgradedBody{body: *b, Writer: w}
 	}
 	return b
-}
-
-// markOnlyAnswer marks resp, whose body wrap made, as the only answer that c can get.
-func markOnlyAnswer(resp *http.Response, c *call) {
-	if resp.Body == http.NoBody {
-		resp.Body = &body{ReadCloser: http.NoBody, ctx: c, release: func() {}, call: c}
-	}
-	ownBody(resp).onlyAnswer = true
 }
 
 // ownBody returns the body that wrap made for resp, or nil.
@@ -69,7 +61,7 @@ func (b *body) Read(p []byte) (int, error) {
 func (b *body) read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
 	if err != nil {
-		b.hold.Release()
+		b.lease.End(endOf(err))
 	}
 	if err == io.EOF && !b.uploading {
 		b.release() // net/http forgives a missing Close here, too
@@ -77,7 +69,15 @@ func (b *body) read(p []byte) (int, error) {
 	return n, err
 }
 
-// readInsidePipeline holds a predicate or a hook to the timeouts that are still running.
+// endOf returns what the error of a Read says of how a body ended.
+func endOf(err error) error {
+	if err == io.EOF { //nolint:errorlint // A wrapped EOF is a broken stream.
+		return nil
+	}
+	return err
+}
+
+// readInsidePipeline lets the timeouts that are still running end the Read of a predicate or a hook.
 func (b *body) readInsidePipeline(p []byte) (int, error) {
 	var expired atomic.Pointer[error]
 	defer pipeline.AfterTimeout(b.ctx, func(cause error) {
@@ -93,7 +93,7 @@ func (b *body) readInsidePipeline(p []byte) (int, error) {
 
 func (b *body) Close() error {
 	defer b.release()
-	defer b.hold.Release()
+	defer b.lease.End(context.Canceled)
 	return b.ReadCloser.Close()
 }
 

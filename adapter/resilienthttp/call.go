@@ -2,11 +2,10 @@ package resilienthttp
 
 import (
 	"context"
-	"errors"
 	"net/http"
 	"sync/atomic"
 
-	"github.com/holdfast/holdfast/internal/failover"
+	"github.com/holdfast/holdfast/adapter/protocol"
 	"github.com/holdfast/holdfast/pipeline"
 )
 
@@ -19,21 +18,25 @@ type call struct {
 	host       string
 	service    *service // nil unless the host is one of Options.Services
 	propagates bool
-	guard      *guard      // nil if the request may be sent any number of times
-	holds      *openHolds  // nil without Options.HoldPermits
+	sends      protocol.Call
+	copies     copies
+	leases     *openLeases // nil without Options.HoldPermits
 	bodyTaken  atomic.Bool // an attempt has req.Body, and so the duty to close it
 	finished   atomic.Bool // RoundTrip has returned
-	sends      atomic.Int32
-	copies     copies
 	first      sending
 	firstTaken atomic.Bool
+
+	// These are the outcome of a send that cannot be repeated, for when the pipeline ends on a refusal.
+	failure   atomic.Pointer[error]
+	discarded atomic.Pointer[http.Response]
 }
 
 // sending is what one send needs, in one allocation. The first is part of its call.
 type sending struct {
 	sendTrace
-	req  http.Request
-	body body
+	req   http.Request
+	body  body
+	lease pipeline.Lease
 }
 
 func (c *call) newSending() *sending {
@@ -47,24 +50,22 @@ type callKey struct{}
 
 func newCall(t *Transport, req *http.Request) *call {
 	c := &call{Context: req.Context(), transport: t, req: req, host: t.hostKeys.of(req.URL)}
-	if !idempotent(req) || oneShot(req) {
-		c.guard = newGuard()
+	if s := t.services.find(req.URL); s != nil && !leavesService(req) {
+		c.service = s
+		if pipeline.ChoiceOf(c.Context) != nil { // The choice of a balancer around the client is not one of this service's endpoints.
+			c.Context = pipeline.From(c.Context).WithChoice(nil)
+		}
 	}
-	if t.holdPermits {
-		c.holds = new(openHolds)
+	c.sends = protocol.Call{Caller: c.Context, Safety: safetyOf(req, c.service), Alone: oneShot(req), MaxWait: t.maxRetryAfter, Pooled: c.service != nil}
+	if t.opts.HoldPermits {
+		c.leases = new(openLeases)
 	}
 	return c
 }
 
 func (c *call) Value(key any) any {
-	switch key.(type) {
-	case callKey:
+	if _, ok := key.(callKey); ok {
 		return c
-	case failover.AttemptKey:
-		if c.service != nil { // The choice of a balancer around the client is not one of this service's endpoints.
-			return nil
-		}
-		return c.outerChoice()
 	}
 	return c.Context.Value(key)
 }
@@ -74,75 +75,49 @@ func (c *call) String() string { return pipeline.Context{Context: c.Context}.Str
 
 // finish closes what nobody took, however RoundTrip ends.
 func (c *call) finish() {
-	defer c.holds.release()
+	defer c.leases.release()
 	if c.req.Body != nil && !c.bodyTaken.Swap(true) {
 		closeBody(c.req.Body)
 	}
 	c.finished.Store(true)
-	if c.guard != nil {
-		c.transport.drainer.drain(c.guard.take()) //nolint:bodyclose // drain closes it
-	}
+	c.transport.drainer.drain(c.discarded.Swap(nil)) //nolint:bodyclose // drain closes it
 }
 
 // attempt is the pipeline's operation.
-func (c *call) attempt(ctx context.Context) (*http.Response, error) {
-	if c.guard != nil {
-		return c.attemptOnce(ctx)
+func (c *call) attempt(ctx context.Context) (resp *http.Response, err error) {
+	refusal := c.sends.Send(ctx, func(number int) (r protocol.Report) {
+		sendCtx := ctx
+		if at := pipeline.From(ctx); at.Attempt() != number { // Tracing takes this for the count of resends.
+			sendCtx = at.WithAttempt(number)
+		}
+		if isWrite(c.req) && !c.sendsOnce() {
+			resp, r, err = c.sendCopy(sendCtx, c.newSending())
+		} else {
+			s := c.newSending()
+			resp, err = c.send(sendCtx, s)
+			r = c.report(ctx, &s.sendTrace, resp, err)
+		}
+		return r
+	})
+	if refusal != nil {
+		return nil, refusal
 	}
-	send := c.send
-	if isWrite(c.req) {
-		send = c.sendCopy
-	}
-	resp, err := send(ctx, c.newSending())
-	if c.final(ctx, resp, err) {
-		pipeline.StopRetries(ctx)
-	}
-	if b := ownBody(resp); b != nil && b.ctx.Err() != nil && c.Err() == nil {
-		// The attempt ended as the headers arrived, and took the body with it.
-		cause := context.Cause(b.ctx)
-		closeBody(b)
-		return nil, cause
-	}
-	return resp, err
-}
-
-// attemptOnce is attempt for a request that must reach the server at most once.
-func (c *call) attemptOnce(ctx context.Context) (*http.Response, error) {
-	if !c.guard.enter(ctx) {
-		return nil, errRepeated
-	}
-	defer c.guard.leave()
-	pipeline.SetRepeatable(ctx, false)
-	trace := c.newSending()
-	resp, err := c.send(ctx, trace)
-	// A one-shot body is closed even if it was never sent.
-	unprocessed := err != nil && trace.neverSent() || err == nil && resp.StatusCode == http.StatusTooManyRequests && c.transport.repeatAfter429
-	switch {
-	case unprocessed && !oneShot(c.req) && !c.final(ctx, resp, err):
-		pipeline.SetRepeatable(ctx, true)
-		c.guard.reopen()
-	case err != nil:
-		c.guard.failure.Store(new(err))
-	default:
-		markOnlyAnswer(resp, c)
+	if c.sendsOnce() && !pipeline.From(ctx).Repeatable() {
+		c.keepOutcome(resp, err)
 	}
 	return resp, err
 }
 
-// final reports whether an outcome rules out a retry or a hedge, whatever the
-// pipeline's predicates say.
-func (c *call) final(ctx context.Context, resp *http.Response, err error) bool {
-	if err == nil {
-		wait, ok := retryAfter(ctx, resp.Header)
-		return ok && wait > c.transport.maxRetryAfter && !c.hasAlternative(ctx) || forbidsRetry(resp.Header)
+// keepOutcome keeps the outcome of a send that cannot be repeated, even if a strategy drops it.
+func (c *call) keepOutcome(resp *http.Response, err error) {
+	if err != nil {
+		c.failure.Store(new(err))
+		return
 	}
-	return c.canceledByChannel() || holds[*getBodyError](err) || errors.Is(err, errBaseNoResponse)
-}
-
-// hasAlternative reports whether another attempt could go to another endpoint.
-func (c *call) hasAlternative(ctx context.Context) bool {
-	a := failover.Of(ctx)
-	return c.service != nil && a != nil && a.HasAlternative()
+	if resp.Body == http.NoBody {
+		resp.Body = &body{ReadCloser: http.NoBody, ctx: c, release: func() {}, call: c}
+	}
+	ownBody(resp).onlyAnswer = true
 }
 
 func (c *call) canceledByChannel() bool {

@@ -1,27 +1,23 @@
 package resilienthttp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
 	"sync"
 
+	"github.com/holdfast/holdfast/adapter/protocol"
 	"github.com/holdfast/holdfast/internal/cause"
 	"github.com/holdfast/holdfast/outcome"
-	"github.com/holdfast/holdfast/pipeline"
 )
 
-// ErrOutcomeUnknown is matched by the error of a write that got no answer, and whose repeat was
-// refused with a 409 or a 412. That refusal may be the doing of the first send, so the write may
-// well have taken effect. The error also matches both failures.
-//
-// An answer counts as lost after an error, a 502 or a 504. With an idempotency key, a 409 is
-// retried first. The 404 of a repeated DELETE is returned as it is, unless a hedge's other send is
-// still running.
-var ErrOutcomeUnknown = errors.New("resilienthttp: the request may have taken effect")
-
-var errConnLost = errors.New("a connection was lost")
+var (
+	errConnLost = errors.New("a connection was lost")
+	// errDuplicate becomes ErrOutcomeUnknown as it leaves the transport. Until then it may be retried.
+	errDuplicate = errors.New("resilienthttp: the request's repeat was refused")
+)
 
 // errOvertaken is a rejection so that it cannot win a hedge, though the server did answer.
 var errOvertaken = outcome.Mark(
@@ -37,7 +33,7 @@ type copies struct {
 
 // sendCopy is send for a write that may be repeated. It keeps the refusal of a duplicate from
 // passing for the answer to the request.
-func (c *call) sendCopy(ctx context.Context, s *sending) (resp *http.Response, err error) {
+func (c *call) sendCopy(ctx context.Context, s *sending) (resp *http.Response, r protocol.Report, err error) {
 	c.copies.start()
 	var rival bool
 	var lost error
@@ -45,26 +41,28 @@ func (c *call) sendCopy(ctx context.Context, s *sending) (resp *http.Response, e
 		defer func() { rival, lost = c.copies.end(resp, err, &s.sendTrace) }()
 		resp, err = c.send(ctx, s)
 	}()
+	r = c.report(ctx, &s.sendTrace, resp, err)
 	if err != nil {
-		return nil, err
+		return nil, r, err
 	}
 	switch status := resp.StatusCode; {
 	case rival && (conflicts(status) || c.req.Method == http.MethodDelete && (status == http.StatusNotFound || status == http.StatusGone)):
 		err = errOvertaken
 	case lost != nil && conflicts(status):
-		err = fmt.Errorf("%w: its repeat got %w after %w", ErrOutcomeUnknown, statusError(ctx, resp), cause.WithoutCanceled(lost))
-		// A server that knows the key says 409 while it works, and then gives the real answer.
-		if status == http.StatusConflict && hasIdempotencyKey(c.req) && !c.final(ctx, resp, nil) {
-			err = outcome.Mark(err, outcome.KindFailed)
-		} else {
-			err = outcome.Mark(err, outcome.KindAnswered)
-			pipeline.StopRetries(ctx)
+		kind := outcome.KindFailed // A server that knows the key says 409 while it works, and then gives the real answer.
+		if status != http.StatusConflict || !hasIdempotencyKey(c.req) {
+			r.NoRetry = cmp.Or(r.NoRetry, "the server has refused the request as a duplicate")
 		}
+		if r.NoRetry != "" || r.Wait > c.sends.MaxWait {
+			kind = outcome.KindAnswered
+		}
+		err = outcome.Mark(fmt.Errorf("%w with %w after %w", errDuplicate, statusError(ctx, resp), cause.WithoutCanceled(lost)), kind)
 	default:
-		return resp, nil
+		return resp, r, nil
 	}
 	c.transport.drainer.drain(resp)
-	return nil, err
+	r.Kind = outcome.KindFailed // This is not the server's last word on the write.
+	return nil, r, err
 }
 
 func conflicts(status int) bool {

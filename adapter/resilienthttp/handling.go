@@ -3,6 +3,7 @@ package resilienthttp
 import (
 	"net/http"
 
+	"github.com/holdfast/holdfast/adapter/protocol"
 	"github.com/holdfast/holdfast/predicate"
 	"github.com/holdfast/holdfast/strategy/standard"
 )
@@ -16,7 +17,5 @@ func Handling() predicate.Handling[*http.Response] {
 // StandardDefaults returns [standard.Defaults] with the three functions of [Handling] set, for a
 // stack in a pipeline of your own.
 func StandardDefaults() standard.Options[*http.Response] {
-	s := standard.Defaults[*http.Response]() //nolint:bodyclose // only a type argument
-	s.ShouldHandle, s.Retry.DelayGenerator, s.Key = Transient, RetryAfter, HostKey
-	return s
+	return protocol.Client[*http.Response]{Handling: Handling()}.Stack() //nolint:bodyclose // only a type argument
 }

@@ -5,6 +5,8 @@ import (
 	"net/url"
 	"strings"
 	"sync/atomic"
+
+	"github.com/holdfast/holdfast/adapter/resilienthttp/internal/route"
 )
 
 // hostKeys remembers the keys of recent hosts, so that a request need not build its own. Hosts that
@@ -24,7 +26,7 @@ func (k *hostKeys) of(u *url.URL) string {
 	if known := slot.Load(); known != nil && known.host == u.Host && known.scheme == u.Scheme {
 		return known.key
 	}
-	key := hostKey(u)
+	key := route.HostKey(u)
 	if len(key) <= longestKnownHost { // The parts of a URL are copied, since they keep all of it alive.
 		slot.Store(&knownHost{scheme: strings.Clone(u.Scheme), host: strings.Clone(u.Host), key: key})
 	}

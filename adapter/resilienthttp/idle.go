@@ -60,7 +60,8 @@ func (b *idleBody) timedRead(p []byte) (n int, stalled bool, err error) {
 		b.timer.Reset(b.limit)
 	}
 	defer func() {
-		if stalled = !b.timer.Stop(); stalled {
+		stalled = !b.timer.Stop()
+		if stalled {
 			<-b.expired
 			// The body's own error is our doing, and may even be io.EOF.
 			b.timeout = &outcome.TimeoutError{Limit: b.limit, Err: errIdle}

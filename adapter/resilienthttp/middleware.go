@@ -5,14 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"runtime"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/holdfast/holdfast/adapter/protocol"
 	"github.com/holdfast/holdfast/inspect"
 	"github.com/holdfast/holdfast/outcome"
-	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/priority"
 	"github.com/holdfast/holdfast/strategy/limiter"
 	"github.com/holdfast/holdfast/strategy/retry"
@@ -26,49 +25,36 @@ import (
 // priority, which the calls that it makes inherit.
 // Flush and Hijack work, and a pipeline inside the handler is an execution of its own. A request whose
 // context ends before the handler starts gets a 503. An exempt request reports no events.
-func NewMiddleware(opts ServerOptions) (func(http.Handler) http.Handler, error) {
-	m, err := NewServerMiddleware(opts)
+func NewMiddleware(opts ServerOptions) (Middleware, error) {
+	server, err := protocol.NewServer(opts.server())
 	if err != nil {
-		return nil, err
-	}
-	return m.Wrap, nil
-}
-
-// ServerMiddleware is the middleware of [NewMiddleware] as a value that can also be inspected.
-// Make one with [NewServerMiddleware].
-type ServerMiddleware struct {
-	opts     *ServerOptions
-	pipeline *pipeline.Pipeline[any]
-	answers  *slowestAnswer // nil unless the limit is adaptive
-}
-
-// NewServerMiddleware returns the middleware, or an error that names every invalid option.
-func NewServerMiddleware(opts ServerOptions) (*ServerMiddleware, error) {
-	if err := opts.Validate(); err != nil {
 		return nil, fmt.Errorf("invalid middleware:\n%w", err)
 	}
-	limit := opts.limit()
-	var answers *slowestAnswer
-	if _, adaptive := limit.Limiter.(*limiter.Adaptive); adaptive {
-		answers = new(slowestAnswer)
-	}
-	limit.Limiter = serverLimiter{limit.Limiter}
-	p, err := pipeline.New(pipeline.Options{Name: opts.Name, Listeners: opts.Listeners}, limiter.New(limit))
-	if err != nil {
-		return nil, err
-	}
-	return &ServerMiddleware{opts: &opts, pipeline: p, answers: answers}, nil
+	answers := new(slowestAnswer)
+	return func(next http.Handler) http.Handler { return &shedder{&opts, server, answers, next} }, nil
 }
 
-// Wrap returns next behind the limiter.
-func (m *ServerMiddleware) Wrap(next http.Handler) http.Handler { return &shedder{m, next} }
+// Middleware puts a handler behind a limiter. The status page can show one that [NewMiddleware] has made.
+type Middleware func(next http.Handler) http.Handler
+
+// Wrap calls m. It fits a router that has a middleware type of its own.
+func (m Middleware) Wrap(next http.Handler) http.Handler { return m(next) }
 
 // Snapshot returns the limiter's settings and live state.
-func (m *ServerMiddleware) Snapshot() inspect.Snapshot { return m.pipeline.Snapshot() }
+func (m Middleware) Snapshot() inspect.Snapshot {
+	if m != nil {
+		if s, ok := m(http.NotFoundHandler()).(*shedder); ok {
+			return s.server.Snapshot()
+		}
+	}
+	return inspect.Snapshot{}
+}
 
 type shedder struct {
-	*ServerMiddleware
-	next http.Handler
+	opts    *ServerOptions
+	server  *protocol.Server
+	answers *slowestAnswer
+	next    http.Handler
 }
 
 func (s *shedder) ServeHTTP(w http.ResponseWriter, original *http.Request) {
@@ -94,8 +80,7 @@ func (s *shedder) ServeHTTP(w http.ResponseWriter, original *http.Request) {
 		r, watched.gaveUp = r.WithContext(ctx), gaveUp
 	}
 	if r != original {
-		// The server removes the files of the original's form, and outer middleware reads its pattern.
-		defer func() { original.MultipartForm, original.Pattern = r.MultipartForm, r.Pattern }()
+		defer copyBack(original, r)
 	}
 
 	if exempt {
@@ -103,7 +88,7 @@ func (s *shedder) ServeHTTP(w http.ResponseWriter, original *http.Request) {
 		return
 	}
 	// A done context gets an answer too: its client may still be there, and would take silence for a 200.
-	if served, err := s.admit(w, r); !served || timed && !watched.began && r.Context().Err() != nil {
+	if err := s.admit(w, r); err != nil || timed && !watched.began && r.Context().Err() != nil {
 		shed(w, err)
 	}
 }
@@ -128,38 +113,34 @@ func (s *shedder) withPriority(r *http.Request, trusted bool) *http.Request {
 	return r.WithContext(priority.With(r.Context(), level))
 }
 
-// admit serves r if the limiter allows.
-func (s *shedder) admit(w http.ResponseWriter, r *http.Request) (served bool, err error) {
-	// Only the wait for a permit is cancellable. What a client's leaving means after that is for verdict to say.
-	ctx := context.WithValue(context.WithoutCancel(r.Context()), incomingKey{}, r)
-	_, err = s.pipeline.Execute(ctx, func(context.Context) (any, error) {
-		var began time.Time
-		if s.answers != nil {
-			// When the processors are busy, requests queue in the scheduler, where no middleware sees
-			// them. Going to the back of that queue with a permit lets the limiter count and time it.
-			began = time.Now()
-			runtime.Gosched()
+// copyBack passes on what a handler has set in a copy of the request. The server removes the files of
+// the original's form, and outer middleware reads its pattern.
+func copyBack(original, served *http.Request) {
+	original.MultipartForm, original.Pattern = served.MultipartForm, served.Pattern
+}
+
+// admit serves r if the limiter allows, and otherwise returns why not.
+func (s *shedder) admit(w http.ResponseWriter, r *http.Request) error {
+	return s.server.Admit(context.WithValue(r.Context(), incomingKey{}, r), func(attempt context.Context, began time.Time) error {
+		served := r
+		if ctx, changed := protocol.HandlerContext(r.Context(), attempt); changed {
+			served = r.WithContext(ctx)
+			defer copyBack(r, served)
 		}
-		if r.Context().Err() != nil {
-			return nil, outcome.Canceled(r.Context(), nil)
-		}
-		served = true
-		s.next.ServeHTTP(w, r)
-		return nil, s.verdict(w, r, began)
+		s.next.ServeHTTP(w, served)
+		return s.verdict(w, r, began)
 	})
-	return served, err
 }
 
 // verdict returns the error that the limiter should see for a request that was handled.
 //
-// Overload makes clients leave. The adaptive limit reads that as a sign, but other limiters
-// would ignore such a request. A stream has no other way to end.
+// Overload makes clients leave, and an adaptive limit reads that as a sign. A stream has no other way to end.
 func (s *shedder) verdict(w http.ResponseWriter, r *http.Request, began time.Time) error {
 	err := r.Context().Err()
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):
 		return err
-	case s.answers == nil:
+	case !s.server.Timed():
 	case err == nil:
 		s.answers.add(began, time.Since(began))
 	case s.answers.explains(time.Since(began)) && !strings.HasPrefix(w.Header().Get("Content-Type"), "text/event-stream"):

@@ -56,9 +56,9 @@ type mwLimiterFunc func() (limiter.Permit, error)
 
 func (f mwLimiterFunc) Acquire(pipeline.Context) (limiter.Permit, error) { return f() }
 
-func TestMiddlewareZeroOptionsServeAThousandAtOnce(t *testing.T) {
+func TestMiddlewareWithAFixedLimitServesThatManyAtOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		shed, err := resilienthttp.NewMiddleware(resilienthttp.ServerOptions{})
+		shed, err := resilienthttp.NewMiddleware(resilienthttp.ServerOptions{Limiter: limiter.NewConcurrency(limiter.ConcurrencyDefaults())})
 		require.NoError(t, err)
 		for range 1000 {
 			go func() { assert.Equal(t, http.StatusOK, mwGet(t.Context(), shed(http.HandlerFunc(mwHold))).Code) }()

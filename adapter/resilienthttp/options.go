@@ -1,20 +1,18 @@
 package resilienthttp
 
 import (
-	"cmp"
+	"errors"
 	"net/http"
 	"time"
 
+	"github.com/holdfast/holdfast/adapter/protocol"
 	"github.com/holdfast/holdfast/internal/check"
-	"github.com/holdfast/holdfast/internal/keyed"
 	"github.com/holdfast/holdfast/pipeline"
-	"github.com/holdfast/holdfast/predicate"
 	"github.com/holdfast/holdfast/strategy/standard"
 	"github.com/holdfast/holdfast/telemetry"
 )
 
 const (
-	defaultMaxRetryAfter = 30 * time.Second
 	defaultMaxDrainBytes = 64 << 10
 	defaultDrainTimeout  = 100 * time.Millisecond
 )
@@ -86,7 +84,6 @@ func (o Options) Validate() error {
 	if o.Base != nil && check.IsNil(o.Base) {
 		p.Addf("Base", "is a nil %T: leave it unset for http.DefaultTransport", o.Base)
 	}
-	p.Delay("MaxRetryAfter", o.MaxRetryAfter)
 	p.Delay("DrainTimeout", o.DrainTimeout)
 	p.Delay("IdleTimeout", o.IdleTimeout)
 	if o.MaxDrainBytes < 0 {
@@ -96,76 +93,11 @@ func (o Options) Validate() error {
 	if o.Quotas != nil {
 		p.Nested("Quotas", o.Quotas.problems())
 	}
-	if o.Pipeline == nil {
-		check.NoneNil(&p, "Listeners", o.Listeners)
-		p.Nested("Standard", o.stack().Validate()) //nolint:bodyclose // only a type argument
-		return p.Err()
-	}
-	if o.Pipeline.AsStrategy() == nil { //nolint:bodyclose // only a type argument
-		p.Addf("Pipeline", "was not made by pipeline.New")
-	}
-	if o.Name != "" {
-		p.Addf("Name", "is set beside Pipeline: put it in that pipeline's options")
-	}
-	if len(o.Listeners) > 0 {
-		p.Addf("Listeners", "is set beside Pipeline: put them in that pipeline's options")
-	}
-	if o.Standard != nil {
-		p.Addf("Standard", "is set beside Pipeline: set only one of them")
-	}
-	return p.Err()
+	return errors.Join(o.client().Validate(), p.Err()) //nolint:bodyclose // only a type argument
 }
 
-func (o *Options) pipeline() (*pipeline.Pipeline[*http.Response], error) {
-	if o.Pipeline != nil {
-		return o.Pipeline, nil
-	}
-	return pipeline.New(pipeline.Options{Name: o.Name, Listeners: o.Listeners}, standard.New(o.stack())) //nolint:bodyclose // only a type argument
-}
-
-// stack fits a copy of the standard options to HTTP.
-func (o *Options) stack() standard.Options[*http.Response] {
-	s := standard.Defaults[*http.Response]() //nolint:bodyclose // only a type argument
-	if o.Standard != nil {
-		s = *o.Standard
-	}
-	if s.ShouldHandle == nil {
-		s.ShouldHandle = Transient
-	}
-	if s.Key == nil {
-		s.Key, s.MaxKeys = HostKey, cmp.Or(s.MaxKeys, keyed.DefaultMax)
-	}
-	if s.Retry != nil {
-		r := *s.Retry
-		r.DelayGenerator = atLeastRetryAfter(r.DelayGenerator)
-		if o.MaxRetryAfter >= 0 && o.MaxRetryAfter <= check.MaxDuration { // or it would be reported twice
-			r.MaxRetryAfter = o.maxRetryAfter()
-		}
-		s.Retry = &r
-	}
-	return s
-}
-
-func (o *Options) maxRetryAfter() time.Duration {
-	var ofRetry time.Duration
-	if o.Standard != nil && o.Standard.Retry != nil {
-		ofRetry = o.Standard.Retry.MaxRetryAfter
-	}
-	return cmp.Or(o.MaxRetryAfter, ofRetry, defaultMaxRetryAfter)
-}
-
-type delayGenerator = func(predicate.Arguments[*http.Response]) (time.Duration, bool)
-
-// atLeastRetryAfter lets own, which may be nil, lengthen the server's wait only.
-func atLeastRetryAfter(own delayGenerator) delayGenerator {
-	if own == nil {
-		return RetryAfter
-	}
-	return func(a predicate.Arguments[*http.Response]) (time.Duration, bool) {
-		asked, hinted := RetryAfter(a)
-		if d, ok := own(a); ok && d >= asked {
-			return d, true
-		}
-		return asked, hinted
+func (o *Options) client() protocol.Client[*http.Response] {
+	return protocol.Client[*http.Response]{
+		Handling: Handling(), Name: o.Name, Listeners: o.Listeners, Standard: o.Standard, Pipeline: o.Pipeline, MaxRetryAfter: o.MaxRetryAfter, //nolint:bodyclose // only a type argument
 	}
 }

@@ -1,55 +1,84 @@
 package resilienthttp
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"net/http"
 	"sync"
+
+	"github.com/holdfast/holdfast/adapter/resilienthttp/internal/route"
+	"github.com/holdfast/holdfast/pipeline"
+	"github.com/holdfast/holdfast/strategy/limiter"
 )
 
 // receive makes the base transport's response into the result of the attempt, or closes it.
 // Release ends ctx.
-func (c *call) receive(ctx context.Context, release context.CancelFunc, resp *http.Response, route *route, s *sending) (*http.Response, error) {
+func (c *call) receive(ctx context.Context, release context.CancelFunc, resp *http.Response, via *route.Route, s *sending) (*http.Response, error) {
 	kept := false
 	defer func() {
 		if !kept {
 			closeBody(resp.Body)
 		}
 	}()
-	if q := c.transport.quotas; q != nil {
-		q.feed(ctx, resp)
+	if q := c.transport.opts.Quotas; q != nil {
+		q.followers().Feed(ctx, resp, cmp.Or(q.MaxPause, defaultMaxPause))
 	}
 	if err := c.watchBody(ctx, release, resp, &s.sendTrace); err != nil {
 		return nil, err
 	}
 	b := &s.body
 	*b = body{ctx: ctx, release: release, call: c, uploading: hasBody(c.req)}
-	if c.holds != nil && !bodiless(c.req, resp) {
-		b.hold = c.holds.add(ctx, resp)
+	if !bodiless(c.req, resp) {
+		b.lease = &s.lease
+		b.lease.Context, b.lease.NoPermits = ctx, c.leases == nil
+		b.lease.Begin(pipeline.From(ctx).Clock().Now())
+		c.leases.add(b.lease, resp)
 	}
-	if route != nil || c.transport.quotas != nil || b.hold != nil {
-		answer := c.newAnswerContext(ctx, b.hold)
-		resp.Request = resp.Request.WithContext(answer)
-		if route != nil {
-			route.translate(ctx, resp, c)
+	if via != nil || c.transport.opts.Quotas != nil || c.leases != nil || limiter.Charged(ctx) {
+		// A limiter finds the attempt's key in this context afterwards.
+		a := &answer{lease: b.lease}
+		if via != nil {
+			a.outside = c.translate(ctx, resp, via)
 		}
-		answer.request = resp.Request
+		resp.Request = resp.Request.WithContext(context.WithValue(pipeline.Detach(ctx, c.req.Context()), answerKey{}, a))
+		a.request = resp.Request
 	}
 	resp.Body, kept = wrap(resp.Body, b), true
 	return resp, nil
+}
+
+// answer is what the context of a response's Request says of that response.
+type answer struct {
+	request *http.Request
+	lease   *pipeline.Lease
+	outside string // a Location that leaves the endpoint's base URL
+}
+
+type answerKey struct{}
+
+// answerOf returns the answer for resp, which may be nil, or else the zero answer.
+func answerOf(resp *http.Response) answer {
+	if resp != nil && resp.Request != nil {
+		// The context alone is no proof, since the caller may have sent another request with it.
+		if a, ok := resp.Request.Context().Value(answerKey{}).(*answer); ok && a.request == resp.Request {
+			return *a
+		}
+	}
+	return answer{}
 }
 
 // watchBody applies IdleTimeout and AwaitFirstByte to resp. Neither is for the connection that a
 // 101 hands over, whose protocol says who speaks first and what silence means.
 func (c *call) watchBody(ctx context.Context, release context.CancelFunc, resp *http.Response, trace *sendTrace) error {
 	t := c.transport
-	await := t.awaitFirstByte && c.expectsFirstByte(resp, trace)
-	if !await && t.idleTimeout == 0 || resp.Body == nil || resp.Body == http.NoBody || resp.StatusCode == http.StatusSwitchingProtocols {
+	await := t.opts.AwaitFirstByte && c.expectsFirstByte(resp, trace)
+	if !await && t.opts.IdleTimeout == 0 || resp.Body == nil || resp.Body == http.NoBody || resp.StatusCode == http.StatusSwitchingProtocols {
 		return nil
 	}
 	resp.Body = &closedOnce{Reader: resp.Body, close: sync.OnceValue(resp.Body.Close)}
-	if t.idleTimeout > 0 {
-		resp.Body = newIdleBody(ctx, release, resp.Body, t.idleTimeout)
+	if t.opts.IdleTimeout > 0 {
+		resp.Body = newIdleBody(ctx, release, resp.Body, t.opts.IdleTimeout)
 	}
 	if await {
 		peeked, err := awaitFirstByte(ctx, resp.Body)

@@ -5,7 +5,6 @@ import (
 	"context"
 	"maps"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 
@@ -21,12 +20,6 @@ type idempotentKey struct{}
 // no harm, as with a search by POST. A body still needs [http.Request.GetBody].
 func WithIdempotent(ctx context.Context) context.Context {
 	return context.WithValue(ctx, idempotentKey{}, true)
-}
-
-// idempotent follows RFC 9110, section 9.2.2, and what the caller has said.
-func idempotent(req *http.Request) bool {
-	return !isWrite(req) || req.Method == http.MethodPut || req.Method == http.MethodDelete ||
-		hasIdempotencyKey(req) || req.Context().Value(idempotentKey{}) != nil
 }
 
 func isWrite(req *http.Request) bool {
@@ -73,8 +66,8 @@ func oneShot(req *http.Request) bool { return hasBody(req) && req.GetBody == nil
 // budget, of circuits or of a limiter. Inside the balancer of a [Service] it
 // returns the endpoint's base URL, and outside a Transport "".
 //
-// For a request to a Service, and for any request if [Options.Quotas] is set, it also
-// works on the context of the response's Request.
+// It also works on the context of the response's Request, for a request to a Service, one that a
+// limiter with a Key has admitted, and any request if [Options.Quotas] is set.
 func HostKey(ctx context.Context) string {
 	c, ok := ctx.Value(callKey{}).(*call)
 	switch {
@@ -93,22 +86,4 @@ func RequestOf(ctx context.Context) *http.Request {
 		return c.req
 	}
 	return nil
-}
-
-func hostKey(u *url.URL) string {
-	scheme, host, port := strings.ToLower(u.Scheme), strings.ToLower(u.Host), ""
-	if u.Port() == "" {
-		host, port = strings.TrimSuffix(host, ":"), defaultPort(scheme)
-	}
-	return scheme + "://" + host + port
-}
-
-func defaultPort(scheme string) string {
-	switch scheme {
-	case "http":
-		return ":80"
-	case "https":
-		return ":443"
-	}
-	return ""
 }

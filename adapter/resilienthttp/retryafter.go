@@ -1,14 +1,11 @@
 package resilienthttp
 
 import (
-	"context"
-	"math"
 	"net/http"
-	"strings"
 	"time"
 
+	"github.com/holdfast/holdfast/adapter/resilienthttp/internal/quota"
 	"github.com/holdfast/holdfast/outcome"
-	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/predicate"
 )
 
@@ -23,61 +20,5 @@ func RetryAfter(a predicate.Arguments[*http.Response]) (time.Duration, bool) {
 	if a.Outcome.Err != nil || a.Outcome.Value == nil {
 		return outcome.RetryAfter(a.Outcome.Err)
 	}
-	return retryAfter(a.Context, a.Outcome.Value.Header)
-}
-
-// retryAfter reads what RFC 9110 defines in section 10.2.3, and what servers send in its place.
-func retryAfter(ctx context.Context, h http.Header) (time.Duration, bool) {
-	for _, name := range [...]string{"Retry-After-Ms", "X-Ms-Retry-After-Ms"} {
-		if wait, ok := decimal(firstValue(h, name), time.Millisecond); ok {
-			return wait, true
-		}
-	}
-	text := firstValue(h, "Retry-After")
-	if wait, ok := decimal(text, time.Second); ok || text == "" {
-		return wait, ok
-	}
-	date, ok := parseDate(text)
-	if !ok {
-		return 0, false
-	}
-	wait := date.Sub(serverTime(ctx, h))
-	return max(wait, 0), wait > 0
-}
-
-func firstValue(h http.Header, name string) string {
-	if values := h[name]; len(values) > 0 {
-		return strings.TrimSpace(values[0])
-	}
-	return ""
-}
-
-// decimal reads a number of units that has digits and at most a point. A huge one saturates.
-func decimal(text string, unit time.Duration) (time.Duration, bool) {
-	n, ok := parseNumber(text)
-	if n *= float64(unit); n >= math.MaxInt64 {
-		return math.MaxInt64, true
-	}
-	return time.Duration(math.Round(n)), ok
-}
-
-// parseDate reads the three forms of an HTTP date, and the forms that are sent by mistake.
-func parseDate(text string) (time.Time, bool) {
-	for _, layout := range [...]string{
-		http.TimeFormat, time.RFC850, time.ANSIC, "Mon, 02 Jan 2006 15:04:05 UTC", time.RFC1123Z, time.RFC3339,
-	} {
-		if date, err := time.Parse(layout, text); err == nil {
-			return date, true
-		}
-	}
-	return time.Time{}, false
-}
-
-// serverTime returns when a response was made, by the clock that set its other dates. Like
-// those it is in whole seconds, so that one response gives one wait however often it is read.
-func serverTime(ctx context.Context, h http.Header) time.Time {
-	if date, ok := parseDate(firstValue(h, "Date")); ok {
-		return date
-	}
-	return pipeline.From(ctx).Clock().Now().Truncate(time.Second)
+	return quota.RetryAfter(a.Context, a.Outcome.Value.Header)
 }

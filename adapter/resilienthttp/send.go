@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/cause"
-	"github.com/holdfast/holdfast/internal/resend"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
 )
@@ -19,33 +18,31 @@ var errBaseNoResponse = errors.New("resilienthttp: the base transport returned n
 // send makes one round trip, which the trace of s watches.
 func (c *call) send(ctx context.Context, s *sending) (*http.Response, error) {
 	trace, header := &s.sendTrace, c.header(ctx)
-	route, err := c.service.route(ctx)
+	via, err := c.service.route(ctx)
 	if err != nil {
 		trace.reach(stepDial) // Nothing was sent, so another endpoint may be tried.
 		return nil, err
 	}
-	if n := c.sends.Add(1) - 1; n > 0 {
-		ctx = pipeline.From(ctx).WithContext(resend.WithCount(ctx, int(n)))
-	}
-	return pipeline.Outlive(ctx, func(ctx context.Context, release context.CancelFunc) (*http.Response, error) {
+	resp, err := pipeline.Outlive(ctx, func(ctx context.Context, release context.CancelFunc) (*http.Response, error) {
 		req := &s.req
 		*req = *c.req.WithContext(trace.watch(ctx, c))
 		req.Header = header
-		if route != nil {
-			route.direct(req, c)
-			trace.host = route.host
+		if via != nil {
+			via.Direct(req, c.givesCredentials(via))
+			trace.host = via.Host
 		}
 		defer trace.leaveConn()
 		var (
 			resp *http.Response
 			err  error
 		)
-		if trace.retiring = c.transport.conns.takeStalled(trace.host); trace.retiring.conn != nil {
-			resp, err = c.sendPast(trace.retiring.conn, req, trace)
+		trace.retiring = c.transport.conns.TakeStalled(trace.host)
+		if trace.retiring.Conn != nil {
+			resp, err = c.sendPast(trace.retiring.Conn, req, trace)
 		} else {
 			resp, err = c.roundTrip(req, trace)
 		}
-		if err != nil && route != nil && trace.blamesEndpoint(err) {
+		if err != nil && via != nil && trace.blamesEndpoint(err) {
 			err = &endpointError{err}
 		}
 		if err != nil {
@@ -55,20 +52,29 @@ func (c *call) send(ctx context.Context, s *sending) (*http.Response, error) {
 		if resp.Request == nil || resp.Request.URL == req.URL {
 			resp.Request = c.req // not a copy, whose context ends with the body
 		}
-		return c.receive(ctx, release, resp, route, s)
+		return c.receive(ctx, release, resp, via, s)
 	})
+	if b := ownBody(resp); b != nil && b.ctx.Err() != nil && c.Err() == nil && !c.sendsOnce() {
+		// The attempt ended as the headers arrived, and took the body with it.
+		cause := context.Cause(b.ctx)
+		closeBody(b)
+		return nil, cause
+	}
+	return resp, err
 }
 
 // roundTrip gives req its body and passes it to the base transport. It says of an error whether
 // it can improve.
 func (c *call) roundTrip(req *http.Request, trace *sendTrace) (resp *http.Response, err error) {
-	if req.Body, err = c.nextBody(); err != nil {
+	req.Body, err = c.nextBody()
+	if err != nil {
 		return nil, err
 	}
 	ctx := req.Context()
 	trace.upload = watchUpload(req)
 	trace.conns.Store(0)
-	if resp, err = callBase(c.transport.base, req); err == nil {
+	resp, err = callBase(c.transport.base, req)
+	if err == nil {
 		return resp, nil
 	}
 	err = c.showClientTimeout(ctx, err)
@@ -100,7 +106,7 @@ func (c *call) showClientTimeout(ctx context.Context, err error) error {
 // header returns what an attempt sends, which leaves the caller's own header as it is.
 func (c *call) header(ctx context.Context) http.Header {
 	h := c.req.Header
-	if c.guard != nil {
+	if c.sendsOnce() {
 		h = hideBlankKeys(h)
 	}
 	if c.propagates {

@@ -2,24 +2,22 @@ package resilienthttp
 
 import (
 	"context"
-	"errors"
 	"net/http"
 
-	"github.com/holdfast/holdfast/internal/check"
+	"github.com/holdfast/holdfast/adapter/protocol"
 	"github.com/holdfast/holdfast/priority"
 	"github.com/holdfast/holdfast/strategy/limiter"
 	"github.com/holdfast/holdfast/telemetry"
 )
 
-// ServerOptions configure [NewMiddleware]. Start from [ServerDefaults]. The zero value is
-// valid too, and has a fixed limit.
+// ServerOptions configure [NewMiddleware]. The zero value is an adaptive limit, which needs no tuning.
 type ServerOptions struct {
 	// Name identifies the middleware in events and metrics.
 	Name string
 	// Listeners receive the events, and the limiter's gauges.
 	Listeners []telemetry.Listener
 	// Limiter decides which requests are served. Nil is a new limiter with
-	// [limiter.ConcurrencyDefaults]. Make its Key and Tenant, if any, with [ServerKey].
+	// [limiter.AdaptiveDefaults]. Make its Key and Tenant, if any, with [ServerKey].
 	// Path values are set only inside a ServeMux, so for such a key wrap the route's handler.
 	Limiter limiter.Limiter
 	// DryRun sheds nothing, and only reports what the limiter would shed; see [limiter.Options].
@@ -40,26 +38,16 @@ type ServerOptions struct {
 	SendNoRetry bool
 }
 
-// ServerDefaults returns options that protect a server with no tuning: a new limiter with
-// [limiter.AdaptiveDefaults].
+// ServerDefaults returns the zero options with their limiter made, so that the program can keep it.
 func ServerDefaults() ServerOptions {
 	return ServerOptions{Limiter: limiter.NewAdaptive(limiter.AdaptiveDefaults())}
 }
 
 // Validate reports every invalid field. [NewMiddleware] calls it.
-func (o ServerOptions) Validate() error {
-	var p check.Problems
-	check.NoneNil(&p, "Listeners", o.Listeners)
-	return errors.Join(p.Err(), o.limit().Validate())
-}
+func (o ServerOptions) Validate() error { return o.server().Validate() }
 
-func (o ServerOptions) limit() limiter.Options[any] {
-	limit := limiter.Options[any]{Limiter: o.Limiter}
-	if o.Limiter == nil {
-		limit = limiter.Defaults[any]()
-	}
-	limit.DryRun = o.DryRun
-	return limit
+func (o ServerOptions) server() protocol.ServerOptions {
+	return protocol.ServerOptions{Name: o.Name, Listeners: o.Listeners, Limiter: o.Limiter, DryRun: o.DryRun}
 }
 
 // ServerKey returns a Key or a Tenant for a limiter's options that applies key to the

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/holdfast/holdfast/adapter/resilienthttp/internal/route"
 	"github.com/holdfast/holdfast/internal/check"
 	"github.com/holdfast/holdfast/internal/keyed"
 	"github.com/holdfast/holdfast/pipeline"
@@ -36,6 +37,9 @@ type Service struct {
 	// ShareCredentials sends a request's credentials and cookies to every endpoint, and accepts
 	// cookies from each. Without it, that is so only for an endpoint on the request's own host.
 	ShareCredentials bool
+	// ShareIdempotencyKeys says that the endpoints have one record of idempotency keys, so a write with
+	// a key may go to another after its answer is lost. Without it, that write stays with its endpoint.
+	ShareIdempotencyKeys bool
 }
 
 // pool returns the pool of a service that has no Pipeline.
@@ -92,7 +96,7 @@ func (s *Service) problems() error {
 		p.Addf("Pipeline", "was not made by pipeline.New")
 	}
 	for i, name := range s.URLs {
-		if _, err := parseBase(name); err != nil {
+		if _, err := route.ParseBase(name); err != nil {
 			p.Addf(fmt.Sprintf("URLs[%d]", i), "%v", err)
 		} else if first := slices.Index(s.URLs, name); first < i {
 			p.Addf(fmt.Sprintf("URLs[%d]", i), "is the same as URLs[%d]", first)
@@ -101,30 +105,27 @@ func (s *Service) problems() error {
 	if s.Pool != nil {
 		p.Nested("Pool", s.Pool.Validate())
 		for i, e := range s.Pool.Endpoints() {
-			if _, err := parseBase(e.Name); err != nil {
+			if _, err := route.ParseBase(e.Name); err != nil {
 				p.Addf(fmt.Sprintf("Pool.Endpoints[%d].Name", i), "%v", err)
 			}
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Headers)) {
-		if _, err := parseBase(name); err != nil {
+		if _, err := route.ParseBase(name); err != nil {
 			p.Addf("Headers", "has a key that %v", err)
-		} else if len(s.URLs) > 0 && !slices.ContainsFunc(s.URLs, func(u string) bool { return sameBase(u) == sameBase(name) }) {
+		} else if len(s.URLs) > 0 && !slices.ContainsFunc(s.URLs, func(u string) bool { return route.SameBase(u) == route.SameBase(name) }) {
 			p.Addf("Headers", "has the key %q, which is not in URLs", name)
 		}
 	}
 	return p.Err()
 }
 
-// sameBase returns one spelling for a base URL with and without a slash at its end.
-func sameBase(name string) string { return strings.TrimRight(name, "/") }
-
 // service is a Service as a transport uses it.
 type service struct {
-	pipeline         *pipeline.Pipeline[*http.Response]
-	headers          map[string]http.Header
-	shareCredentials bool
-	routes           keyed.Table[cachedRoute]
+	pipeline                               *pipeline.Pipeline[*http.Response]
+	headers                                map[string]http.Header
+	shareCredentials, shareIdempotencyKeys bool
+	routes                                 keyed.Table[cachedRoute]
 }
 
 // services finds a service by the host of a URL. A nil *services has none.
@@ -138,19 +139,21 @@ func newServices(o *Options, t *Transport) (*services, error) {
 	for host, given := range o.Services {
 		p := given.Pipeline
 		if p == nil {
-			stack := o.stack() //nolint:bodyclose // only a type argument
+			stack := o.client().Stack() //nolint:bodyclose // only a type argument
 			stack.Pool = given.pool()
 			var err error
 			//nolint:bodyclose // only a type argument
-			if p, err = pipeline.New(pipeline.Options{Name: o.Name, Instance: host, Listeners: o.Listeners}, standard.New(stack)); err != nil {
+			p, err = pipeline.New(pipeline.Options{Name: o.Name, Instance: host, Listeners: o.Listeners}, standard.New(stack))
+			if err != nil {
 				return nil, err
 			}
 		}
-		s := &service{pipeline: t.adopt(p), headers: make(map[string]http.Header), shareCredentials: given.ShareCredentials} //nolint:bodyclose // only a type argument
+		s := &service{pipeline: t.adopt(p), headers: make(map[string]http.Header)} //nolint:bodyclose // only a type argument
+		s.shareCredentials, s.shareIdempotencyKeys = given.ShareCredentials, given.ShareIdempotencyKeys
 		for name, h := range given.Headers {
-			s.headers[sameBase(name)] = make(http.Header)
+			s.headers[route.SameBase(name)] = make(http.Header)
 			for key, values := range h {
-				s.headers[sameBase(name)][http.CanonicalHeaderKey(key)] = slices.Clip(slices.Clone(values))
+				s.headers[route.SameBase(name)][http.CanonicalHeaderKey(key)] = slices.Clip(slices.Clone(values))
 			}
 		}
 		all.byHost[strings.ToLower(host)] = s
@@ -167,7 +170,7 @@ func (all *services) find(u *url.URL) *service {
 	if s := all.byHost[host]; s != nil {
 		return s
 	}
-	port := defaultPort(strings.ToLower(u.Scheme))
+	port := route.DefaultPort(strings.ToLower(u.Scheme))
 	if u.Port() == "" {
 		return all.byHost[host+port]
 	}

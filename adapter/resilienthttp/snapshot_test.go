@@ -81,7 +81,7 @@ func TestAServiceHasItsOwnPipelineAndShowsNoSecret(t *testing.T) {
 
 func TestServerDefaultsHaveNoWarnings(t *testing.T) {
 	for _, opts := range []resilienthttp.ServerOptions{{}, resilienthttp.ServerDefaults()} {
-		m, err := resilienthttp.NewServerMiddleware(opts)
+		m, err := resilienthttp.NewMiddleware(opts)
 		require.NoError(t, err)
 		shown := m.Snapshot().Pipelines[0]
 		assert.Empty(t, shown.Warnings)
@@ -100,7 +100,7 @@ func TestAServerShowsItsLoadAndShedsNothingInADryRun(t *testing.T) {
 		{true, 1, "ok", limiter.OnLimiterWouldReject},
 	} {
 		events := new(pipelinetest.Recorder)
-		m, err := resilienthttp.NewServerMiddleware(resilienthttp.ServerOptions{
+		m, err := resilienthttp.NewMiddleware(resilienthttp.ServerOptions{
 			DryRun: c.dryRun, Listeners: []telemetry.Listener{events},
 			Limiter: limiter.NewConcurrency(limiter.ConcurrencyOptions{
 				Limit: 1, MaxQueue: c.queue, MaxKeys: 9, Key: resilienthttp.ServerKey(func(r *http.Request) string { return r.Method }),

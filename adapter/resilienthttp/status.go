@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/holdfast/holdfast/adapter/resilienthttp/internal/quota"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
 )
@@ -29,7 +30,7 @@ func (e *StatusError) ErrorType() string { return strconv.Itoa(e.StatusCode) }
 // statusError returns the error of resp, with its hint if it has one.
 func statusError(ctx context.Context, resp *http.Response) error {
 	err := &StatusError{StatusCode: resp.StatusCode}
-	if wait, ok := retryAfter(ctx, resp.Header); ok {
+	if wait, ok := quota.RetryAfter(ctx, resp.Header); ok {
 		return outcome.WithRetryAfter(err, wait)
 	}
 	return err
@@ -42,7 +43,7 @@ func resultError(ctx pipeline.Context, resp *http.Response) error {
 		return nil
 	}
 	if resp.StatusCode < http.StatusInternalServerError && !kindOfStatus(resp.StatusCode).IsFault() {
-		if _, hinted := retryAfter(ctx, resp.Header); !hinted {
+		if _, hinted := quota.RetryAfter(ctx, resp.Header); !hinted {
 			return nil
 		}
 	}

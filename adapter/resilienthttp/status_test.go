@@ -13,7 +13,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/holdfast/holdfast/adapter/resilienthttp"
-	"github.com/holdfast/holdfast/internal/resend"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/strategy/timeout"
 	"github.com/holdfast/holdfast/telemetry"
@@ -85,7 +84,7 @@ func TestEachSendKnowsItsRequestAndHowManyCameBefore(t *testing.T) {
 	var counts, attempts []int
 	req := get(t, "http://service.test")
 	mustFetch(t, over(t, baseFunc(func(r *http.Request) (*http.Response, error) {
-		counts, attempts = append(counts, resend.Count(r.Context())), append(attempts, pipeline.Attempt(r.Context()))
+		counts, attempts = append(counts, pipeline.Attempt(r.Context())), append(attempts, pipeline.Attempt(r.Context()))
 		assert.Same(t, req, resilienthttp.RequestOf(r.Context()))
 		return &http.Response{StatusCode: http.StatusServiceUnavailable}, nil
 	}), eagerRetry()), req)

@@ -9,6 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/holdfast/holdfast/adapter/resilienthttp/internal/connwatch"
 )
 
 // step is how far a send has come.
@@ -27,7 +29,7 @@ type sendTrace struct {
 	hooks    httptrace.ClientTrace
 	call     *call
 	host     string // where the request goes, as HostKey writes it
-	retiring stalledConn
+	retiring connwatch.Stalled
 	upload   *upload      // of the latest round trip, if it is watched
 	conns    atomic.Int32 // that one round trip has been given
 
@@ -35,7 +37,7 @@ type sendTrace struct {
 	step      step
 	connected bool // at any time, since the base transport may itself try several connections
 	ended     bool
-	wait      connWait
+	wait      connwatch.Wait
 }
 
 func (t *sendTrace) watch(ctx context.Context, c *call) context.Context {
@@ -66,8 +68,8 @@ func (t *sendTrace) gotConn(conn net.Conn) {
 	t.conns.Add(1)
 	if !t.ended {
 		conns := t.call.transport.conns
-		conns.leave(t.wait, false)
-		t.wait = conns.join(conn)
+		conns.Leave(t.wait, false)
+		t.wait = conns.Join(conn)
 	}
 }
 
@@ -93,33 +95,33 @@ func (t *sendTrace) reachedServer() {
 }
 
 // end returns the wait on a connection, once.
-func (t *sendTrace) end() (w connWait) {
+func (t *sendTrace) end() (w connwatch.Wait) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	w, t.wait, t.ended = t.wait, connWait{}, true
+	w, t.wait, t.ended = t.wait, connwatch.Wait{}, true
 	return w
 }
 
-func (t *sendTrace) answered()  { t.call.transport.conns.leave(t.end(), true) }
-func (t *sendTrace) leaveConn() { t.call.transport.conns.leave(t.end(), false) }
+func (t *sendTrace) answered()  { t.call.transport.conns.Leave(t.end(), true) }
+func (t *sendTrace) leaveConn() { t.call.transport.conns.Leave(t.end(), false) }
 
 // timedOut gives up a connection that was silent for the whole wait. A caller's short deadline
 // is no evidence, and must not cost a new connection for each request.
 func (t *sendTrace) timedOut() {
 	w, conns := t.end(), t.call.transport.conns
-	if silent := conns.leave(w, false); !silent || t.call.Err() != nil && time.Since(w.since) < time.Second {
+	if silent := conns.Leave(w, false); !silent || t.call.Err() != nil && time.Since(w.Since) < time.Second {
 		return
 	}
-	stalled := stalledConn{conn: w.conn}
-	if w.conn == t.retiring.conn {
-		stalled.misses = t.retiring.misses + 1
+	stalled := connwatch.Stalled{Conn: w.Conn}
+	if w.Conn == t.retiring.Conn {
+		stalled.Misses = t.retiring.Misses + 1
 	}
 	// A connection whose writes are blocked cannot even take the request that retires it. One miss
 	// is normal for a request that must not be repeated, since that is not called off.
-	if stalled.misses > 1 || stalled.misses == 1 && t.call.guard == nil {
-		abort(w.conn)
+	if stalled.Misses > 1 || stalled.Misses == 1 && !t.call.sendsOnce() {
+		connwatch.Abort(w.Conn)
 	} else {
-		conns.markStalled(t.host, stalled)
+		conns.MarkStalled(t.host, stalled)
 	}
 }
 

@@ -23,7 +23,8 @@ import (
 // the attempt times out, a token endpoint's 5xx, and a proxy's refusal in unusual words.
 func Transient(a predicate.Arguments[*http.Response]) bool {
 	if err := a.Outcome.Err; err != nil {
-		return outcome.KindOf(err).IsFault() && !a.Context.IsCancellation(err) && !errors.Is(err, outcome.ErrRejected) && !permanent(err)
+		return outcome.KindOf(err).IsFault() && !a.Context.IsCancellation(err) && !errors.Is(err, outcome.ErrRejected) &&
+			!errors.Is(err, outcome.ErrUnknown) && !permanent(err)
 	}
 	kind, _ := kindOf(a.Outcome)
 	return kind.IsFault()

@@ -2,6 +2,7 @@ package resilienthttp
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"hash/maphash"
@@ -10,6 +11,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/holdfast/holdfast/adapter/protocol"
+	"github.com/holdfast/holdfast/adapter/resilienthttp/internal/connwatch"
 	"github.com/holdfast/holdfast/inspect"
 	"github.com/holdfast/holdfast/internal/cause"
 	"github.com/holdfast/holdfast/pipeline"
@@ -24,19 +27,14 @@ var (
 // Transport is an [http.RoundTripper] that sends each request through a pipeline.
 // It is safe for concurrent use. Make one with [NewTransport].
 type Transport struct {
-	base           http.RoundTripper
-	pipeline       *pipeline.Pipeline[*http.Response]
-	maxRetryAfter  time.Duration
-	drainer        drainer
-	propagate      *func(*http.Request) bool // A pointer keeps the type comparable, as it was released.
-	repeatAfter429 bool
-	services       *services
-	conns          *connWatch
-	hostKeys       *hostKeys
-	quotas         *Quotas
-	idleTimeout    time.Duration
-	awaitFirstByte bool
-	holdPermits    bool
+	opts          Options
+	base          http.RoundTripper
+	pipeline      *pipeline.Pipeline[*http.Response]
+	maxRetryAfter time.Duration
+	drainer       drainer
+	services      *services
+	conns         *connwatch.Watch
+	hostKeys      *hostKeys
 }
 
 // NewTransport returns a transport, or an error that names every invalid option.
@@ -44,33 +42,30 @@ func NewTransport(opts Options) (*Transport, error) {
 	if err := opts.Validate(); err != nil {
 		return nil, fmt.Errorf("invalid transport:\n%w", err)
 	}
-	p, err := opts.pipeline() //nolint:bodyclose // only a type argument
+	p, err := opts.client().Build() //nolint:bodyclose // only a type argument
 	if err != nil {
 		return nil, err
 	}
 	t := &Transport{
-		base:           opts.Base,
-		maxRetryAfter:  opts.maxRetryAfter(),
-		propagate:      &opts.Propagate,
-		repeatAfter429: opts.RepeatAfter429,
-		conns:          new(connWatch),
-		hostKeys:       &hostKeys{seed: maphash.MakeSeed()},
-		idleTimeout:    opts.IdleTimeout,
-		awaitFirstByte: opts.AwaitFirstByte,
-		holdPermits:    opts.HoldPermits,
+		opts:          opts,
+		base:          opts.Base,
+		maxRetryAfter: opts.client().MaxWait(), //nolint:bodyclose // only a type argument
+		conns:         new(connwatch.Watch),
+		hostKeys:      &hostKeys{seed: maphash.MakeSeed()},
 		drainer: drainer{
 			maxBytes: cmp.Or(opts.MaxDrainBytes, defaultMaxDrainBytes),
 			timeout:  cmp.Or(opts.DrainTimeout, defaultDrainTimeout),
 		},
 	}
 	if opts.Quotas != nil {
-		t.quotas = new(*opts.Quotas)
+		t.opts.Quotas = new(*opts.Quotas)
 	}
 	if t.base == nil {
 		t.base = http.DefaultTransport
 	}
 	t.pipeline = t.adopt(p) //nolint:bodyclose // only a type argument
-	if t.services, err = newServices(&opts, t); err != nil {
+	t.services, err = newServices(&opts, t)
+	if err != nil {
 		return nil, err
 	}
 	return t, nil
@@ -78,10 +73,7 @@ func NewTransport(opts Options) (*Transport, error) {
 
 // adopt returns a copy of p that knows what a response means, and how to dispose of one.
 func (t *Transport) adopt(p *pipeline.Pipeline[*http.Response]) *pipeline.Pipeline[*http.Response] {
-	if t.holdPermits {
-		p = p.WithLease(holdOf) //nolint:bodyclose // only a type argument
-	}
-	return p.WithDiscard(t.discard).WithClassifier(kindOf).WithResultError(resultError) //nolint:bodyclose // only a type argument
+	return p.WithLease(leaseOf).WithDiscard(t.discard).WithClassifier(kindOf).WithResultError(resultError) //nolint:bodyclose // only a type argument
 }
 
 // RoundTrip sends req, more than once if the pipeline asks and that is safe. When
@@ -103,27 +95,35 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	c := newCall(t, req)
 	defer c.finish()
-	c.propagates = *t.propagate != nil && (*t.propagate)(req)
+	c.propagates = t.opts.Propagate != nil && t.opts.Propagate(req)
 	p := t.pipeline
-	if s := t.services.find(req.URL); s != nil && !leavesService(req) {
-		c.service, p = s, s.pipeline
+	if c.service != nil {
+		p = c.service.pipeline
 	}
 	resp, err := p.Execute(c, c.attempt)
 	if err != nil {
-		if resp != nil {
-			t.discard(resp)
-		}
-		if resp, err = c.guard.realOutcome(req.Context(), err); err != nil {
-			if own, ok := err.(*permanentError); ok { //nolint:errorlint // Only the outermost wrapper can come off.
-				err = own.error
-			}
-			return nil, cause.ShowTimeout(err)
-		}
+		t.discard(resp)
+		resp, err = c.realOutcome(err)
 	}
-	if resp, err = complete(resp, req); err != nil {
+	if err != nil {
+		return nil, c.forCaller(err)
+	}
+	resp, err = complete(resp, req)
+	if err != nil {
 		return nil, err
 	}
-	return c.holds.handOver(resp), nil
+	return c.leases.handOver(resp), nil
+}
+
+// forCaller returns the error with which RoundTrip ends, given the pipeline's.
+func (c *call) forCaller(err error) error {
+	if own, ok := err.(*permanentError); ok { //nolint:errorlint // Only the outermost wrapper can come off.
+		err = own.error
+	}
+	if errors.Is(err, errDuplicate) {
+		err = protocol.Unknown(err)
+	}
+	return cause.ShowTimeout(c.sends.Err(err))
 }
 
 // Snapshot returns the transport's pipeline with its live state by host, and then that of each [Service].
@@ -145,13 +145,11 @@ func (t *Transport) CloseIdleConnections() {
 }
 
 func (t *Transport) discard(resp *http.Response) {
-	if t.holdPermits {
-		// Even a response that the guard keeps gives up its permit, which the next attempt may be waiting for.
-		defer holdOf(resp).Release()
-	}
+	// Even a response that the call keeps gives up its permit, which the next attempt may be waiting for.
+	defer leaseOf(resp).End(context.Canceled)
 	// A response from an earlier RoundTrip, such as a fallback may return, has nobody to take it.
 	if b := ownBody(resp); b != nil && b.onlyAnswer && !b.call.finished.Load() {
-		b.call.guard.keep(resp)
+		b.call.discarded.Store(resp)
 	} else {
 		t.drainer.drain(resp)
 	}

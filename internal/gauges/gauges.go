@@ -5,6 +5,7 @@ package gauges
 import (
 	"cmp"
 	"iter"
+	"slices"
 	"sync/atomic"
 	"weak"
 
@@ -75,4 +76,16 @@ func reader(ref weak.Pointer[Source]) func() ([]telemetry.Gauge, bool) {
 		}
 		return readings, true
 	}
+}
+
+// appendReadings appends the readings of g, less those of an owner that another strategy has given.
+func appendReadings(readings []telemetry.Gauge, g telemetry.Gauger) []telemetry.Gauge {
+	earlier := readings
+	for _, r := range g.Gauges() {
+		repeats := func(e telemetry.Gauge) bool { return e.Owner == r.Owner && e.Name == r.Name && e.State == r.State }
+		if r.Owner == nil || !slices.ContainsFunc(earlier, repeats) {
+			readings = append(readings, r)
+		}
+	}
+	return readings
 }

@@ -1,8 +1,10 @@
 package gauges
 
 import (
+	"cmp"
 	"maps"
 	"math"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -10,24 +12,63 @@ import (
 	"github.com/holdfast/holdfast/telemetry"
 )
 
-// Of returns the gauges of a strategy or a limiter, or nil if it has none.
-func Of(v any) telemetry.Gauger {
-	if g, ok := v.(telemetry.Gauger); ok {
-		return g
+// Details returns what a strategy or a limiter tells of itself, with its gauges in Measure however it
+// gave them. One that has only gauges gets them as the readings of one state, of the given kind.
+func Details(v any, kind string) inspect.Details {
+	var d inspect.Details
+	inspector, ok := v.(inspect.Inspector)
+	if ok {
+		d = inspector.Inspect()
 	}
-	if i, ok := v.(inspect.Inspector); ok && len(i.Inspect().Gauges) > 0 {
-		return summed{i}
+	switch g, ok := v.(telemetry.Gauger); {
+	case d.Measure != nil:
+	case ok:
+		d.Measure = g.Gauges
+	case len(d.Gauges) > 0:
+		d.Measure = func() []telemetry.Gauge { return sums(inspector.Inspect()) }
+	default:
+		return d
 	}
-	return nil
+	d.Measure = OwnedBy(v, d.Measure)
+	if d.States == nil {
+		d.States = func(yield func(inspect.State) bool) {
+			if readings := Readings(d.Measure()); len(readings) > 0 {
+				yield(inspect.State{Kind: kind, Readings: readings})
+			}
+		}
+	}
+	return d
 }
 
-// summed makes gauges of an inspector's readings.
-type summed struct{ inspect.Inspector }
+// OwnedBy returns measure with owner in each gauge that names none, so that shared state counts once.
+func OwnedBy(owner any, measure func() []telemetry.Gauge) func() []telemetry.Gauge {
+	return func() []telemetry.Gauge {
+		list := slices.Clone(measure())
+		for i := range list {
+			list[i].Owner = cmp.Or(pointer(list[i].Owner), pointer(owner))
+		}
+		return list
+	}
+}
 
-func (s summed) GaugeOwner() any { return s.Inspector }
+// pointer returns v if it is a pointer, or else nil. Other values have no identity, and
+// comparing them may panic.
+func pointer(v any) any {
+	if reflect.ValueOf(v).Kind() != reflect.Pointer {
+		return nil
+	}
+	return v
+}
 
-func (s summed) Gauges() (list []telemetry.Gauge) {
-	d, sums := s.Inspect(), make(map[string]float64)
+// Func makes a [telemetry.Gauger] of a function.
+type Func func() []telemetry.Gauge
+
+// Gauges calls f.
+func (f Func) Gauges() []telemetry.Gauge { return f() }
+
+// sums returns the gauges that d.Gauges names, summed over the states.
+func sums(d inspect.Details) (list []telemetry.Gauge) {
+	sums := make(map[string]float64)
 	if d.States != nil {
 		for state := range d.States {
 			for _, r := range state.Readings {
@@ -45,23 +86,6 @@ func (s summed) Gauges() (list []telemetry.Gauge) {
 func Round(x float64) int64 {
 	const most = 1 << 62
 	return int64(math.Round(min(max(x, -most), most)))
-}
-
-// Details returns what a strategy or a limiter tells of itself. One that has only gauges gets
-// them as the readings of one state, of the given kind.
-func Details(v any, kind string) inspect.Details {
-	var d inspect.Details
-	if i, ok := v.(inspect.Inspector); ok {
-		d = i.Inspect()
-	}
-	if g, ok := v.(telemetry.Gauger); ok && d.States == nil {
-		d.States = func(yield func(inspect.State) bool) {
-			if readings := Readings(g.Gauges()); len(readings) > 0 {
-				yield(inspect.State{Kind: kind, Readings: readings})
-			}
-		}
-	}
-	return d
 }
 
 // Readings names each gauge by the last part of its name, and by its state if it has one.

@@ -2,6 +2,7 @@ package loop
 
 import (
 	"cmp"
+	"log/slog"
 	"time"
 
 	"github.com/holdfast/holdfast/pipeline"
@@ -19,13 +20,15 @@ type Attempt struct {
 	Err      error
 	// ResultErr, once it is looked up, is Err or else the error that the result stands for.
 	ResultErr error
+	// GaveUp, unless empty, says why a handled outcome is not retried though there are attempts left.
+	GaveUp string
 }
 
 // Report reports ExecutionAttempt: Information if the outcome is unhandled,
 // Warning if another attempt follows, and Error if none does.
 func (a *Attempt) Report(ctx pipeline.Context, last bool) {
 	if ctx.Listening() {
-		a.report(ctx, telemetry.ExecutionAttempt, a.severity(last), 0)
+		a.report(ctx, telemetry.ExecutionAttempt, telemetry.ClassDetail, a.severity(last), 0)
 	}
 }
 
@@ -41,21 +44,24 @@ func (a *Attempt) severity(last bool) telemetry.Severity {
 
 // ReportRetry reports OnRetry, with the delay about to be used.
 func (a *Attempt) ReportRetry(ctx pipeline.Context, delay time.Duration) {
-	a.report(ctx, telemetry.OnRetry, telemetry.Warning, delay)
+	a.report(ctx, telemetry.OnRetry, telemetry.ClassRetry, telemetry.Warning, delay)
 }
 
 // Event returns an event about the attempt.
-func (a *Attempt) Event(name string, severity telemetry.Severity) telemetry.Event {
+func (a *Attempt) Event(name string, class telemetry.Class, severity telemetry.Severity) telemetry.Event {
 	return telemetry.Event{
-		Name: name, Severity: severity, Source: telemetry.Source{Strategy: a.Strategy}, Attempt: a.Number,
+		Name: name, Class: class, Severity: severity, Source: telemetry.Source{Strategy: a.Strategy}, Attempt: a.Number,
 		Handled: a.Handled, Duration: a.Duration, Err: cmp.Or(a.Err, a.ResultErr),
 	}
 }
 
-func (a *Attempt) report(ctx pipeline.Context, name string, severity telemetry.Severity, delay time.Duration) {
+func (a *Attempt) report(ctx pipeline.Context, name string, class telemetry.Class, severity telemetry.Severity, delay time.Duration) {
 	if ctx.Listening() {
-		e := a.Event(name, severity)
+		e := a.Event(name, class, severity)
 		e.Delay = delay
+		if a.GaveUp != "" {
+			e.Class, e.Reason, e.Attrs = telemetry.ClassGaveUp, a.GaveUp, []slog.Attr{slog.String("retry.reason", a.GaveUp)}
+		}
 		ctx.Report(e)
 	}
 }

@@ -1,6 +1,8 @@
 package loop
 
 import (
+	"errors"
+
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/predicate"
@@ -14,7 +16,7 @@ func OrFailures[T any](p predicate.Predicate[T]) predicate.Predicate[T] {
 	}
 	return func(a predicate.Arguments[T]) bool {
 		err := a.Outcome.Err
-		if err == nil || a.Context.IsCancellation(err) {
+		if err == nil || a.Context.IsCancellation(err) || errors.Is(err, outcome.ErrUnknown) {
 			return false
 		}
 		// An error that states its own kind may be one that an inner retry has already stopped at.

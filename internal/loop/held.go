@@ -18,6 +18,13 @@ func (h *Held[T]) Call(ctx pipeline.Context, next pipeline.Next[T]) {
 	h.owned = true
 }
 
+// Try is Call by [pipeline.Next.Try].
+func (h *Held[T]) Try(ctx pipeline.Context, next pipeline.Next[T]) (refused bool) {
+	h.Outcome, refused = next.Try(ctx)
+	h.owned = true
+	return refused
+}
+
 // Owned reports whether the outcome has yet to be taken or discarded.
 func (h *Held[T]) Owned() bool { return h.owned }
 

@@ -89,7 +89,7 @@ func Warnf(field, format string, args ...any) inspect.Warning {
 // Event returns the event that reports w.
 func Event(w inspect.Warning) telemetry.Event {
 	return telemetry.Event{
-		Name: telemetry.OnWarning, Severity: telemetry.Warning, Reason: w.String(),
+		Name: telemetry.OnWarning, Class: telemetry.ClassDetail, Severity: telemetry.Warning, Reason: w.String(),
 		Attrs: []slog.Attr{slog.String("warning.message", w.String())},
 	}
 }

@@ -10,6 +10,9 @@ import (
 func WithPart(own, part inspect.Details) inspect.Details {
 	d := own
 	d.Settings = slices.Concat(own.Settings, part.Settings)
+	if d.Measure == nil {
+		d.Measure = part.Measure
+	}
 	if d.Control == nil {
 		d.Control = part.Control
 	}

@@ -14,14 +14,16 @@ import (
 // and imports only from that entry and from lower tiers. Internal packages rank
 // with the highest thing that they import.
 var tiers = map[string]int{
-	"clock": 0, "inspect": 0, "outcome": 0, "priority": 0, "randomizer": 0,
+	"clock": 0, "outcome": 0, "priority": 0, "randomizer": 0,
 	"telemetry": 1, // names errors by the kinds in outcome
-	"pipeline":  2,
-	"predicate": 3,
-	"strategy":  4, "telemetry/otelpipeline": 4, "pipeline/pipelinetest": 4,
-	"adapter": 5, "registry": 5,
-	"simulate": 6, "admin": 6,
-	"bench": 7, "examples": 7, "cmd": 7,
+	"inspect":   2, // has gauges
+	"pipeline":  3,
+	"predicate": 4,
+	"strategy":  5, "telemetry/otelpipeline": 5, "pipeline/pipelinetest": 5,
+	"adapter/protocol": 6,
+	"adapter":          7, "registry": 7,
+	"simulate": 8, "admin": 8,
+	"bench": 9, "examples": 9, "cmd": 9,
 }
 
 func TestRetryLinksClockworkAndNoOtherModule(t *testing.T) {

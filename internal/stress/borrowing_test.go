@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/holdfast/holdfast/inspect"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/strategy/cache"
@@ -20,9 +21,7 @@ type borrowing[T any] struct {
 // cacheKey is empty for some executions, which pass the cache by.
 func cacheKey(x *execution) string { return []string{"", "a", "b", "c"}[x.id%4] }
 
-func (b borrowing[T]) Describe() pipeline.Description {
-	return b.Strategy.(pipeline.Describer).Describe()
-}
+func (b borrowing[T]) Inspect() inspect.Details { return pipeline.Inspect(b.Strategy) }
 
 func (b borrowing[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outcome.Outcome[T] {
 	x := executionOf(ctx)

@@ -4,7 +4,8 @@
 // From each seed the test builds a random stack and drives it concurrently, in
 // virtual time, with random errors, latencies, panics, cancellations and reloads.
 // It checks the rules that every strategy keeps, and that the run met every
-// strategy and every ending. `make stress` runs a million executions.
+// strategy and every ending. A second test nests executions three deep around one
+// write, which must run at most once. `make stress` runs a million executions.
 //
 // A failure prints its seed and its stack. To replay it:
 //

@@ -47,8 +47,8 @@ func stack[T any](w *world, at place, most int) (layers []pipeline.Strategy[T]) 
 		s := strategyOf[T](n)
 		w.maxCalls *= max(n.maxCalls, 1)
 		w.hedged = w.hedged || n.hedges
-		if g, ok := s.(telemetry.Gauger); ok {
-			w.watch(g.Gauges)
+		if measure := pipeline.Inspect(s).Measure; measure != nil {
+			w.watch(measure)
 		}
 		if w.probed {
 			layers = append(layers, outside[T](n), s, inside[T](n))

@@ -16,10 +16,10 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/inspect"
-	"github.com/holdfast/holdfast/internal/failover"
 	"github.com/holdfast/holdfast/internal/loop"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
+	"github.com/holdfast/holdfast/predicate"
 	"github.com/holdfast/holdfast/strategy/breaker"
 )
 
@@ -31,14 +31,15 @@ var ErrNoEndpoints = fmt.Errorf("the pool has no endpoints: %w", outcome.ErrReje
 
 // New returns a balancer strategy. [pipeline.New] reports invalid options.
 //
-// An attempt that an inner layer rejects moves on to another endpoint, up to 16 times. A waiter's poll
-// counts as a first attempt. In events, the pool's breaker has the layer's name and ".breaker".
+// An attempt that an inner layer rejects before the operation starts moves on to another endpoint, up
+// to 16 times. A waiter's poll counts as a first attempt. In events, the pool's breaker has the layer's name and ".breaker".
 func New[T any](opts Options[T]) pipeline.Strategy[T] {
 	s := &strategy[T]{Options: opts}
 	if opts.NoBreaker || opts.Validate() != nil {
 		return s
 	}
-	name, b := cmp.Or(opts.Name, kind), opts.breaker()
+	s.ShouldHandle = predicate.Once(s.ShouldHandle) // The pool's breaker shares it.
+	name, b := cmp.Or(opts.Name, kind), s.breaker()
 	b.Name, b.Circuit = name+".breaker", &opts.Pool.circuit
 	inner := pipeline.Described[T](pipeline.Description{Name: name, Kind: kind}, pipeline.StrategyFunc[T](s.balance))
 	outer := breaker.New(b)
@@ -51,10 +52,6 @@ type strategy[T any] struct {
 	Options[T]
 	inOutage      pipeline.Strategy[T] // balance behind the pool's breaker, or nil
 	outageBreaker inspect.Inspector
-}
-
-func (s *strategy[T]) Describe() pipeline.Description {
-	return pipeline.Description{Name: s.Name, Kind: kind, Summary: s.Pool.summary()}
 }
 
 func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outcome.Outcome[T] {
@@ -89,10 +86,13 @@ func (s *strategy[T]) balance(ctx pipeline.Context, next pipeline.Next[T]) (out 
 		if c == nil {
 			break
 		}
-		if out = keepRefusal(ctx, s.call(ctx, next, c, now), out.Err); !isRefusal(out.Err) || !ctx.Repeatable() || ctx.Err() != nil {
+		latest, turnedAway := s.call(ctx, next, c, now)
+		out = keepRefusal(ctx, latest, out.Err)
+		if !turnedAway || c.isLast || !errors.Is(out.Err, outcome.ErrRejected) || !ctx.Repeatable() || ctx.Err() != nil {
 			return out
 		}
-		if refused = append(refused, c.endpoint); queue == nil && c.wouldWait.Load() {
+		refused = append(refused, c.endpoint)
+		if queue == nil && c.wouldWait.Load() {
 			queue = c.endpoint
 		}
 	}
@@ -100,8 +100,8 @@ func (s *strategy[T]) balance(ctx pipeline.Context, next pipeline.Next[T]) (out 
 	case len(refused) == 0:
 		out.Err = ErrNoEndpoints
 	case queue != nil:
-		last := &choice{Context: ctx.Context, pool: s.Pool, endpoint: queue, isLast: true}
-		out = keepRefusal(ctx, s.call(ctx, next, last, s.Pool.now()), out.Err)
+		latest, _ := s.call(ctx, next, &choice{ctx: ctx, pool: s.Pool, endpoint: queue, isLast: true}, s.Pool.now())
+		out = keepRefusal(ctx, latest, out.Err)
 	}
 	return out
 }
@@ -114,12 +114,8 @@ func keepRefusal[T any](ctx pipeline.Context, out outcome.Outcome[T], refusal er
 	return out
 }
 
-func isRefusal(err error) bool {
-	return err != nil && errors.Is(err, outcome.ErrRejected) && outcome.KindOf(err) == outcome.KindRejected
-}
-
 // call sends the attempt to one endpoint, and tells the pool how it went.
-func (s *strategy[T]) call(ctx pipeline.Context, next pipeline.Next[T], c *choice, began time.Duration) outcome.Outcome[T] {
+func (s *strategy[T]) call(ctx pipeline.Context, next pipeline.Next[T], c *choice, began time.Duration) (_ outcome.Outcome[T], refused bool) {
 	var held loop.Held[T]
 	epoch := c.endpoint.begin(began)
 	defer func() {
@@ -128,21 +124,23 @@ func (s *strategy[T]) call(ctx pipeline.Context, next pipeline.Next[T], c *choic
 		held.Discard(next)
 	}()
 	if c.isProbe {
-		defer failover.HoldHedges(ctx, c.endpoint.probeTime(s.Pool.table.Load().latency))()
+		// A probe that always lost to its hedge could never show that its endpoint is back.
+		defer ctx.Postpone(c.endpoint.probeTime(s.Pool.table.Load().latency))()
 	}
-	inner := ctx.WithContext(c)
-	held.Call(inner, next)
+	c.Endpoint, c.Chooser = c.endpoint.name, c
+	inner := ctx.WithChoice(&c.Choice)
+	refused = held.Try(inner, next)
 
 	r := report{endpoint: c.endpoint, epoch: epoch, isProbe: c.isProbe, now: s.Pool.now()}
 	r.took = r.now - began
 	s.judge(inner, held.Outcome, &r)
 	r.timed = r.timed && !c.untimed.Load()
 	changes := s.Pool.learn(&r)
-	if r.hint > 0 {
+	if r.hint > 0 && ctx.Account().Endpoint == "" {
 		if wait, ok := s.Pool.waitBesides(c.endpoint, r.now); ok && wait < r.hint {
-			failover.SetWait(ctx, wait)
+			ctx.ReplaceHint(wait)
 		}
 	}
 	s.Pool.announce(ctx, changes, s.OnStateChange)
-	return held.Take()
+	return held.Take(), refused
 }

@@ -234,9 +234,12 @@ func TestAWaiterInsideDoesNotMakeAnEndpointRefuseTwice(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		opts := waiter.Defaults[string]()
 		opts.MaxAttempts, opts.Acceptors = 2, []waiter.Acceptor[string]{{State: waiter.Success, Matcher: predicate.Results(func(string) bool { return true })}}
-		r := newRig(t, over(tiersOf("a", "b")), waiter.New(opts))
-		r.set(failWith(outcome.ErrRejected), "a", "b")
-		_, _ = r.request()
-		assert.Equal(t, []string{"a", "a", "b", "b"}, r.takeCalls())
+		var asked []string
+		refuse := pipeline.StrategyFunc[string](func(ctx pipeline.Context, _ pipeline.Next[string]) outcome.Outcome[string] {
+			asked = append(asked, balancer.Chosen(ctx))
+			return outcome.Outcome[string]{Err: outcome.ErrRejected}
+		})
+		_, _ = newRig(t, over(tiersOf("a", "b")), waiter.New(opts), refuse).request()
+		assert.Equal(t, []string{"a", "a", "b", "b"}, asked)
 	})
 }

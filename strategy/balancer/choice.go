@@ -7,48 +7,33 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/failover"
 	"github.com/holdfast/holdfast/pipeline"
 )
 
 // Chosen returns the name of the endpoint that the nearest balancer has given this attempt, or ""
 // outside one. It also serves as the Key of circuits or of a limiter inside the balancer.
 func Chosen(ctx context.Context) string {
-	if ctx == nil {
-		return ""
-	}
-	if c, ok := failover.Of(ctx).(*choice); ok {
-		return c.endpoint.name
+	if c := pipeline.ChoiceOf(ctx); c != nil {
+		return c.Endpoint
 	}
 	return ""
 }
 
-// choice is the context of a call to one endpoint.
+// choice is the [pipeline.Choice] of one call.
 type choice struct {
-	context.Context
+	pipeline.Choice
+	ctx      pipeline.Context
 	pool     *Pool
 	endpoint *endpoint
 	isProbe  bool
-	isLast   bool // every endpoint has refused, so the call may wait for this one
+	isLast   bool // The call can go to no other endpoint, so it may wait for this one.
 
 	wouldWait, untimed atomic.Bool
 	ended              atomic.Bool // a result may keep the choice, but no balancer listens to it any more
 }
 
-func (c *choice) Value(key any) any {
-	if _, ok := key.(failover.AttemptKey); ok {
-		return c
-	}
-	return c.Context.Value(key)
-}
-
-// String keeps fmt from printing the fields, which other goroutines change.
-func (c *choice) String() string {
-	return pipeline.Context{Context: c.Context}.String() + ".WithEndpoint"
-}
-
 func (c *choice) MoveOn() bool {
-	if c.isLast || c.ended.Load() || len(c.pool.table.Load().all) < 2 || !pipeline.From(c.Context).Repeatable() {
+	if c.isLast || c.ended.Load() || len(c.pool.table.Load().all) < 2 || !c.ctx.Repeatable() {
 		return false
 	}
 	c.wouldWait.Store(true)
@@ -75,7 +60,7 @@ type execution struct {
 
 type history struct {
 	tried []*endpoint // the latest is last
-	polls int64
+	polls int
 }
 
 // choose returns the endpoint for an attempt that those in refused have turned down, or nil.
@@ -84,29 +69,42 @@ func (x *execution) choose(ctx pipeline.Context, p *Pool, now time.Duration, ref
 	defer x.mu.Unlock()
 	c, s := &x.first, search{pool: p, table: p.table.Load(), random: ctx.Randomizer(), now: now, refused: refused}
 	if c.endpoint != nil {
-		c, s.tried = new(choice), x.tried(ctx, refused)
+		ctx.ReplaceHint(-1) // It was about an earlier attempt.
+		account := ctx.Account()
+		c, s.tried = new(choice), x.triedSince(account.Polls, refused)
+		if account.Endpoint != "" { // A write may have taken effect there, and no other endpoint would know.
+			c.endpoint, c.isLast = s.table.find(account.Endpoint), true
+		}
 	}
-	if c.endpoint, c.isProbe = s.run(); c.endpoint == nil {
+	if !c.isLast {
+		c.endpoint, c.isProbe = s.run()
+	}
+	if c.endpoint == nil {
 		return nil
 	}
 	if h := x.later; h != nil {
 		h.tried = slices.DeleteFunc(h.tried[max(len(h.tried)+1-maxTried, 0):], func(e *endpoint) bool { return e == c.endpoint })
 		h.tried = append(h.tried, c.endpoint)
 	}
-	if c.Context, c.pool = ctx.Context, p; c.Context == nil {
-		c.Context = context.Background()
-	}
+	c.ctx, c.pool = ctx, p
 	return c
 }
 
-// tried returns the endpoints that have had the question which a later attempt is about to ask.
-func (x *execution) tried(ctx pipeline.Context, refused []*endpoint) []*endpoint {
+// triedSince returns the endpoints tried since the last poll, given the number of polls so far.
+func (x *execution) triedSince(polls int, refused []*endpoint) []*endpoint {
 	if x.later == nil {
 		x.later = &history{tried: []*endpoint{x.first.endpoint}}
 	}
-	failover.TakeWait(ctx) // It was about an earlier attempt.
-	if polls := failover.Polls(ctx); polls != x.later.polls {
+	if polls != x.later.polls {
 		*x.later = history{polls: polls, tried: slices.Clone(refused)} // The waiter may be inside the balancer.
 	}
 	return x.later.tried
+}
+
+// find returns the endpoint of that name, or nil if it is drained or has left the pool.
+func (t *table) find(name string) *endpoint {
+	if i := slices.IndexFunc(t.all, func(e *endpoint) bool { return e.name == name }); i >= 0 {
+		return t.all[i]
+	}
+	return nil
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/holdfast/holdfast/outcome"
+	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/strategy/balancer"
 	"github.com/holdfast/holdfast/strategy/breaker"
 	"github.com/holdfast/holdfast/strategy/hedge"
@@ -36,7 +37,7 @@ func TestABadEndpointIsEjectedProbedAndBroughtBackGradually(t *testing.T) {
 			{Name: telemetry.GaugeEndpoints, State: "ejected", Value: 1, Owner: pool},
 			{Name: telemetry.GaugeEndpoints, State: "resting", Owner: pool},
 			{Name: telemetry.GaugeEndpoints, State: "drained", Owner: pool},
-		}, layer.(telemetry.Gauger).Gauges())
+		}, pipeline.Inspect(layer).Measure())
 
 		r.set(nil, "a")
 		r.traffic(1100 * time.Millisecond)

@@ -11,7 +11,7 @@ import (
 	"github.com/holdfast/holdfast/telemetry"
 )
 
-func (s *strategy[T]) Gauges() []telemetry.Gauge {
+func (s *strategy[T]) countByState() []telemetry.Gauge {
 	gauges := make([]telemetry.Gauge, removed)
 	for state := range removed {
 		gauges[state] = telemetry.Gauge{Name: telemetry.GaugeEndpoints, State: state.String(), Owner: s.Pool}
@@ -23,13 +23,12 @@ func (s *strategy[T]) Gauges() []telemetry.Gauge {
 }
 
 func (s *strategy[T]) Inspect() inspect.Details {
+	d := inspect.Details{Name: s.Name, Kind: kind, Summary: s.Pool.summary()}
 	if s.Pool == nil || s.Pool.Validate() != nil {
-		return inspect.Details{}
+		return d
 	}
-	d := inspect.Details{
-		Settings: append(options.Settings("", s.Options), options.Settings("Pool.", s.Pool.table.Load().opts)...),
-		States:   s.Pool.states, Warnings: warnings, Bounds: options.SameBounds, Control: s.control,
-	}
+	d.Settings = append(options.Settings("", s.Options), options.Settings("Pool.", s.Pool.table.Load().opts)...)
+	d.States, d.Measure, d.Warnings, d.Bounds, d.Control = s.Pool.states, s.countByState, warnings, options.SameBounds, s.control
 	if s.outageBreaker != nil {
 		b := s.outageBreaker.Inspect()
 		d.Bounds = b.Bounds

@@ -67,7 +67,7 @@ func (s *strategy[T]) judge(ctx pipeline.Context, out outcome.Outcome[T], r *rep
 		return
 	}
 	failed := kind.IsFault()
-	if s.ShouldHandle != nil {
+	if s.ShouldHandle != nil && !errors.Is(out.Err, outcome.ErrUnknown) { // As in a breaker, its kind decides.
 		failed = s.ShouldHandle(predicate.Arguments[T]{Context: ctx, Outcome: out, Attempt: ctx.Attempt()})
 	}
 	r.err = pipeline.ErrorOf(ctx, out)

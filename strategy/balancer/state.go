@@ -78,14 +78,14 @@ func (p *Pool) announce(ctx pipeline.Context, changes []StateChange, hook func(S
 
 func (c *StateChange) event(opts *PoolOptions) telemetry.Event {
 	e := telemetry.Event{
-		Name: OnEndpointReturned, Attempt: c.Context.Attempt(), Delay: c.Delay, Err: c.Err, Key: c.Endpoint, Reason: opts.explain(c.Reason),
+		Name: OnEndpointReturned, Class: telemetry.ClassChange, Attempt: c.Context.Attempt(), Delay: c.Delay, Err: c.Err, Key: c.Endpoint, Reason: opts.explain(c.Reason),
 		Attrs: []slog.Attr{slog.String("balancer.endpoint", c.Endpoint), slog.String("balancer.reason", c.Reason)},
 	}
 	switch c.To {
 	case Ejected:
 		e.Name, e.Severity = OnEndpointEjected, telemetry.Warning
 	case Resting:
-		e.Name, e.Severity = OnEndpointResting, telemetry.Warning
+		e.Name, e.Class, e.Severity = OnEndpointResting, telemetry.ClassNotice, telemetry.Warning
 	case Drained:
 		e.Name, e.Severity = OnEndpointDrained, telemetry.Warning
 	}

@@ -39,12 +39,12 @@ func (call *callInfo) rejected(r *refusal) {
 	if !call.ctx.Listening() {
 		return
 	}
-	name := OnCircuitRejected
+	name, class := OnCircuitRejected, telemetry.ClassRefusal
 	if call.dryRun {
-		name = OnCircuitWouldReject
+		name, class = OnCircuitWouldReject, telemetry.ClassWouldRefuse
 	}
 	call.ctx.Report(telemetry.Event{
-		Name: name, Severity: telemetry.Debug, Attempt: call.ctx.Attempt(),
+		Name: name, Class: class, Severity: telemetry.Debug, Attempt: call.ctx.Attempt(),
 		Delay: r.Delay, Err: r.OpenError, Key: call.key, Reason: r.reason, Attrs: attrs(r.State, call.key),
 	})
 }
@@ -122,7 +122,7 @@ func (a *announcement) announce() {
 
 func (a *announcement) event() telemetry.Event {
 	e := telemetry.Event{
-		Name: OnCircuitOpened, Severity: telemetry.Error, Attempt: a.Context.Attempt(),
+		Name: OnCircuitOpened, Class: telemetry.ClassChange, Severity: telemetry.Error, Attempt: a.Context.Attempt(),
 		Delay: a.BreakDuration, Err: a.Err, Key: a.Key, Reason: a.reason, Attrs: attrs(a.To, a.Key),
 	}
 	if a.dryRun {

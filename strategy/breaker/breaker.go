@@ -36,10 +36,6 @@ func New[T any](opts Options[T]) pipeline.Strategy[T] {
 
 type strategy[T any] struct{ Options[T] }
 
-func (s *strategy[T]) Describe() pipeline.Description {
-	return pipeline.Description{Name: s.Name, Kind: "breaker", Summary: s.summary()}
-}
-
 func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outcome.Outcome[T] {
 	// A deadline that ran out before the call must not count against the dependency.
 	if err := loop.NotStarted(ctx, nil); err != nil {
@@ -52,7 +48,8 @@ func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outco
 		key := s.Circuits.keyOf(ctx)
 		e := s.Circuits.use(key)
 		defer e.Done()
-		if c = &e.State; !e.Shared() {
+		c = &e.State
+		if !e.Shared() {
 			call.key = key
 		}
 	}
@@ -107,7 +104,8 @@ func (s *strategy[T]) afterCall(c *Circuit, call *callInfo, a *admission, out ou
 	}
 	p, good := a.period, !failed && !slow
 	if !failed {
-		if p.endRun(); s.RejectionDelay > 0 {
+		p.endRun()
+		if s.RejectionDelay > 0 {
 			c.noteSuccess(watch.Elapsed(), s.RejectionDelay/2)
 		}
 	}
@@ -138,7 +136,8 @@ func (s *strategy[T]) judge(ctx pipeline.Context, out outcome.Outcome[T]) (faile
 	if (out.Err != nil || kind == outcome.KindCanceled) && ctx.Err() != nil {
 		return kind == outcome.KindTimedOut, kind == outcome.KindTimedOut
 	}
-	if failed = kind.IsFault(); s.ShouldHandle != nil {
+	failed = kind.IsFault()
+	if s.ShouldHandle != nil && !errors.Is(out.Err, outcome.ErrUnknown) { // A predicate that declines to repeat a write does not call it healthy.
 		failed = s.ShouldHandle(predicate.Arguments[T]{Context: ctx, Outcome: out, Attempt: ctx.Attempt()})
 	}
 	if out.Err == nil {

@@ -35,7 +35,7 @@ func (r rig) to(key string) rig { return r.with(host.With(r.ctx, key)) }
 // gauges returns the number of circuits in each state that has any.
 func gauges(opts options) map[string]int64 {
 	counts := map[string]int64{}
-	for _, g := range breaker.New(opts).(telemetry.Gauger).Gauges() {
+	for _, g := range pipeline.Inspect(breaker.New(opts)).Measure() {
 		if g.Value != 0 {
 			counts[g.State] = g.Value
 		}
@@ -169,10 +169,12 @@ func TestKeysControlAndGaugesAreSafeTogether(t *testing.T) {
 }
 
 func TestGaugesListEveryStateOnce(t *testing.T) {
+	opts := inARow(1)
+	opts.Circuit = new(breaker.Circuit)
 	assert.Equal(t, []telemetry.Gauge{
-		{Name: telemetry.GaugeCircuits, State: "closed", Value: 1},
-		{Name: telemetry.GaugeCircuits, State: "open"},
-		{Name: telemetry.GaugeCircuits, State: "half_open"},
-		{Name: telemetry.GaugeCircuits, State: "isolated"},
-	}, breaker.New(inARow(1)).(telemetry.Gauger).Gauges())
+		{Name: telemetry.GaugeCircuits, State: "closed", Value: 1, Owner: opts.Circuit},
+		{Name: telemetry.GaugeCircuits, State: "open", Owner: opts.Circuit},
+		{Name: telemetry.GaugeCircuits, State: "half_open", Owner: opts.Circuit},
+		{Name: telemetry.GaugeCircuits, State: "isolated", Owner: opts.Circuit},
+	}, pipeline.Inspect(breaker.New(opts)).Measure())
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/inspect"
+	"github.com/holdfast/holdfast/internal/gauges"
 	"github.com/holdfast/holdfast/internal/options"
 	"github.com/holdfast/holdfast/telemetry"
 )
@@ -17,7 +18,7 @@ func (s *strategy[T]) circuits() iter.Seq2[string, *Circuit] {
 	return func(yield func(string, *Circuit) bool) { yield("", s.Circuit) }
 }
 
-func (s *strategy[T]) Gauges() []telemetry.Gauge {
+func (s *strategy[T]) countByState() []telemetry.Gauge {
 	gauges := make([]telemetry.Gauge, Isolated+1)
 	for state := range Isolated + 1 {
 		gauges[state] = telemetry.Gauge{Name: telemetry.GaugeCircuits, State: state.String()}
@@ -35,18 +36,11 @@ func (s *strategy[T]) Gauges() []telemetry.Gauge {
 	return gauges
 }
 
-// GaugeOwner lets a listener count shared circuits once.
-func (s *strategy[T]) GaugeOwner() any {
-	if s.Circuits != nil {
-		return s.Circuits
-	}
-	return s.Circuit
-}
-
 func (s *strategy[T]) Inspect() inspect.Details {
 	d := inspect.Details{
+		Name: s.Name, Kind: "breaker", Summary: s.summary(),
 		Settings: options.Settings("", s.Options), DryRun: s.DryRun,
-		Warnings: s.warnings, Bounds: s.bounds, Control: s.control,
+		Warnings: s.warnings, Bounds: s.bounds, Control: s.control, Measure: gauges.OwnedBy(s.Circuit, s.countByState),
 		States: func(yield func(inspect.State) bool) {
 			for key, c := range s.circuits() {
 				if !yield(s.stateOf(key, c)) {
@@ -57,6 +51,7 @@ func (s *strategy[T]) Inspect() inspect.Details {
 	}
 	if s.Circuits != nil {
 		opts, _ := s.Circuits.settings.Load()
+		d.Measure = gauges.OwnedBy(s.Circuits, s.countByState)
 		d.Settings = append(d.Settings, options.Settings("Circuits.", *opts)...)
 	}
 	return d

@@ -6,7 +6,6 @@ import (
 
 	"github.com/holdfast/holdfast/clock"
 	"github.com/holdfast/holdfast/internal/backoff"
-	"github.com/holdfast/holdfast/internal/failover"
 	"github.com/holdfast/holdfast/internal/loop"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
@@ -38,7 +37,8 @@ func (s *strategy[T]) wait(c *Circuit, call *callInfo, admitted *admission, refu
 	ctx := call.ctx
 	watch, hadTime := clock.Start(ctx.Clock()), call.timeLeft()
 	for {
-		if call.deliver(c); refused == nil {
+		call.deliver(c)
+		if refused == nil {
 			return loop.NotStarted(ctx, nil)
 		}
 		if call.dryRun {
@@ -46,7 +46,7 @@ func (s *strategy[T]) wait(c *Circuit, call *callInfo, admitted *admission, refu
 			return nil
 		}
 		d, woken, err := s.nextWait(c, call, refused, watch.Elapsed(), hadTime)
-		if a := failover.Of(ctx); err == nil && a != nil && a.MoveOn() {
+		if choice := pipeline.ChoiceOf(ctx); err == nil && choice != nil && choice.MoveOn() {
 			err = refused.OpenError // Another endpoint is better than a wait.
 		}
 		if err == nil && !c.sleep(ctx, d, woken, cmp.Or(s.MaxQueue, defaultMaxQueue)) {
@@ -85,7 +85,8 @@ func (s *strategy[T]) nextWait(c *Circuit, call *callInfo, refused *refusal, wai
 		delay = max(s.RejectionDelay, 2*time.Duration(c.slowSuccess.Load()))
 	}
 	// The call keeps half of its time, to use if the circuit closes.
-	if delay = min(delay, hadTime/2); waited >= delay {
+	delay = min(delay, hadTime/2)
+	if waited >= delay {
 		return 0, nil, err
 	}
 	call.onlyIfClosed = true
@@ -96,7 +97,8 @@ func (s *strategy[T]) nextWait(c *Circuit, call *callInfo, refused *refusal, wai
 // writes nothing. Two calls that race may lose one reading, which does no harm.
 func (c *Circuit) noteSuccess(took, quick time.Duration) {
 	before := time.Duration(c.slowSuccess.Load())
-	if took = max(took, before-before/16); took > quick {
+	took = max(took, before-before/16)
+	if took > quick {
 		c.slowSuccess.Store(int64(took))
 	} else if before > 0 {
 		c.slowSuccess.Store(0)

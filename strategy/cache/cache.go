@@ -16,7 +16,6 @@ import (
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/predicate"
-	"github.com/holdfast/holdfast/telemetry"
 )
 
 var errFailedResult = errors.New("cache: ShouldHandle took the result for a failure")
@@ -42,15 +41,6 @@ type strategy[T any] struct {
 	Options[T]
 	store *Store
 }
-
-func (s *strategy[T]) Describe() pipeline.Description {
-	return pipeline.Description{Name: s.Name, Kind: "cache", Summary: s.summary()}
-}
-
-func (s *strategy[T]) Gauges() []telemetry.Gauge { return s.store.Gauges() }
-
-// GaugeOwner lets a listener count a shared store once.
-func (s *strategy[T]) GaugeOwner() any { return s.store }
 
 func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outcome.Outcome[T] {
 	key := s.Key(ctx.AsContext())

@@ -64,9 +64,9 @@ func (c *counters) announce(ctx pipeline.Context, info Info) {
 		c.sinceStale.Store(new(clock.Start(ctx.Clock())))
 	}
 	if ctx.Listening() {
-		e := telemetry.Event{Name: event, Severity: telemetry.Debug, Attempt: ctx.Attempt(), Duration: info.Age, Err: info.Err}
+		e := telemetry.Event{Name: event, Class: telemetry.ClassDetail, Severity: telemetry.Debug, Attempt: ctx.Attempt(), Duration: info.Age, Err: info.Err}
 		if info.Source == SourceStale {
-			e.Severity, e.Reason = telemetry.Warning, "a call failed or was slow, so a value older than TTL but within MaxStale took its place"
+			e.Class, e.Severity, e.Reason = telemetry.ClassStale, telemetry.Warning, "a call failed or was slow, so a value older than TTL but within MaxStale took its place"
 		}
 		ctx.Report(e)
 	}

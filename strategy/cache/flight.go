@@ -1,7 +1,6 @@
 package cache
 
 import (
-	"context"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -186,40 +185,4 @@ func (s *Store) endLocked(f *flight, r result) bool {
 	f.result = r
 	close(f.done)
 	return len(f.followers) > 0
-}
-
-// leaderContext is the context of a flight's call. It lets a call for the same value from within pass the
-// cache by, where it would otherwise wait for itself.
-type leaderContext struct {
-	context.Context
-	store *Store
-	id    valueID
-}
-
-type leaderKey struct{}
-
-func (c *leaderContext) Value(key any) any {
-	switch key.(type) {
-	case leaderKey:
-		return c
-	case infoKey:
-		return nil
-	}
-	return c.Context.Value(key)
-}
-
-// String keeps fmt from printing the fields, which hold results.
-func (c *leaderContext) String() string {
-	return pipeline.Context{Context: c.Context}.String() + ".WithCacheCall"
-}
-
-// isLeading reports whether ctx belongs to a call for that value.
-func (s *Store) isLeading(ctx context.Context, id valueID) bool {
-	for {
-		c, ok := ctx.Value(leaderKey{}).(*leaderContext)
-		if !ok || c.store == s && c.id == id {
-			return ok
-		}
-		ctx = c.Context
-	}
 }

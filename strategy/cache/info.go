@@ -34,10 +34,8 @@ func WithInfo(ctx context.Context) (context.Context, func() Info) {
 	if ctx == nil { // Execute reports it.
 		return nil, slot.get
 	}
-	return context.WithValue(ctx, infoKey{}, slot), slot.get
+	return withNote(ctx, &note{info: slot}), slot.get
 }
-
-type infoKey struct{}
 
 type infoSlot struct {
 	mu   sync.Mutex
@@ -51,9 +49,9 @@ func (s *infoSlot) get() Info {
 }
 
 func setInfo(ctx context.Context, info Info) {
-	if s, ok := ctx.Value(infoKey{}).(*infoSlot); ok {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.info = info
+	if n := noteOf(ctx); n != nil && n.info != nil {
+		n.info.mu.Lock()
+		defer n.info.mu.Unlock()
+		n.info.info = info
 	}
 }

@@ -9,6 +9,7 @@ import (
 // Inspect shows the store as one state, since its keys often hold what users have asked for.
 func (s *strategy[T]) Inspect() inspect.Details {
 	own := inspect.Details{
+		Name: s.Name, Kind: "cache", Summary: s.summary(),
 		Settings: options.Settings("", s.Options), Warnings: s.warnings,
 		Bounds: func(_ inspect.Place, inner inspect.Bounds) inspect.Bounds {
 			return inner.WithCaveat("a cache's caller may wait for another's call, or leave its own, and then call again")
@@ -19,7 +20,7 @@ func (s *strategy[T]) Inspect() inspect.Details {
 	}
 	opts, _ := s.store.settings.Load()
 	return options.WithPart(own, inspect.Details{
-		Settings: options.Settings("Store.", *opts),
+		Settings: options.Settings("Store.", *opts), Measure: gauges.OwnedBy(s.store, s.store.Gauges),
 		Warnings: func(inspect.Place) []inspect.Warning { return options.Unused("Store.", *opts, StoreDefaults()) },
 		States: func(yield func(inspect.State) bool) {
 			state := inspect.State{Kind: "cache", Status: "serving", Readings: gauges.Readings(s.store.Gauges())}

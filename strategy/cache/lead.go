@@ -30,7 +30,7 @@ type call[T any] struct {
 }
 
 func (v *lookup[T]) newCall(parent context.Context) *call[T] {
-	return &call[T]{lookup: v, leader: v.ctx.WithContext(&leaderContext{Context: parent, store: v.store, id: v.id})}
+	return &call[T]{lookup: v, leader: v.ctx.WithContext(withNote(parent, &note{store: v.store, id: v.id}))}
 }
 
 // cleanUp must be deferred, so that after a panic a follower takes over and the result is discarded.

@@ -140,7 +140,7 @@ func (c *call[T]) abort(p *pipeline.Panic) {
 }
 
 func (c *call[T]) reportRefresh(err error) {
-	e := telemetry.Event{Name: OnCacheRefreshed, Severity: telemetry.Debug, Duration: c.flight.age.Elapsed(), Err: err}
+	e := telemetry.Event{Name: OnCacheRefreshed, Class: telemetry.ClassDetail, Severity: telemetry.Debug, Duration: c.flight.age.Elapsed(), Err: err}
 	if err != nil {
 		e.Severity = telemetry.Warning
 	}

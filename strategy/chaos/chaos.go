@@ -36,10 +36,6 @@ func New[T any](opts Options[T]) pipeline.Strategy[T] { return &strategy[T]{opts
 
 type strategy[T any] struct{ Options[T] }
 
-func (s *strategy[T]) Describe() pipeline.Description {
-	return pipeline.Description{Name: s.Name, Kind: "chaos", Summary: s.summary()}
-}
-
 func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outcome.Outcome[T] {
 	in, ok := s.pick(ctx)
 	if !ok {
@@ -78,7 +74,7 @@ func (s *strategy[T]) pick(ctx pipeline.Context) (Injection[T], bool) {
 
 func (s *strategy[T]) announce(i Injected) {
 	if ctx := i.Context; ctx.Listening() {
-		ctx.Report(telemetry.Event{Name: i.Event, Attempt: ctx.Attempt(), Delay: i.Latency, Err: i.Err})
+		ctx.Report(telemetry.Event{Name: i.Event, Class: telemetry.ClassDetail, Attempt: ctx.Attempt(), Delay: i.Latency, Err: i.Err})
 	}
 	if s.OnInjected != nil {
 		s.OnInjected(i)

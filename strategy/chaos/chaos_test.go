@@ -56,8 +56,8 @@ func TestEventsCarryTheInjectionAndTheAttempt(t *testing.T) {
 	r.run(t.Context(), retry.New(retry.Options[int]{MaxRetryAttempts: 1}), always(options{Latency: time.Second, Err: errA}))
 
 	source := telemetry.Source{Strategy: "chaos"}
-	assert.Contains(t, r.events.Events(), telemetry.Event{Name: chaos.OnLatency, Source: source, Attempt: 1, Delay: time.Second})
-	assert.Contains(t, r.events.Events(), telemetry.Event{Name: chaos.OnFault, Source: source, Attempt: 1, Err: errA})
+	assert.Contains(t, r.events.Events(), telemetry.Event{Name: chaos.OnLatency, Class: telemetry.ClassDetail, Source: source, Attempt: 1, Delay: time.Second})
+	assert.Contains(t, r.events.Events(), telemetry.Event{Name: chaos.OnFault, Class: telemetry.ClassDetail, Source: source, Attempt: 1, Err: errA})
 }
 
 func TestGeneratorYieldsAnErrorThenDeclines(t *testing.T) {

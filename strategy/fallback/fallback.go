@@ -10,6 +10,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/cause"
 	"github.com/holdfast/holdfast/internal/loop"
+	"github.com/holdfast/holdfast/internal/same"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/predicate"
@@ -38,10 +39,6 @@ type strategy[T any] struct {
 	handles predicate.Predicate[T]
 }
 
-func (s *strategy[T]) Describe() pipeline.Description {
-	return pipeline.Description{Name: s.Name, Kind: "fallback", Summary: s.summary()}
-}
-
 func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outcome.Outcome[T] {
 	var held loop.Held[T]
 	defer held.Discard(next)
@@ -60,7 +57,7 @@ func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outco
 
 	pipeline.LeaseOf(ctx, first).Release() // The action may need the permit that this result holds.
 	value, err := s.Action(args)
-	if first.Err == nil && identical(value, first.Value) {
+	if first.Err == nil && same.Value(value, first.Value) {
 		if err == nil {
 			return held.Take()
 		}
@@ -85,7 +82,7 @@ func replace[T any](held *loop.Held[T], next pipeline.Next[T], out outcome.Outco
 func (s *strategy[T]) announce(args predicate.Arguments[T]) {
 	if ctx := args.Context; ctx.Listening() {
 		ctx.Report(telemetry.Event{
-			Name: OnFallback, Severity: telemetry.Warning, Attempt: args.Attempt, Handled: true, Err: pipeline.ErrorOf(ctx, args.Outcome),
+			Name: OnFallback, Class: telemetry.ClassDetail, Severity: telemetry.Warning, Attempt: args.Attempt, Handled: true, Err: pipeline.ErrorOf(ctx, args.Outcome),
 		})
 	}
 	if s.OnFallback != nil {
@@ -108,10 +105,13 @@ func withFirst(ctx pipeline.Context, err, first error) error {
 	if first == nil || errors.Is(err, first) {
 		return err
 	}
-	err = cause.Pair("%v (fallback for: %v)", err, first)
-	if kind := outcome.KindOf(first); kind.IsFault() && ctx.Err() == nil {
-		// Outer layers judge the dependency, whatever became of its replacement.
-		return outcome.Mark(err, kind)
+	both := cause.Pair("%v (fallback for: %v)", err, first)
+	switch kind := outcome.KindOf(first); {
+	case ctx.Err() != nil:
+	case kind.IsFault(): // Outer layers judge the dependency, whatever became of its replacement.
+		return outcome.Mark(both, kind)
+	case kind == outcome.KindRejected && outcome.KindOf(both) != outcome.KindOf(err): // Only the action made a call.
+		return outcome.Mark(both, outcome.KindOf(err))
 	}
-	return err
+	return both
 }

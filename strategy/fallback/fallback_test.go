@@ -28,7 +28,7 @@ func TestFailureIsReplacedAndReported(t *testing.T) {
 	assert.Equal(t, -1, v)
 	assert.Empty(t, r.discarded)
 	assert.Equal(t, []telemetry.Event{{
-		Name: "OnFallback", Severity: telemetry.Warning, Source: telemetry.Source{Strategy: "cache"},
+		Name: "OnFallback", Class: telemetry.ClassDetail, Severity: telemetry.Warning, Source: telemetry.Source{Strategy: "cache"},
 		StrategyKind: "fallback", Handled: true, Err: errA,
 	}}, r.events.Named(fallback.OnFallback))
 }

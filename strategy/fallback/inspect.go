@@ -7,6 +7,7 @@ import (
 
 func (s *strategy[T]) Inspect() inspect.Details {
 	return inspect.Details{
+		Name: s.Name, Kind: "fallback", Summary: s.summary(),
 		Settings: options.Settings("", s.Options), Warnings: warnings,
 		Bounds: func(_ inspect.Place, inner inspect.Bounds) inspect.Bounds {
 			return inner.WithCaveat("the time and the calls of a fallback's Action are not counted")

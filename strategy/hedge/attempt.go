@@ -12,6 +12,7 @@ import (
 // attempt is one call. It belongs to its goroutine until that signals its end.
 type attempt[T any] struct {
 	loop.Attempt
+	ctx      pipeline.Context
 	held     loop.Held[T]
 	returned bool // it neither panicked nor called runtime.Goexit
 	panicked *pipeline.Panic
@@ -26,7 +27,8 @@ type signal struct {
 	timer   int
 }
 
-func (a *attempt[T]) run(ctx pipeline.Context, next pipeline.Next[T], signals chan<- signal, timed bool) {
+func (a *attempt[T]) run(next pipeline.Next[T], signals chan<- signal, timed bool) {
+	ctx := a.ctx
 	defer func() {
 		a.panicked = pipeline.CatchPanic(ctx, recover())
 		signals <- signal{attempt: a.Number}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/strategy/hedge"
 )
@@ -30,17 +29,23 @@ func Example() {
 	// from west <nil>
 }
 
-// An operation that must not run twice rejects its hedges.
+// Of the attempts that reach a write, only the first goes on.
 func Example_unsafeCall() {
 	opts := hedge.Defaults[string]()
 	opts.Delay = 0
 	p := pipeline.Must(pipeline.New(pipeline.Options{}, hedge.New(opts)))
 
-	fmt.Println(p.Execute(context.Background(), func(ctx context.Context) (string, error) {
-		if pipeline.Attempt(ctx) > 0 {
-			return "", fmt.Errorf("a payment is made once: %w", outcome.ErrRejected)
-		}
+	pay := func(context.Context) (string, error) {
+		fmt.Println("paying")
 		return "paid", nil
+	}
+	fmt.Println(p.Execute(context.Background(), func(ctx context.Context) (string, error) {
+		if !pipeline.SetRepeatable(ctx, false) {
+			return "", ctx.Err() // Another attempt got here first.
+		}
+		return pay(ctx)
 	}))
-	// Output: paid <nil>
+	// Output:
+	// paying
+	// paid <nil>
 }

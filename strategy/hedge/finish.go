@@ -12,8 +12,7 @@ import (
 )
 
 // keep holds on to a if it is the best outcome so far for a race that nobody
-// wins, and discards the one that is not. The earliest attempt is best, since an
-// operation that must not be repeated fails the later ones on purpose.
+// wins, and discards the one that is not. The earliest attempt is best.
 func (r *race[T]) keep(a *attempt[T]) {
 	best := &r.unanswered
 	if a.answered {
@@ -30,7 +29,7 @@ func (r *race[T]) keep(a *attempt[T]) {
 // stop cancels the attempts and waits for them.
 func (r *race[T]) stop() {
 	r.stopTimer()
-	r.cancel()
+	r.rivals.Cancel()
 	for r.running > 0 {
 		if s := <-r.signals; !s.due {
 			r.ended(s.attempt)

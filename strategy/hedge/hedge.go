@@ -14,9 +14,6 @@
 package hedge
 
 import (
-	"cmp"
-	"context"
-
 	"github.com/holdfast/holdfast/internal/loop"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
@@ -44,18 +41,13 @@ type strategy[T any] struct {
 	recent *quantile // nil without a Quantile
 }
 
-func (s *strategy[T]) Describe() pipeline.Description {
-	return pipeline.Description{Name: s.Name, Kind: "hedge", Summary: s.summary()}
-}
-
 func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outcome.Outcome[T] {
 	if s.Budget != nil {
 		s.Budget.Deposit(ctx)
 	}
 	most := 1 + min(max(s.MaxHedgedAttempts, 0), maxHedges) // A wrapper may have skipped Validate.
-	shared, cancel := context.WithCancel(cmp.Or(ctx.Context, context.Background()))
 	r := race[T]{
-		opts: &s.Options, recent: s.recent, ctx: ctx, next: next, shared: shared, cancel: cancel,
+		opts: &s.Options, recent: s.recent, ctx: ctx, next: next, rivals: new(pipeline.Race),
 		attempts: make([]attempt[T], 0, most), signals: make(chan signal, 3*most),
 	}
 	defer r.release()

@@ -6,7 +6,10 @@ import (
 )
 
 func (s *strategy[T]) Inspect() inspect.Details {
-	d := inspect.Details{Settings: options.Settings("", s.Options), Warnings: s.warnings, Bounds: s.bounds}
+	d := inspect.Details{
+		Name: s.Name, Kind: "hedge", Summary: s.summary(),
+		Settings: options.Settings("", s.Options), Warnings: s.warnings, Bounds: s.bounds,
+	}
 	if s.Budget != nil {
 		return options.WithPart(d, s.Budget.Inspect())
 	}

@@ -28,5 +28,5 @@ func TestDescription(t *testing.T) {
 	opts := hedge.Defaults[int]()
 	opts.Name = "reads"
 	want := pipeline.Description{Name: "reads", Kind: "hedge", Summary: "hedges 1, delay 2s, budget"}
-	assert.Equal(t, want, hedge.New(opts).(pipeline.Describer).Describe())
+	assert.Equal(t, want, pipeline.Must(pipeline.New(pipeline.Options{}, hedge.New(opts))).Describe()[0])
 }

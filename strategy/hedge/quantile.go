@@ -50,7 +50,8 @@ func (q *quantile) add(d time.Duration) {
 	defer q.mu.Unlock()
 	q.counts[bucket]++
 	q.total++
-	if q.sinceUpdate++; q.sinceUpdate < 10 || q.total < float64(q.needed) {
+	q.sinceUpdate++
+	if q.sinceUpdate < 10 || q.total < float64(q.needed) {
 		return
 	}
 	q.sinceUpdate = 0

@@ -1,7 +1,6 @@
 package hedge
 
 import (
-	"context"
 	"time"
 
 	"github.com/holdfast/holdfast/clock"
@@ -18,8 +17,7 @@ type race[T any] struct {
 	recent *quantile
 	ctx    pipeline.Context
 	next   pipeline.Next[T]
-	shared context.Context // of every attempt
-	cancel context.CancelFunc
+	rivals *pipeline.Race
 
 	attempts []attempt[T] // those started; the capacity is the most allowed
 	running  int
@@ -75,7 +73,8 @@ func (r *race[T]) start() {
 	r.stopTimer()
 	n := len(r.attempts)
 	if n+1 < cap(r.attempts) {
-		if r.delay = r.opts.delay(r.ctx, n+1, r.recent); r.delay > 0 {
+		r.delay = r.opts.delay(r.ctx, n+1, r.recent)
+		if r.delay > 0 {
 			// Only the first attempt of a retried race starts during a pause, which its operation may wait out.
 			var pause time.Duration
 			if r.ctx.Attempt() > 0 {
@@ -86,15 +85,15 @@ func (r *race[T]) start() {
 	}
 	r.attempts = r.attempts[:n+1]
 	a := &r.attempts[n]
-	a.Number = n
+	a.Number, a.ctx = n, r.rivals.Enter(r.ctx.WithAttempt(n))
 	r.running++
 	r.paid, r.postponed, r.cause = false, false, nil
-	go a.run(r.ctx.WithContext(r.shared).WithAttempt(n), r.next, r.signals, r.recent != nil || r.ctx.Listening())
+	go a.run(r.next, r.signals, r.recent != nil || r.ctx.Listening())
 }
 
 // mayHedge reports whether another attempt is allowed, budget aside.
 func (r *race[T]) mayHedge() bool {
-	return len(r.attempts) < cap(r.attempts) && r.ctx.Err() == nil && r.ctx.MayRetry()
+	return len(r.attempts) < cap(r.attempts) && r.ctx.Err() == nil && !r.rivals.Claimed() && r.ctx.MayRetry()
 }
 
 // pay reports whether the budget has paid for the next hedge.
@@ -120,7 +119,7 @@ func (r *race[T]) announce(delay time.Duration, err error) {
 		r.stopTimer()
 		if ctx.Listening() {
 			key, reason := r.opts.Budget.Explain(ctx)
-			ctx.Report(telemetry.Event{Name: budget.OnBudgetExhausted, Severity: telemetry.Warning, Attempt: n, Err: err, Key: key, Reason: reason})
+			ctx.Report(telemetry.Event{Name: budget.OnBudgetExhausted, Class: telemetry.ClassGaveUp, Severity: telemetry.Warning, Attempt: n, Err: err, Key: key, Reason: reason})
 		}
 		return
 	}
@@ -128,7 +127,7 @@ func (r *race[T]) announce(delay time.Duration, err error) {
 		r.postpone(pause, err)
 		return
 	}
-	ctx.Report(telemetry.Event{Name: OnHedging, Severity: telemetry.Warning, Attempt: n, Delay: delay, Err: err})
+	ctx.Report(telemetry.Event{Name: OnHedging, Class: telemetry.ClassRetry, Severity: telemetry.Warning, Attempt: n, Delay: delay, Err: err})
 	if r.opts.OnHedging != nil {
 		r.opts.OnHedging(Hedging{Context: ctx, Attempt: n, Delay: delay, Err: err})
 	}
@@ -150,6 +149,14 @@ func (r *race[T]) ended(n int) *attempt[T] {
 // judge reports whether a wins. If a is handled, it starts the next hedge.
 func (r *race[T]) judge(a *attempt[T]) bool {
 	ctx := r.ctx.WithAttempt(a.Number)
+	lost := r.rivals.Leave(a.ctx)
+	if lost && a.Err != nil && r.ctx.Err() == nil {
+		// Another attempt has begun a write, which is the only reason why this one failed.
+		r.refund(a)
+		a.judged = true
+		a.Report(ctx, true)
+		return false
+	}
 	reached := outcome.KindOf(a.Err) != outcome.KindRejected
 	a.judged, a.answered = true, reached && !a.rejected() && !ctx.IsCancellation(a.Err)
 	r.refund(a)
@@ -164,6 +171,9 @@ func (r *race[T]) judge(a *attempt[T]) bool {
 	pipeline.LeaseOf(ctx, a.held.Outcome).Release()
 	wanted := a.Handled && r.mayHedge()
 	paid := wanted && r.pay()
+	if a.Handled && !wanted && len(r.attempts) < cap(r.attempts) && ctx.Listening() {
+		a.GaveUp = ctx.Account().Reason
+	}
 	a.Report(ctx, r.running == 0 && !paid)
 	if wanted {
 		r.announce(0, a.ResultErr)

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/check"
-	"github.com/holdfast/holdfast/internal/gauges"
 	"github.com/holdfast/holdfast/internal/loop"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
@@ -96,13 +95,8 @@ func (a *all) String() string {
 // Gauges names the owner of each reading, so that a limiter which others share counts once.
 func (a *all) Gauges() (list []telemetry.Gauge) {
 	for _, l := range a.members {
-		if gauger := gauges.Of(l); gauger != nil {
-			for _, g := range gauger.Gauges() {
-				if g.Owner == nil {
-					g.Owner = l
-				}
-				list = append(list, g)
-			}
+		if measure := detailsOf(l).Measure; measure != nil {
+			list = append(list, measure()...)
 		}
 	}
 	return list

@@ -52,8 +52,9 @@ func TestARefusedCallSpendsNothing(t *testing.T) {
 		running = hold(t.Context(), limitedBy(adaptive))
 		require.ErrorIs(t, tryCall(costing(t, 10), p), limiter.ErrAtCapacity)
 		require.NoError(t, running.finish())
-		_, err := p.Execute(costing(t, 10), func(context.Context) (int, error) { return 0, outcome.ErrRejected })
-		require.ErrorIs(t, err, outcome.ErrRejected)
+		refuse := acquireFunc(func(pipeline.Context) (limiter.Permit, error) { return limiter.Permit{}, limiter.ErrAtCapacity })
+		layered := pipeline.Must(pipeline.New(pipeline.Options{}, p.AsStrategy(), limitedBy(refuse).AsStrategy()))
+		require.ErrorIs(t, tryCall(costing(t, 10), layered), limiter.ErrAtCapacity)
 
 		assert.Equal(t, 1, spent)
 		assert.EqualValues(t, 40, tokensOf(tokens))
@@ -348,4 +349,13 @@ func TestAllDescribesAndChecksItsLimiters(t *testing.T) {
 		require.NotErrorIs(t, err, outcome.ErrRejected)
 	}
 	assert.Zero(t, readings(slots)[telemetry.GaugeInFlight])
+}
+
+func TestAnOperationThatStartedPaysEvenIfItReturnsARejection(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tokens := limiter.NewRate(tokenOptions(0))
+		_, err := limitedBy(limiter.All(tokens)).Execute(costing(t, 10), func(context.Context) (int, error) { return 0, outcome.ErrRejected })
+		require.ErrorIs(t, err, outcome.ErrRejected)
+		assert.EqualValues(t, 90, tokensOf(tokens))
+	})
 }

@@ -13,21 +13,18 @@ import (
 	"github.com/holdfast/holdfast/internal/gauges"
 	"github.com/holdfast/holdfast/internal/options"
 	"github.com/holdfast/holdfast/strategy/limiter/internal/bucket"
-	"github.com/holdfast/holdfast/telemetry"
 )
 
-func (s *strategy[T]) Gauges() []telemetry.Gauge {
-	if g := gauges.Of(s.Limiter); g != nil {
-		return g.Gauges()
+func (s *strategy[T]) summary() string {
+	if l, ok := s.Limiter.(fmt.Stringer); ok && !check.IsNil(l) {
+		return l.String()
 	}
-	return nil
+	return ""
 }
 
-// GaugeOwner lets a listener count a shared limiter once.
-func (s *strategy[T]) GaugeOwner() any { return s.Limiter }
-
 func (s *strategy[T]) Inspect() inspect.Details {
-	d := options.WithPart(inspect.Details{Settings: options.Settings("", s.Options), DryRun: s.DryRun}, detailsOf(s.Limiter))
+	own := inspect.Details{Name: s.Name, Kind: "limiter", Summary: s.summary(), Settings: options.Settings("", s.Options), DryRun: s.DryRun}
+	d := options.WithPart(own, detailsOf(s.Limiter))
 	if s.DryRun {
 		d.Bounds, d.States = options.SameBounds, neverFailing(d.States)
 	}
@@ -64,7 +61,7 @@ func detailsOf(l Limiter) inspect.Details {
 
 // Inspect puts the place of each limiter in All before its settings and the fields of its warnings.
 func (a *all) Inspect() inspect.Details {
-	d := inspect.Details{Bounds: options.SameBounds}
+	d := inspect.Details{Bounds: options.SameBounds, Measure: a.Gauges}
 	for i, l := range a.given {
 		if reflect.ValueOf(l).Comparable() && slices.Contains(a.given[:i], l) {
 			continue // One that is given twice counts once.

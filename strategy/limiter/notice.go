@@ -26,7 +26,7 @@ const OnLimiterPaused = "OnLimiterPaused"
 func reportPause(ctx context.Context, key string, d time.Duration) {
 	c, d := pipeline.From(ctx), min(d, check.MaxDuration)
 	c.Report(telemetry.Event{
-		Name: OnLimiterPaused, Severity: telemetry.Warning, Attempt: c.Attempt(), Delay: d,
+		Name: OnLimiterPaused, Class: telemetry.ClassNotice, Severity: telemetry.Warning, Attempt: c.Attempt(), Delay: d,
 		Key: key, Reason: "the dependency or the program asked that no call start for " + rounded(d).String(),
 	})
 }
@@ -45,7 +45,7 @@ func (r *Rate) announceKeyUnknown(ctx pipeline.Context) {
 
 func reportKeyUnknown(ctx pipeline.Context) {
 	ctx.Report(telemetry.Event{
-		Name: OnKeyUnknown, Severity: telemetry.Warning,
+		Name: OnKeyUnknown, Class: telemetry.ClassNotice, Severity: telemetry.Warning,
 		Reason: "Settle, Observe or Pause changed nothing, because its context gave no key: pass the context of the call",
 	})
 }
@@ -67,9 +67,9 @@ func (s *adaptiveState) announce(ctx pipeline.Context, key string, opts *Adaptiv
 	if was := n.announced.Swap(limited); was == limited {
 		return // Another call has just reported it.
 	}
-	e := telemetry.Event{Name: OnLimitLifted, Severity: telemetry.Information, Key: key, Reason: "the limit no longer helps, or calls no longer reach it"}
+	e := telemetry.Event{Name: OnLimitLifted, Class: telemetry.ClassChange, Severity: telemetry.Information, Key: key, Reason: "the limit no longer helps, or calls no longer reach it"}
 	if limit > 0 {
-		e = telemetry.Event{Name: OnLimitImposed, Severity: telemetry.Warning, Attrs: []slog.Attr{slog.Int64(telemetry.AttrLimiterLimit, limit)}}
+		e = telemetry.Event{Name: OnLimitImposed, Class: telemetry.ClassChange, Severity: telemetry.Warning, Attrs: []slog.Attr{slog.Int64(telemetry.AttrLimiterLimit, limit)}}
 		e.Key, e.Reason = key, s.whyLimited(opts)
 	}
 	ctx.Report(e)

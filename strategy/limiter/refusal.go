@@ -63,15 +63,15 @@ func (s *strategy[T]) report(ctx pipeline.Context, err error, r refusal) {
 	if !ctx.Listening() {
 		return
 	}
-	e := telemetry.Event{Name: OnRateLimiterRejected, Severity: telemetry.Error, Attempt: ctx.Attempt(), Duration: r.waited, Err: err}
+	e := telemetry.Event{Name: OnRateLimiterRejected, Class: telemetry.ClassRefusal, Severity: telemetry.Error, Attempt: ctx.Attempt(), Duration: r.waited, Err: err}
 	if s.DryRun {
-		e.Name, e.Severity = OnLimiterWouldReject, telemetry.Warning
+		e.Name, e.Class, e.Severity = OnLimiterWouldReject, telemetry.ClassWouldRefuse, telemetry.Warning
 	}
 	e.Delay, _ = outcome.RetryAfter(err)
 	e.Reason = "the limiter refused the call"
 	if r.by != nil {
 		e.Key, e.Reason = r.by.explain(ctx, r, err)
-	} else if summary := s.Describe().Summary; summary != "" {
+	} else if summary := s.summary(); summary != "" {
 		e.Reason += " (" + summary + ")"
 	}
 	attrs := make([]slog.Attr, 2, 3)

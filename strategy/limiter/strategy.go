@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/check"
@@ -63,14 +62,6 @@ type strategy[T any] struct {
 	follower HintFollower // the limiter, if it is one
 }
 
-func (s *strategy[T]) Describe() pipeline.Description {
-	d := pipeline.Description{Name: s.Name, Kind: "limiter"}
-	if l, ok := s.Limiter.(fmt.Stringer); ok && !check.IsNil(l) {
-		d.Summary = l.String()
-	}
-	return d
-}
-
 func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outcome.Outcome[T] {
 	if err := loop.NotStarted(ctx, nil); err != nil {
 		return outcome.Outcome[T]{Err: err}
@@ -118,14 +109,14 @@ func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outco
 		return outcome.Outcome[T]{Err: err}
 	}
 	unused = false
-	held.Call(charged, next)
+	refused := held.Try(charged, next)
 	kind = pipeline.KindOf(ctx, held.Outcome)
 	if kind.IsFault() && s.follower != nil {
 		s.passOnHint(charged, pipeline.ErrorOf(ctx, held.Outcome))
 	}
-	if _, joined := permit.issuer.(*permits); joined && kind == outcome.KindRejected {
+	if _, joined := permit.issuer.(*permits); joined && refused {
 		unused = true // Only All promises this. A lone rate limit may be all that paces a loop of refused calls.
-	} else if h := pipeline.LeaseOf(ctx, held.Outcome); h != nil {
+	} else if h := pipeline.LeaseOf(ctx, held.Outcome); h != nil && !h.NoPermits {
 		release := permit.releaser(kind)
 		permit = Permit{}
 		h.Keep(release)
@@ -146,7 +137,7 @@ func withCharges(ctx pipeline.Context, charges *chargeList) pipeline.Context {
 // refused returns the error of a call that got no permit.
 func (s *strategy[T]) refused(ctx pipeline.Context, err error, why refusal) error {
 	if errors.Is(err, ErrCostAboveBurst) || errors.Is(err, errNegativeCost) {
-		pipeline.StopRetries(ctx)
+		pipeline.LimitRepeats(ctx, pipeline.RepeatNextPoll, err.Error())
 	}
 	if errors.Is(err, outcome.ErrRejected) {
 		s.rejected(ctx, err, why)

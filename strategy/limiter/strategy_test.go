@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/holdfast/holdfast/internal/gauges"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/pipeline/pipelinetest"
@@ -117,7 +118,7 @@ func TestRefusalIsReportedAndTheHookMayCallBack(t *testing.T) {
 	require.Len(t, seen, 2)
 	for attempt, e := range reported {
 		assert.Equal(t, telemetry.Event{
-			Name: limiter.OnRateLimiterRejected, Severity: telemetry.Error, Source: telemetry.Source{Strategy: "quota"},
+			Name: limiter.OnRateLimiterRejected, Class: telemetry.ClassRefusal, Severity: telemetry.Error, Source: telemetry.Source{Strategy: "quota"},
 			StrategyKind: "limiter", Attempt: attempt, Delay: time.Second, Err: seen[attempt].Err, Attrs: e.Attrs,
 			Reason: "rate limit reached: 0 tokens are left and 0 calls wait (Limit is 1 per 1s, Burst is 1, MaxQueue is 0)",
 		}, e)
@@ -144,8 +145,8 @@ func TestPermitWithNothingToGiveBack(t *testing.T) {
 }
 
 func TestStrategyShowsItsLimitersGauges(t *testing.T) {
-	assert.Equal(t, int64(1000), readings(limiter.New(limiter.Defaults[int]()).(telemetry.Gauger))[telemetry.GaugeLimit])
-	assert.Empty(t, readings(limiter.New(limiter.Options[int]{Limiter: releasesOf(nil)}).(telemetry.Gauger)))
+	assert.Equal(t, int64(1000), readings(gauges.Func(pipeline.Inspect(limiter.New(limiter.Defaults[int]())).Measure))[telemetry.GaugeLimit])
+	assert.Nil(t, pipeline.Inspect(limiter.New(limiter.Options[int]{Limiter: releasesOf(nil)})).Measure)
 }
 
 func TestPipelinesOfDifferentTypesShareALimiter(t *testing.T) {

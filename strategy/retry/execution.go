@@ -1,6 +1,7 @@
 package retry
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"runtime"
@@ -130,6 +131,7 @@ func (x *execution[T]) pause(ctx pipeline.Context, delay time.Duration) (out out
 // finish returns the outcome of an attempt that needs no retry, or may have none.
 func (x *execution[T]) finish(ctx pipeline.Context) outcome.Outcome[T] {
 	if x.Timed { // Without listeners it is not, and there is nothing to report.
+		x.GaveUp = x.whyNoRetry(ctx)
 		x.Report(ctx, true)
 	}
 	x.tellTrackers(ctx)
@@ -140,6 +142,14 @@ func (x *execution[T]) finish(ctx pipeline.Context) outcome.Outcome[T] {
 		x.refund(ctx) // This comes first, so that a panic in the budget's Key cannot leak the result.
 	}
 	return x.Take()
+}
+
+// whyNoRetry returns "" if the latest outcome needs no retry, or the retries are spent.
+func (x *execution[T]) whyNoRetry(ctx pipeline.Context) string {
+	if !x.spent() && (x.Handled || errors.Is(x.Err, outcome.ErrUnknown)) {
+		return cmp.Or(ctx.Account().Reason, outcome.ErrUnknown.Error())
+	}
+	return ""
 }
 
 // addEarlierFailure completes a last error that may say nothing of the dependency.
@@ -157,9 +167,13 @@ func (x *execution[T]) addEarlierFailure(ctx pipeline.Context) {
 
 // giveUp reports that a handled outcome is not retried, and returns it.
 func (x *execution[T]) giveUp(ctx pipeline.Context, refusal error) outcome.Outcome[T] {
+	exhausted := errors.Is(refusal, budget.ErrExhausted) // That has an event of its own.
+	if !exhausted && ctx.Listening() {
+		x.GaveUp = refusal.Error()
+	}
 	x.Report(ctx, true)
-	if errors.Is(refusal, budget.ErrExhausted) && ctx.Listening() {
-		e := x.Event(budget.OnBudgetExhausted, telemetry.Warning)
+	if exhausted && ctx.Listening() {
+		e := x.Event(budget.OnBudgetExhausted, telemetry.ClassGaveUp, telemetry.Warning)
 		e.Key, e.Reason = x.opts.Budget.Explain(ctx)
 		ctx.Report(e)
 	}

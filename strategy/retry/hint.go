@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/backoff"
-	"github.com/holdfast/holdfast/internal/failover"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/predicate"
@@ -32,7 +31,7 @@ func (x *execution[T]) nextDelay(ctx pipeline.Context) (delay, asked time.Durati
 	case !x.isHint(ctx, asked):
 		return asked, asked
 	}
-	if wait, ok := failover.TakeWait(ctx); ok {
+	if wait := ctx.Account().Hint; wait >= 0 && wait < asked {
 		asked = wait // The hint was one endpoint's, and another is free sooner.
 	}
 	spread := x.spread(ctx, asked)

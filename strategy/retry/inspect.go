@@ -9,7 +9,10 @@ import (
 )
 
 func (s *strategy[T]) Inspect() inspect.Details {
-	d := inspect.Details{Settings: options.Settings("", s.Options), Warnings: s.warnings, Bounds: s.bounds}
+	d := inspect.Details{
+		Name: s.Name, Kind: kind, Summary: s.summary(),
+		Settings: options.Settings("", s.Options), Warnings: s.warnings, Bounds: s.bounds,
+	}
 	for i, setting := range d.Settings {
 		if setting.Name == "MaxRetryAttempts" && s.MaxRetryAttempts == Unlimited {
 			d.Settings[i].Value = "unlimited"
@@ -68,7 +71,8 @@ func (o *Options[T]) retriesWithin(d time.Duration) (n int) {
 		after := func(u draws) time.Duration {
 			return max(left[0]-o.leastDelay(n, 0, u), left[1]-o.leastDelay(n, 1, u), 0)
 		}
-		if left = [2]time.Duration{after(0), after(1)}; left == [2]time.Duration{} {
+		left = [2]time.Duration{after(0), after(1)}
+		if left == [2]time.Duration{} {
 			break
 		}
 	}
@@ -97,7 +101,8 @@ func (o *Options[T]) bounds(at inspect.Place, inner inspect.Bounds) inspect.Boun
 		limit = limit.Within(o.MaxElapsed + 1)
 	}
 	if fit := o.retriesWithin(limit.Time); limit.Time > 0 && fit < min(retries, countedRetries) {
-		if retries = fit; o.DelayGenerator != nil {
+		retries = fit
+		if o.DelayGenerator != nil {
 			inner = inner.WithCaveat("a hint or a DelayGenerator that shortens the delays makes room for more retries")
 		}
 	}
@@ -107,7 +112,8 @@ func (o *Options[T]) bounds(at inspect.Place, inner inspect.Bounds) inspect.Boun
 	}
 	var hinted time.Duration
 	if o.DelayGenerator != nil {
-		if hinted = o.MaxRetryAfter + o.MaxRetryAfter/5; hinted == 0 && limit.Time == 0 {
+		hinted = o.MaxRetryAfter + o.MaxRetryAfter/5
+		if hinted == 0 && limit.Time == 0 {
 			b = b.WithCaveat("with no MaxRetryAfter, a hint or a DelayGenerator can make a retry wait until a time limit ends it")
 		}
 	}

@@ -27,10 +27,6 @@ func New[T any](opts Options[T]) pipeline.Strategy[T] {
 
 type strategy[T any] struct{ Options[T] }
 
-func (s *strategy[T]) Describe() pipeline.Description {
-	return pipeline.Description{Name: s.Name, Kind: kind, Summary: s.summary()}
-}
-
 func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outcome.Outcome[T] {
 	var x execution[T]
 	x.opts, x.Next, x.Strategy = &s.Options, next, kind

@@ -59,11 +59,11 @@ func TestEventsAndHookDescribeTheAttempt(t *testing.T) {
 	require.NoError(t, err)
 
 	want := telemetry.Event{
-		Name: telemetry.ExecutionAttempt, Severity: telemetry.Warning, Source: telemetry.Source{Strategy: "again"}, StrategyKind: "retry",
+		Name: telemetry.ExecutionAttempt, Class: telemetry.ClassDetail, Severity: telemetry.Warning, Source: telemetry.Source{Strategy: "again"}, StrategyKind: "retry",
 		Attempt: 1, Handled: true, Duration: 2 * time.Millisecond, Err: errB,
 	}
 	assert.Equal(t, want, r.events.Named(want.Name)[1])
-	want.Name, want.Delay = telemetry.OnRetry, time.Second
+	want.Name, want.Class, want.Delay = telemetry.OnRetry, telemetry.ClassRetry, time.Second
 	assert.Equal(t, want, r.events.Named(want.Name)[1])
 	assert.Equal(t, 1, pipeline.Attempt(hook.Context))
 	assert.Equal(t, retry.Retrying[int]{

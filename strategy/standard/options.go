@@ -27,7 +27,7 @@ type Options[T any] struct {
 	// ShouldHandle picks the failures, for Retry and Breaker unless they have a
 	// ShouldHandle of their own. Nil means [predicate.Failures] for Retry, and
 	// [predicate.Faults] for Breaker. A rejection or a permanent error is never one,
-	// nor is the exhausted budget of an inner pipeline retried.
+	// nor is the exhausted budget of an inner pipeline retried. It is asked once for each outcome.
 	ShouldHandle predicate.Predicate[T]
 	// TotalTimeout limits the whole execution, and AttemptTimeout each call within it.
 	TotalTimeout, AttemptTimeout time.Duration

@@ -68,19 +68,3 @@ func TestAnOperationCanBecomeRepeatableAgain(t *testing.T) {
 		})
 	}
 }
-
-func TestRepeatableBelongsToOneExecution(t *testing.T) {
-	assert.False(t, pipeline.SetRepeatable(t.Context(), false))
-	assert.True(t, pipeline.From(t.Context()).Repeatable())
-
-	p := pipeline.Must(pipeline.New[any](pipeline.Options{}))
-	require.NoError(t, pipeline.Run(t.Context(), p, func(outer context.Context) error {
-		err := pipeline.Run(outer, p, func(inner context.Context) error {
-			pipeline.SetRepeatable(inner, false)
-			assert.False(t, pipeline.From(inner).Repeatable())
-			return nil
-		})
-		assert.True(t, pipeline.From(outer).Repeatable())
-		return err
-	}))
-}

@@ -35,6 +35,7 @@ func New[T any](opts Options[T]) pipeline.Strategy[T] {
 	if err := opts.Validate(); err != nil {
 		return pipeline.Described[T](d, invalid[T]{err})
 	}
+	opts.ShouldHandle = predicate.Once(opts.ShouldHandle)
 	total := opts.timeout("total_timeout", opts.TotalTimeout)
 	if opts.TotalTimeout > 0 && opts.AttemptTimeout > opts.TotalTimeout {
 		if opts.Retry != nil {
@@ -42,9 +43,10 @@ func New[T any](opts Options[T]) pipeline.Strategy[T] {
 		}
 		opts.AttemptTimeout = 0 // It could never be reached.
 	}
-	if opts.DryRun && opts.Breaker != nil {
-		opts.Breaker = new(*opts.Breaker)
-		opts.Breaker.DryRun = true
+	if opts.Breaker != nil {
+		b := *opts.Breaker
+		b.DryRun, b.ShouldHandle = b.DryRun || opts.DryRun, predicate.Once(b.ShouldHandle) // A balancer shares it.
+		opts.Breaker = &b
 	}
 	parts := []pipeline.Strategy[T]{total, opts.retry()}
 	if opts.Pool != nil {

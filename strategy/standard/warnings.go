@@ -26,12 +26,8 @@ type warned[T any] struct {
 	warning inspect.Warning
 }
 
-func (w warned[T]) Describe() pipeline.Description {
-	return w.Strategy.(pipeline.Describer).Describe()
-}
-
 func (w warned[T]) Inspect() inspect.Details {
-	return options.WithPart(w.Strategy.(inspect.Inspector).Inspect(), inspect.Details{
+	return options.WithPart(pipeline.Inspect(w.Strategy), inspect.Details{
 		Warnings: func(inspect.Place) []inspect.Warning { return []inspect.Warning{w.warning} },
 	})
 }

@@ -6,7 +6,10 @@ import (
 )
 
 func (s *strategy[T]) Inspect() inspect.Details {
-	return inspect.Details{Settings: options.Settings("", s.Options), Warnings: s.warnings, Bounds: s.bounds}
+	return inspect.Details{
+		Name: s.Name, Kind: "timeout", Summary: s.summary(),
+		Settings: options.Settings("", s.Options), Warnings: s.warnings, Bounds: s.bounds,
+	}
 }
 
 func (o *Options[T]) warnings(at inspect.Place) []inspect.Warning {

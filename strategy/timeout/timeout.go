@@ -26,10 +26,6 @@ type strategy[T any] struct {
 	cause *outcome.TimeoutError // of a context that Timeout ends
 }
 
-func (s *strategy[T]) Describe() pipeline.Description {
-	return pipeline.Description{Name: s.Name, Kind: "timeout", Summary: s.summary()}
-}
-
 func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outcome.Outcome[T] {
 	cause := s.cause
 	if s.TimeoutGenerator != nil {
@@ -50,7 +46,7 @@ func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outco
 
 func (s *strategy[T]) timedOut(ctx pipeline.Context, limit time.Duration, err error) error {
 	err = &outcome.TimeoutError{Limit: limit, Err: err}
-	ctx.Report(telemetry.Event{Name: OnTimeout, Severity: telemetry.Error, Attempt: ctx.Attempt(), Duration: limit, Err: err})
+	ctx.Report(telemetry.Event{Name: OnTimeout, Class: telemetry.ClassDetail, Severity: telemetry.Error, Attempt: ctx.Attempt(), Duration: limit, Err: err})
 	if s.OnTimeout != nil {
 		s.OnTimeout(TimedOut{Context: ctx, Timeout: limit})
 	}

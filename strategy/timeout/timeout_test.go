@@ -37,7 +37,7 @@ func TestExpiryIsReportedAsAnOrdinaryFailure(t *testing.T) {
 			assert.Equal(t, 30*time.Second, time.Since(start))
 			assert.Equal(t, []time.Duration{30 * time.Second}, hooks)
 			assert.Equal(t, []telemetry.Event{{
-				Name: "OnTimeout", Severity: telemetry.Error, Source: telemetry.Source{Strategy: "timeout"}, Duration: 30 * time.Second, Err: err,
+				Name: "OnTimeout", Class: telemetry.ClassDetail, Severity: telemetry.Error, Source: telemetry.Source{Strategy: "timeout"}, Duration: 30 * time.Second, Err: err,
 			}}, r.events.Named(timeout.OnTimeout))
 		})
 	}

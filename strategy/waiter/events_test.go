@@ -48,7 +48,7 @@ func TestEventsDescribeThePoll(t *testing.T) {
 		_, err := w.wait(o, after(sec, fails(errFlaky)), says("ready"))
 		require.NoError(t, err)
 		assert.Equal(t, []telemetry.Event{{
-			Name: telemetry.OnRetry, Severity: telemetry.Warning, Source: telemetry.Source{Strategy: "job"}, StrategyKind: "waiter",
+			Name: telemetry.OnRetry, Class: telemetry.ClassRetry, Severity: telemetry.Warning, Source: telemetry.Source{Strategy: "job"}, StrategyKind: "waiter",
 			Handled: true, Duration: sec, Delay: 2 * sec, Err: errFlaky,
 		}}, w.events.Named(telemetry.OnRetry))
 		assert.False(t, w.events.Named(telemetry.ExecutionAttempt)[1].Handled)

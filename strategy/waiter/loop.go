@@ -1,13 +1,13 @@
 package waiter
 
 import (
+	"cmp"
 	"errors"
 	"time"
 
 	"github.com/holdfast/holdfast/clock"
 	"github.com/holdfast/holdfast/internal/cause"
 	"github.com/holdfast/holdfast/internal/check"
-	"github.com/holdfast/holdfast/internal/failover"
 	"github.com/holdfast/holdfast/internal/loop"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
@@ -36,7 +36,8 @@ func (x *execution[T]) run() error {
 	}
 	for {
 		x.Try(x.bounded)
-		if x.unreleased = x.Err == nil; x.unreleased {
+		x.unreleased = x.Err == nil
+		if x.unreleased {
 			x.ForgetReached() // The dependency has answered since it failed.
 		}
 		ctx, polled := x.caller.WithAttempt(x.Number), x.elapsed.Elapsed()
@@ -45,7 +46,8 @@ func (x *execution[T]) run() error {
 			return err
 		}
 		delay, err := x.plan(ctx, polled)
-		if x.Report(ctx, err != nil); err != nil {
+		x.Report(ctx, err != nil)
+		if err != nil {
 			return err
 		}
 		x.announce(ctx, delay, polled)
@@ -112,7 +114,9 @@ func (x *execution[T]) plan(ctx pipeline.Context, polled time.Duration) (time.Du
 	if !fits {
 		return 0, x.outOfTime(x.Failure())
 	}
-	if ctx.ResumeRetries(); !ctx.Repeatable() {
+	ctx.NextPoll()
+	if !ctx.Repeatable() || errors.Is(x.Err, outcome.ErrUnknown) {
+		x.GaveUp = cmp.Or(ctx.Account().Reason, outcome.ErrUnknown.Error())
 		err := pipeline.ErrNotRepeatable
 		if x.Err != nil {
 			err = cause.WithLast(err, x.Failure())
@@ -141,7 +145,6 @@ func (x *execution[T]) announce(ctx pipeline.Context, delay, polled time.Duratio
 // pause waits for the next poll, and returns an error if the wait ends first.
 func (x *execution[T]) pause(ctx pipeline.Context, delay time.Duration) error {
 	x.release()
-	failover.NextPoll(ctx)
 	failure := x.Failure()
 	switch {
 	case x.Pause(x.bounded, x.schedule.trim(delay, x.elapsed.Elapsed())):

@@ -50,10 +50,6 @@ type strategy[T any] struct {
 	invalid error
 }
 
-func (s *strategy[T]) Describe() pipeline.Description {
-	return pipeline.Description{Name: s.Name, Kind: kind, Summary: s.summary()}
-}
-
 func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outcome.Outcome[T] {
 	if s.invalid != nil {
 		return outcome.Outcome[T]{Err: fmt.Errorf("waiter.New: %w", s.invalid)}

@@ -6,7 +6,7 @@ import (
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/holdfast/holdfast/internal/resend"
+	"github.com/holdfast/holdfast/pipeline"
 )
 
 // CountResends returns a transport that sets http.request.resend_count on the client
@@ -36,11 +36,8 @@ func (c *resendCounter) RoundTrip(req *http.Request) (*http.Response, error) {
 
 // earlierSends counts the sends of req, and of the requests that were redirected to it.
 func earlierSends(req *http.Request) (n int) {
-	for req != nil {
-		n += resend.Count(req.Context())
-		if req.Response == nil {
-			break
-		}
+	n = pipeline.Attempt(req.Context()) // The transport numbers its sends so.
+	for req != nil && req.Response != nil {
 		n, req = n+1, req.Response.Request
 	}
 	return n

@@ -49,12 +49,8 @@ type spanStrategy[T any] struct {
 
 func (s *spanStrategy[T]) Validate() error { return s.invalid }
 
-func (s *spanStrategy[T]) Describe() pipeline.Description {
-	return pipeline.Description{Kind: "span", Summary: s.name}
-}
-
 func (s *spanStrategy[T]) Inspect() inspect.Details {
-	return inspect.Details{Bounds: options.SameBounds}
+	return inspect.Details{Kind: "span", Summary: s.name, Bounds: options.SameBounds}
 }
 
 func (s *spanStrategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outcome.Outcome[T] {

@@ -142,7 +142,7 @@ func (l *Limiter) adjustedKey(ctx pipeline.Context, s *settings) (string, bool) 
 
 func reportKeyUnknown(ctx pipeline.Context) {
 	ctx.Report(telemetry.Event{
-		Name: limiter.OnKeyUnknown, Severity: telemetry.Warning,
+		Name: limiter.OnKeyUnknown, Class: telemetry.ClassNotice, Severity: telemetry.Warning,
 		Reason: "Settle, Observe or Pause changed nothing, because its context gave no key: pass the context of the call",
 	})
 }
@@ -165,7 +165,7 @@ func (l *Limiter) adjust(ctx pipeline.Context, s *settings, key string, a adjust
 		l.waiters.notePause(key)
 	}
 	if err == nil && t.status == pauseBegan {
-		ctx.Report(telemetry.Event{Name: limiter.OnLimiterPaused, Severity: telemetry.Warning, Attempt: ctx.Attempt(), Delay: a.pause})
+		ctx.Report(telemetry.Event{Name: limiter.OnLimiterPaused, Class: telemetry.ClassNotice, Severity: telemetry.Warning, Attempt: ctx.Attempt(), Delay: a.pause})
 	}
 	return err == nil
 }

@@ -101,7 +101,7 @@ func (h *health) record(t ticket, c clock.Clock, o *Options, key string, err err
 	case err != nil:
 		if len(h.down) == 0 {
 			h.outage = clock.Start(c)
-			h.queue(o, telemetry.Event{Name: OnRedisUnavailable, Severity: telemetry.Error, Err: err})
+			h.queue(o, telemetry.Event{Name: OnRedisUnavailable, Class: telemetry.ClassChange, Severity: telemetry.Error, Err: err})
 		}
 		h.down[t.shard] = &fault{failedKey: key, pause: clock.Start(c)}
 		t.shard.generation++
@@ -136,7 +136,7 @@ func (h *health) clear(o *Options, s *shard) {
 	delete(h.down, s)
 	s.generation++
 	if len(h.down) == 0 {
-		h.queue(o, telemetry.Event{Name: OnRedisRecovered, Duration: h.outage.Elapsed()})
+		h.queue(o, telemetry.Event{Name: OnRedisRecovered, Class: telemetry.ClassChange, Duration: h.outage.Elapsed()})
 	}
 }
 

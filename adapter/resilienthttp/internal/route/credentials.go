@@ -1,4 +1,4 @@
-package resilienthttp
+package route
 
 import (
 	"slices"

@@ -1,4 +1,4 @@
-package resilienthttp
+package quota
 
 import (
 	"context"
@@ -10,8 +10,8 @@ import (
 	"time"
 )
 
-// maxQuotaField is the length of the longest header that is read. It bounds the work for a response.
-const maxQuotaField = 4 << 10
+// maxField is the length of the longest header that is read. It bounds the work for a response.
+const maxField = 4 << 10
 
 const numberChars = "0123456789."
 
@@ -29,7 +29,7 @@ var durationUnits = map[string]time.Duration{
 
 // shortValue returns the first value of a header, or "" if it is too long.
 func shortValue(h http.Header, name string) string {
-	if values := h[name]; len(values) > 0 && len(values[0]) > maxQuotaField {
+	if values := h[name]; len(values) > 0 && len(values[0]) > maxField {
 		return ""
 	}
 	return firstValue(h, name)
@@ -63,7 +63,8 @@ func parseReset(ctx context.Context, h http.Header, text string) (time.Duration,
 	case text == "":
 		return 0, false
 	case !ok:
-		if at, ok = parseDate(text); !ok {
+		at, ok = parseDate(text)
+		if !ok {
 			return parseDuration(text)
 		}
 	case n < leastUnixSeconds:

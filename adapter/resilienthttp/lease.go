@@ -11,49 +11,39 @@ import (
 	"github.com/holdfast/holdfast/pipeline"
 )
 
-// holdOf returns the Lease of resp, or nil. If a strategy has wrapped the body, it finds the Lease
+// leaseOf returns the Lease of resp, or nil. If a strategy has wrapped the body, it finds the Lease
 // through the response's Request.
-func holdOf(resp *http.Response) *pipeline.Lease {
+func leaseOf(resp *http.Response) *pipeline.Lease {
 	if b := ownBody(resp); b != nil {
-		return b.hold
+		return b.lease
 	}
-	if resp == nil || resp.Request == nil {
-		return nil
-	}
-	// The context alone is no proof, since the caller may have sent another request with it.
-	if a, ok := resp.Request.Context().Value(answerKey{}).(*answerContext); ok && a.request == resp.Request {
-		return a.hold
-	}
-	return nil
+	return answerOf(resp).lease
 }
 
-// openHolds are the Holds of one call that have yet to be released. They are listed so that no
-// permit is lost with a response that a strategy drops, or whose body it hides. A nil *openHolds
+// openLeases are the leases of one call that have yet to be released. They are listed so that no
+// permit is lost with a response that a strategy drops, or whose body it hides. A nil *openLeases
 // has none.
-type openHolds struct {
+type openLeases struct {
 	mu        sync.Mutex
 	responses map[*pipeline.Lease]*http.Response
 }
 
-// add returns a Lease for resp, which is released at the latest when ctx ends.
-func (o *openHolds) add(ctx context.Context, resp *http.Response) *pipeline.Lease {
-	h := new(pipeline.Lease)
+// add lists the lease of resp until it ends.
+func (o *openLeases) add(h *pipeline.Lease, resp *http.Response) {
+	if o == nil {
+		return
+	}
 	o.mu.Lock()
 	if o.responses == nil {
 		o.responses = make(map[*pipeline.Lease]*http.Response)
 	}
 	o.responses[h] = resp
 	o.mu.Unlock()
-	stop := context.AfterFunc(ctx, h.Release)
-	h.Keep(func() {
-		stop()
-		o.remove(h) //nolint:bodyclose // Its owner closes it.
-	})
-	return h
+	h.Keep(func() { o.remove(h) }) //nolint:bodyclose // Its owner closes it.
 }
 
 // remove takes h off the list, and returns its response, or nil if it was not there.
-func (o *openHolds) remove(h *pipeline.Lease) *http.Response {
+func (o *openLeases) remove(h *pipeline.Lease) *http.Response {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	resp := o.responses[h]
@@ -62,7 +52,7 @@ func (o *openHolds) remove(h *pipeline.Lease) *http.Response {
 }
 
 // take empties the list, and returns what it had.
-func (o *openHolds) take() []*pipeline.Lease {
+func (o *openLeases) take() []*pipeline.Lease {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	taken := slices.Collect(maps.Keys(o.responses))
@@ -71,26 +61,27 @@ func (o *openHolds) take() []*pipeline.Lease {
 }
 
 // release gives back every permit that handOver has not passed on.
-func (o *openHolds) release() {
+func (o *openLeases) release() {
 	if o != nil {
-		releaseAll(o.take())
+		endAll(o.take(), context.Canceled)
 	}
 }
 
 // handOver returns resp with a body that gives back its permits when it ends. It leaves in the
-// list the Holds that are not for resp.
-func (o *openHolds) handOver(resp *http.Response) *http.Response {
+// list the leases that are not for resp.
+func (o *openLeases) handOver(resp *http.Response) *http.Response {
 	if o == nil || resp.Body == http.NoBody {
 		return resp
 	}
-	own := holdOf(resp)
+	own := leaseOf(resp)
 	original := o.remove(own)
 	if ownBody(resp) != nil {
 		return resp
 	}
-	b := &replacedBody{ReadCloser: resp.Body, holds: []*pipeline.Lease{own}}
+	b := &replacedBody{ReadCloser: resp.Body, leases: []*pipeline.Lease{own}}
 	if original == nil { // A strategy's own response may be reading from any of ours.
-		if b.holds = o.take(); len(b.holds) == 0 {
+		b.leases = o.take()
+		if len(b.leases) == 0 {
 			return resp
 		}
 	}
@@ -105,9 +96,9 @@ func (o *openHolds) handOver(resp *http.Response) *http.Response {
 	return resp
 }
 
-func releaseAll(holds []*pipeline.Lease) {
-	for _, h := range holds {
-		h.Release()
+func endAll(leases []*pipeline.Lease, err error) {
+	for _, h := range leases {
+		h.End(err)
 	}
 }
 
@@ -115,19 +106,19 @@ func releaseAll(holds []*pipeline.Lease) {
 // ours to its end or close it.
 type replacedBody struct {
 	io.ReadCloser
-	holds []*pipeline.Lease
+	leases []*pipeline.Lease
 }
 
 func (b *replacedBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
 	if err != nil {
-		releaseAll(b.holds)
+		endAll(b.leases, endOf(err))
 	}
 	return n, err
 }
 
 func (b *replacedBody) Close() error {
-	defer releaseAll(b.holds)
+	defer endAll(b.leases, context.Canceled)
 	return b.ReadCloser.Close()
 }
 

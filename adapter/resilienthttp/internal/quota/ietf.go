@@ -1,4 +1,4 @@
-package resilienthttp
+package quota
 
 import (
 	"iter"
@@ -9,14 +9,14 @@ import (
 
 // readRateLimit returns the tightest quota of requests in the RateLimit field of
 // draft-ietf-httpapi-ratelimit-headers. A malformed member does not spoil the others.
-func readRateLimit(h http.Header) (tightest quotaReport) {
+func readRateLimit(h http.Header) (tightest report) {
 	limits, ok := listMembers(h["Ratelimit"])
 	if !ok || len(limits) == 0 {
-		return quotaReport{}
+		return report{}
 	}
 	members, ok := listMembers(h["Ratelimit-Policy"])
 	if !ok {
-		return quotaReport{} // The units are unknown.
+		return report{} // The units are unknown.
 	}
 	policies := indexPolicies(members)
 	var remaining, reset string
@@ -122,7 +122,8 @@ func unquote(text string) string {
 func listMembers(lines []string) (members []string, ok bool) {
 	size := 0
 	for _, line := range lines {
-		if size += len(line); size > maxQuotaField {
+		size += len(line)
+		if size > maxField {
 			return nil, false
 		}
 		size++ // for the comma between lines

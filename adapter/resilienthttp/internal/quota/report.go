@@ -1,4 +1,4 @@
-package resilienthttp
+package quota
 
 import (
 	"time"
@@ -6,8 +6,8 @@ import (
 	"github.com/holdfast/holdfast/strategy/limiter"
 )
 
-// quotaReport is what a response says of one quota. The zero value says nothing.
-type quotaReport struct {
+// report is what a response says of one quota. The zero value says nothing.
+type report struct {
 	known     bool
 	remaining int
 	limit     int           // 0 if unknown
@@ -17,18 +17,18 @@ type quotaReport struct {
 }
 
 // windowReport describes a quota that starts afresh after reset. Without a valid count it says nothing.
-func windowReport(remaining string, reset time.Duration) quotaReport {
+func windowReport(remaining string, reset time.Duration) report {
 	n, ok := parseCount(remaining)
 	if !ok {
-		return quotaReport{}
+		return report{}
 	}
-	return quotaReport{known: true, remaining: n, reset: reset}
+	return report{known: true, remaining: n, reset: reset}
 }
 
-func (r *quotaReport) exhausted() bool { return r.known && r.remaining == 0 }
+func (r *report) exhausted() bool { return r.known && r.remaining == 0 }
 
 // quota returns r as a limiter takes it.
-func (r *quotaReport) quota() limiter.Quota {
+func (r *report) quota() limiter.Quota {
 	if r.steady {
 		return limiter.Quota{Remaining: r.remaining, Limit: r.limit}
 	}
@@ -37,7 +37,7 @@ func (r *quotaReport) quota() limiter.Quota {
 
 // refillTime returns how long an empty quota that refills steadily takes to gain one unit.
 // It is 0 for any other quota.
-func (r *quotaReport) refillTime() time.Duration {
+func (r *report) refillTime() time.Duration {
 	if !r.steady || r.rounded || !r.exhausted() {
 		return 0
 	}
@@ -45,7 +45,7 @@ func (r *quotaReport) refillTime() time.Duration {
 }
 
 // tighten replaces r with other if that has less remaining, or as much and a longer wait for more.
-func (r *quotaReport) tighten(other quotaReport) {
+func (r *report) tighten(other report) {
 	switch {
 	case !other.known:
 	case !r.known, other.remaining < r.remaining, other.remaining == r.remaining && other.wait() > r.wait():
@@ -53,7 +53,7 @@ func (r *quotaReport) tighten(other quotaReport) {
 	}
 }
 
-func (r *quotaReport) wait() time.Duration {
+func (r *report) wait() time.Duration {
 	if r.steady {
 		return r.refillTime()
 	}

@@ -1,4 +1,4 @@
-package resilienthttp
+package quota
 
 import (
 	"context"
@@ -7,7 +7,7 @@ import (
 
 // steadyHeaders names the headers of one quota that refills steadily.
 type steadyHeaders struct {
-	unit                    quotaUnit
+	unit                    unit
 	limit, remaining, reset string
 	rounded                 bool
 }
@@ -22,7 +22,7 @@ var steadyQuotas = [...]steadyHeaders{
 	anthropicHeaders(unitOutputTokens, "Output-Tokens"),
 }
 
-func openAIHeaders(unit quotaUnit, name string) steadyHeaders {
+func openAIHeaders(unit unit, name string) steadyHeaders {
 	return steadyHeaders{
 		unit:      unit,
 		limit:     "X-Ratelimit-Limit-" + name,
@@ -31,7 +31,7 @@ func openAIHeaders(unit quotaUnit, name string) steadyHeaders {
 	}
 }
 
-func anthropicHeaders(unit quotaUnit, name string) steadyHeaders {
+func anthropicHeaders(unit unit, name string) steadyHeaders {
 	prefix := "Anthropic-Ratelimit-" + name
 	return steadyHeaders{
 		unit:      unit,
@@ -43,7 +43,7 @@ func anthropicHeaders(unit quotaUnit, name string) steadyHeaders {
 }
 
 // readQuotas returns the tightest quota that h reports in each unit.
-func readQuotas(ctx context.Context, h http.Header) (reports [unitCount]quotaReport) {
+func readQuotas(ctx context.Context, h http.Header) (reports [unitCount]report) {
 	for i := range steadyQuotas {
 		names := &steadyQuotas[i]
 		reports[names.unit].tighten(names.read(ctx, h))
@@ -56,12 +56,12 @@ func readQuotas(ctx context.Context, h http.Header) (reports [unitCount]quotaRep
 	return reports
 }
 
-func (names *steadyHeaders) read(ctx context.Context, h http.Header) quotaReport {
+func (names *steadyHeaders) read(ctx context.Context, h http.Header) report {
 	remaining, ok := parseCount(shortValue(h, names.remaining))
 	if !ok {
-		return quotaReport{}
+		return report{}
 	}
-	r := quotaReport{known: true, remaining: remaining, steady: true, rounded: names.rounded}
+	r := report{known: true, remaining: remaining, steady: true, rounded: names.rounded}
 	// Only rounding can leave more than the whole.
 	if limit, ok := parseCount(shortValue(h, names.limit)); ok && (limit >= remaining || names.rounded) {
 		r.limit = limit
@@ -71,7 +71,7 @@ func (names *steadyHeaders) read(ctx context.Context, h http.Header) quotaReport
 }
 
 // readWindow reads a count from the header named remaining, and the first valid one of resets.
-func readWindow(ctx context.Context, h http.Header, remaining string, resets ...string) quotaReport {
+func readWindow(ctx context.Context, h http.Header, remaining string, resets ...string) report {
 	count := shortValue(h, remaining)
 	for _, name := range resets {
 		if reset, ok := parseReset(ctx, h, shortValue(h, name)); ok {

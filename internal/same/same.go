@@ -1,25 +1,26 @@
-package fallback
+// Package same compares values of any type.
+package same
 
 import (
 	"math"
 	"reflect"
 )
 
-// identical reports whether a is a copy of b. It is like ==, which would panic on
+// Value reports whether a is a copy of b. It is like ==, which would panic on
 // a slice, a map or a function, and would find a NaN unlike itself. It follows no
 // pointer: two responses that look alike are still two.
-func identical[T any](a, b T) bool {
-	return same(reflect.ValueOf(&a).Elem(), reflect.ValueOf(&b).Elem())
+func Value[T any](a, b T) bool {
+	return equal(reflect.ValueOf(&a).Elem(), reflect.ValueOf(&b).Elem())
 }
 
-// same compares two values of one type.
-func same(a, b reflect.Value) bool {
+// equal compares two values of one type.
+func equal(a, b reflect.Value) bool {
 	switch a.Kind() {
 	case reflect.Interface:
 		if a.IsNil() || b.IsNil() {
 			return a.IsNil() == b.IsNil()
 		}
-		return a.Elem().Type() == b.Elem().Type() && same(a.Elem(), b.Elem())
+		return a.Elem().Type() == b.Elem().Type() && equal(a.Elem(), b.Elem())
 	case reflect.Struct:
 		return sameParts(a, b, a.NumField(), reflect.Value.Field)
 	case reflect.Array:
@@ -40,7 +41,7 @@ func same(a, b reflect.Value) bool {
 
 func sameParts(a, b reflect.Value, n int, part func(reflect.Value, int) reflect.Value) bool {
 	for i := range n {
-		if !same(part(a, i), part(b, i)) {
+		if !equal(part(a, i), part(b, i)) {
 			return false
 		}
 	}

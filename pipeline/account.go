@@ -1,0 +1,131 @@
+package pipeline
+
+import (
+	"slices"
+	"sync"
+	"time"
+)
+
+// Account is what the operation and the layers of an execution have told each other so far. Read
+// it with [Context.Account].
+type Account struct {
+	// Route is the operation key; see [WithOperationKey].
+	Route string
+	// Repeat is the strictest limit in force; see [LimitRepeats].
+	Repeat Repeat
+	// Reason says in plain words why [Context.MayRetry] is false. It is empty if that is true.
+	Reason string
+	// Endpoint, unless empty, is the only one that a balancer may choose.
+	Endpoint string
+	// Polls counts the calls of [Context.NextPoll].
+	Polls int
+	// Pause is the time that must pass before a hedge starts; see [Context.Postpone].
+	Pause time.Duration
+	// Hint, unless negative, replaces the retry-after hint of the latest attempt; see [Context.ReplaceHint].
+	Hint time.Duration
+}
+
+// Account returns the execution's account as it is now.
+func (c Context) Account() Account {
+	read := Account{Route: OperationKey(c), Hint: -1}
+	if a := c.existingAccount(); a != nil {
+		a.read(&read, c.Clock().Now())
+	}
+	if read.Reason == "" && c.retriesAreOff() {
+		read.Reason = "an operator has turned the retries off"
+	}
+	return read
+}
+
+// NextPoll says that the next call is a new question to the dependency, and no repeat of a failed
+// one. It lifts [RepeatNextPoll], and a balancer forgets the endpoints that it has tried. A strategy
+// that polls calls it before it asks [Context.Repeatable].
+func (c Context) NextPoll() {
+	c.account().change(func(a *account) {
+		a.polls++
+		a.clear(RepeatNextPoll)
+	})
+}
+
+// Postpone lets no hedge of this execution start for d, or until resume is called.
+func (c Context) Postpone(d time.Duration) (resume func()) {
+	a, now := c.account(), c.Clock().Now()
+	end := new(now.Add(d))
+	a.change(func(a *account) {
+		a.pauses = append(slices.DeleteFunc(a.pauses, func(t *time.Time) bool { return !t.After(now) }), end)
+	})
+	return func() {
+		a.change(func(a *account) { a.pauses = slices.DeleteFunc(a.pauses, func(t *time.Time) bool { return t == end }) })
+	}
+}
+
+// ReplaceHint has a retry wait for d in place of the retry-after hint of the latest attempt. A
+// balancer calls it when another endpoint is free sooner, and with a negative d as it chooses again.
+func (c Context) ReplaceHint(d time.Duration) {
+	c.account().change(func(a *account) { a.hint, a.hinted = d, d >= 0 })
+}
+
+// account is the state behind an [Account]. An execution that succeeds at once makes none.
+type account struct {
+	mu sync.Mutex
+	reachLog
+
+	// The other fields are used only in the frame that holds the operation.
+	frame    *frame
+	limits   *repeatLimits // nil until the first limit
+	polls    int
+	pauses   []*time.Time
+	hint     time.Duration
+	hinted   bool
+	declined int // the calls of the operation that returned a rejection
+}
+
+// openAccount returns the account of f, which it makes if there is none.
+func (f *frame) openAccount() *account {
+	if f.account.Load() == nil {
+		a := &account{frame: f}
+		a.visits = a.room[:0]
+		f.account.CompareAndSwap(nil, a)
+	}
+	return f.account.Load()
+}
+
+// account returns that of c's operation. Outside an execution it is one that nobody reads.
+func (c Context) account() *account {
+	if c.frame == nil {
+		return new(account)
+	}
+	return c.frame.operationFrame().openAccount()
+}
+
+// existingAccount returns nil if nothing has been told yet.
+func (c Context) existingAccount() *account {
+	if c.frame == nil {
+		return nil
+	}
+	return c.frame.operationFrame().account.Load()
+}
+
+func (a *account) change(f func(*account)) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	f(a)
+}
+
+func (a *account) read(to *Account, now time.Time) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	to.Polls, to.Repeat = a.polls, a.limits.strictest()
+	if to.Repeat > RepeatSameEndpoint {
+		to.Reason = a.limits.each[to.Repeat].reason
+	}
+	if a.limits.has(RepeatSameEndpoint) {
+		to.Endpoint = a.limits.endpoint
+	}
+	for _, end := range a.pauses {
+		to.Pause = max(to.Pause, end.Sub(now))
+	}
+	if a.hinted {
+		to.Hint = a.hint
+	}
+}
