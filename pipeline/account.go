@@ -65,13 +65,11 @@ func (c Context) ReplaceHint(d time.Duration) {
 	c.account().change(func(a *account) { a.hint, a.hinted = d, d >= 0 })
 }
 
-// account is the state behind an [Account]. An execution that succeeds at once makes none.
+// account is the state behind an [Account]. Most executions make none.
 type account struct {
-	mu sync.Mutex
-	reachLog
+	frame *frame // that of the operation
 
-	// The other fields are used only in the frame that holds the operation.
-	frame    *frame
+	mu       sync.Mutex
 	limits   *repeatLimits // nil until the first limit
 	polls    int
 	pauses   []*time.Time
@@ -80,22 +78,17 @@ type account struct {
 	declined int // the calls of the operation that returned a rejection
 }
 
-// openAccount returns the account of f, which it makes if there is none.
-func (f *frame) openAccount() *account {
-	if f.account.Load() == nil {
-		a := &account{frame: f}
-		a.visits = a.room[:0]
-		f.account.CompareAndSwap(nil, a)
-	}
-	return f.account.Load()
-}
-
 // account returns that of c's operation. Outside an execution it is one that nobody reads.
 func (c Context) account() *account {
 	if c.frame == nil {
 		return new(account)
 	}
-	return c.frame.operationFrame().openAccount()
+	f := c.frame.operationFrame()
+	log := f.openLog()
+	if log.account.Load() == nil {
+		log.account.CompareAndSwap(nil, &account{frame: f})
+	}
+	return log.account.Load()
 }
 
 // existingAccount returns nil if nothing has been told yet.
@@ -103,7 +96,10 @@ func (c Context) existingAccount() *account {
 	if c.frame == nil {
 		return nil
 	}
-	return c.frame.operationFrame().account.Load()
+	if log := c.frame.operationFrame().reached.Load(); log != nil {
+		return log.account.Load()
+	}
+	return nil
 }
 
 func (a *account) change(f func(*account)) {

@@ -102,6 +102,8 @@ func (c Context) Err() error {
 	switch ctx := c.Context.(type) {
 	case *frame:
 		return ctx.Err()
+	case *turn: // It ends with the context that it was made from, which may be quicker to ask.
+		return Context{Context: ctx.Context}.Err()
 	case *lazyDeadline: // Calling Done would set its timer.
 		return ctx.Err()
 	}

@@ -37,8 +37,8 @@ func DoWith[R any](ctx context.Context, s Strategy[any], op func(context.Context
 	}
 	const visit = 1 // There is no other in this frame.
 	out := s.Execute(Context{Context: f, frame: f}, Next[any]{run: r, visit: visit})
-	if a := f.account.Load(); a != nil {
-		out.Err = a.endVisit(visit, out.Err)
+	if log := f.reached.Load(); log != nil {
+		out.Err = log.endVisit(visit, out.Err)
 	}
 	typed, _ := narrow[R](out)
 	return typed.Value, typed.Err

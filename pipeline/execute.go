@@ -118,9 +118,6 @@ func (op operation[T]) call(c Context) (out outcome.Outcome[T]) {
 		return outcome.Outcome[T]{Err: err}
 	}
 	out.Value, out.Err = op(ctx)
-	if out.Err != nil {
-		c.noteFailure(out.Err)
-	}
 	return out
 }
 

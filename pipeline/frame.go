@@ -12,7 +12,7 @@ type frame struct {
 	*scope
 	caller      context.Context
 	properties  atomic.Pointer[property]
-	account     atomic.Pointer[account]
+	reached     atomic.Pointer[reachLog]
 	hasDeadline bool // of the caller
 }
 

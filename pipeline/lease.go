@@ -2,7 +2,6 @@ package pipeline
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"time"
 
@@ -100,21 +99,31 @@ func (l *Lease) End(err error) {
 	if l == nil {
 		return
 	}
+	if watched := l.noteEnd(err); !watched {
+		return
+	}
 	l.running.Lock()
 	defer l.running.Unlock()
 	l.mu.Lock()
-	if !l.ended {
-		l.ended, l.ending.Err = true, err
-	}
 	watchers, unfollow, ending := l.watchers, l.unfollow, l.ending
-	l.watchers, l.unfollow = nil, nil
+	l.watchers, l.unfollow = []func(Ending){}, nil
 	l.mu.Unlock()
 	if unfollow != nil {
 		unfollow()
 	}
-	for _, f := range slices.Backward(watchers) {
-		defer f(ending)
+	for i := len(watchers) - 1; i >= 0; i-- {
+		defer watchers[i](ending)
 	}
+}
+
+// noteEnd reports whether l has ever had a watcher.
+func (l *Lease) noteEnd(err error) (watched bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !l.ended {
+		l.ended, l.ending.Err = true, err
+	}
+	return l.watchers != nil
 }
 
 // WithLease returns a copy of p in which strategies find the [Lease] of a result, so that a limiter's

@@ -59,14 +59,23 @@ func (n Next[T]) Call(ctx Context) (out outcome.Outcome[T]) {
 		ctx.at = ctx.at.withLayer(l.index)
 		visit := n.visit.inner(ctx.at)
 		out = l.strategy.Execute(ctx, Next[T]{layer: l, run: n.run, visit: visit})
-		if a := f.account.Load(); a != nil {
-			out.Err = a.endVisit(visit, out.Err)
+		if log := f.reached.Load(); log != nil {
+			out.Err = log.endVisit(visit, out.Err)
 		}
 	}
 	if out.Err != nil && n.visit != 0 {
-		f.noteCall(n.visit, classify(n.ownContext(), out))
+		n.noteFailure(classify(n.ownContext(), out))
 	}
 	return out
+}
+
+func (n Next[T]) noteFailure(kind outcome.Kind) {
+	f := &n.run.frame
+	f.noteCall(n.visit, kind)
+	calledOperation := (n.layer == nil || n.layer.next == nil) && f.operationFrame() == f
+	if kind == outcome.KindRejected && calledOperation {
+		n.ownContext().account().change(func(a *account) { a.declined++ })
+	}
 }
 
 // Try is [Next.Call] for a strategy that acts on a refusal, as a balancer does by moving on. Refused

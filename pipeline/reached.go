@@ -2,6 +2,8 @@ package pipeline
 
 import (
 	"slices"
+	"sync"
+	"sync/atomic"
 
 	"github.com/holdfast/holdfast/outcome"
 )
@@ -23,6 +25,10 @@ const maxOpenVisits = 1024
 // does when its action is refused. Its error cannot show that, so the pipeline
 // marks it, and no strategy has to.
 type reachLog struct {
+	// account is here so that a frame needs one pointer for both. It is nil until something is told.
+	account atomic.Pointer[account]
+
+	mu     sync.Mutex
 	visits []reachedVisit
 	room   [4]reachedVisit // spares visits an allocation in most pipelines
 }
@@ -40,7 +46,7 @@ func (f *frame) noteCall(id visitID, kind outcome.Kind) {
 	case outcome.KindCallerFault:
 		kind = outcome.KindAnswered // Another mark of this kind would stop another retry.
 	}
-	log := f.openAccount()
+	log := f.openLog()
 	log.mu.Lock()
 	defer log.mu.Unlock()
 	if i := log.find(id); i >= 0 {
@@ -52,22 +58,22 @@ func (f *frame) noteCall(id visitID, kind outcome.Kind) {
 
 // endVisit forgets a visit and returns its error. A rejection gets the kind of the
 // visit's latest call that reached the dependency, if there was one.
-func (a *account) endVisit(id visitID, err error) error {
-	if kind, ok := a.remove(id); ok && outcome.KindOf(err) == outcome.KindRejected {
+func (l *reachLog) endVisit(id visitID, err error) error {
+	if kind, ok := l.remove(id); ok && outcome.KindOf(err) == outcome.KindRejected {
 		return outcome.Mark(err, kind)
 	}
 	return err
 }
 
-func (a *account) remove(id visitID) (kind outcome.Kind, ok bool) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	i := a.find(id)
+func (l *reachLog) remove(id visitID) (kind outcome.Kind, ok bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	i := l.find(id)
 	if i < 0 {
 		return kind, false
 	}
-	kind = a.visits[i].kind
-	a.visits = slices.Delete(a.visits, i, i+1)
+	kind = l.visits[i].kind
+	l.visits = slices.Delete(l.visits, i, i+1)
 	return kind, true
 }
 
@@ -75,13 +81,17 @@ func (l *reachLog) find(id visitID) int {
 	return slices.IndexFunc(l.visits, func(v reachedVisit) bool { return v.id == id })
 }
 
-// noteFailure counts an error of the operation if it reads as a rejection, for [Next.Try].
-func (c Context) noteFailure(err error) {
-	if outcome.KindOf(err) == outcome.KindRejected {
-		c.account().change(func(a *account) { a.declined++ })
+// openLog returns the log of f, which it makes if there is none.
+func (f *frame) openLog() *reachLog {
+	if f.reached.Load() == nil {
+		log := new(reachLog)
+		log.visits = log.room[:0]
+		f.reached.CompareAndSwap(nil, log)
 	}
+	return f.reached.Load()
 }
 
+// declined counts the calls of the operation that returned a rejection, for [Next.Try].
 func (c Context) declined() (n int) {
 	if a := c.existingAccount(); a != nil {
 		a.change(func(a *account) { n = a.declined })

@@ -110,7 +110,11 @@ func (typedOperation[R]) resultType() reflect.Type { return reflect.TypeFor[R]()
 type voidOperation func(context.Context) error
 
 func (op voidOperation) call(c Context) outcome.Outcome[any] {
-	return operation[any](func(ctx context.Context) (any, error) { return nil, op(ctx) }).call(c)
+	ctx, err := c.forOperation()
+	if err == nil {
+		err = op(ctx)
+	}
+	return outcome.Outcome[any]{Err: err}
 }
 
 func (voidOperation) discard(any) bool         { return false }

@@ -18,6 +18,7 @@ const defaultMaxRetryAfter = 30 * time.Second
 // of its protocol. The zero value is the standard stack.
 type Client[T any] struct {
 	// Handling fills the gaps in Standard. A retry waits at least as long as its DelayGenerator asks.
+	// Its ShouldHandle may be asked several times about one outcome.
 	Handling predicate.Handling[T]
 
 	// Name and Listeners are those of the pipeline.
@@ -29,6 +30,13 @@ type Client[T any] struct {
 	Pipeline *pipeline.Pipeline[T]
 	// MaxRetryAfter is the longest pause that a server may ask for; see [Client.MaxWait].
 	MaxRetryAfter time.Duration
+}
+
+// StandardDefaults returns [standard.Defaults] with the functions of h, for a user's own pipeline.
+func StandardDefaults[T any](h predicate.Handling[T]) standard.Options[T] {
+	s := standard.Defaults[T]()
+	s.ShouldHandle, s.Retry.DelayGenerator, s.Key = h.ShouldHandle, h.DelayGenerator, h.Key
+	return s
 }
 
 // Validate reports every invalid field.
@@ -72,16 +80,23 @@ func (c Client[T]) Stack() standard.Options[T] {
 	if c.Standard != nil {
 		s = *c.Standard
 	}
-	if s.ShouldHandle == nil {
-		s.ShouldHandle = c.Handling.ShouldHandle
-	}
 	if s.Key == nil {
 		s.Key, s.MaxKeys = c.Handling.Key, cmp.Or(s.MaxKeys, keyed.DefaultMax)
 	}
+	// Each part gets the protocol's predicate as its own, which spares the stack from remembering its answers.
+	fill := func(own *predicate.Predicate[T]) {
+		if *own == nil && s.ShouldHandle == nil {
+			*own = c.Handling.ShouldHandle
+		}
+	}
+	if s.Breaker != nil {
+		s.Breaker = new(*s.Breaker)
+		fill(&s.Breaker.ShouldHandle)
+	}
 	if s.Retry != nil {
-		r := *s.Retry
-		r.DelayGenerator, r.MaxRetryAfter = longerOf(r.DelayGenerator, c.Handling.DelayGenerator), c.MaxWait()
-		s.Retry = &r
+		s.Retry = new(*s.Retry)
+		s.Retry.DelayGenerator, s.Retry.MaxRetryAfter = longerOf(s.Retry.DelayGenerator, c.Handling.DelayGenerator), c.MaxWait()
+		fill(&s.Retry.ShouldHandle)
 	}
 	return s
 }

@@ -15,5 +15,5 @@ func Handling() predicate.Handling[any] {
 // StandardDefaults returns [standard.Defaults] with the three functions of [Handling] set, for a
 // stack in a pipeline of your own.
 func StandardDefaults() standard.Options[any] {
-	return protocol.Client[any]{Handling: Handling()}.Stack()
+	return protocol.StandardDefaults(Handling())
 }

@@ -17,5 +17,5 @@ func Handling() predicate.Handling[*http.Response] {
 // StandardDefaults returns [standard.Defaults] with the three functions of [Handling] set, for a
 // stack in a pipeline of your own.
 func StandardDefaults() standard.Options[*http.Response] {
-	return protocol.Client[*http.Response]{Handling: Handling()}.Stack() //nolint:bodyclose // only a type argument
+	return protocol.StandardDefaults(Handling()) //nolint:bodyclose // only a type argument
 }

@@ -118,5 +118,6 @@ func BenchmarkMiddleware(b *testing.B) {
 			return op(ctx)
 		}}
 	}
-	compare(b, succeeds, through("holdfast", resilienthttp.ServerDefaults()), through("holdfast-fixed", resilienthttp.ServerOptions{}))
+	fixed := resilienthttp.ServerOptions{Limiter: limiter.NewConcurrency(limiter.ConcurrencyDefaults())}
+	compare(b, succeeds, through("holdfast", resilienthttp.ServerDefaults()), through("holdfast-fixed", fixed))
 }

@@ -20,6 +20,6 @@ func OrFailures[T any](p predicate.Predicate[T]) predicate.Predicate[T] {
 			return false
 		}
 		// An error that states its own kind may be one that an inner retry has already stopped at.
-		return outcome.KindOf(err) != outcome.KindFailed || pipeline.KindOf(a.Context, a.Outcome) != outcome.KindCallerFault
+		return pipeline.KindOf(a.Context, a.Outcome) != outcome.KindCallerFault || outcome.KindOf(err) != outcome.KindFailed
 	}
 }

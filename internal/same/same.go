@@ -10,7 +10,10 @@ import (
 // a slice, a map or a function, and would find a NaN unlike itself. It follows no
 // pointer: two responses that look alike are still two.
 func Value[T any](a, b T) bool {
-	return equal(reflect.ValueOf(&a).Elem(), reflect.ValueOf(&b).Elem())
+	if any(a) == nil || any(b) == nil || reflect.TypeOf(a).Kind() == reflect.Pointer {
+		return any(a) == any(b) // This is the usual case, and allocates nothing.
+	}
+	return equal(reflect.ValueOf(new(a)).Elem(), reflect.ValueOf(new(b)).Elem())
 }
 
 // equal compares two values of one type.

@@ -88,7 +88,7 @@ func (s *strategy[T]) balance(ctx pipeline.Context, next pipeline.Next[T]) (out 
 		}
 		latest, turnedAway := s.call(ctx, next, c, now)
 		out = keepRefusal(ctx, latest, out.Err)
-		if !turnedAway || c.isLast || !errors.Is(out.Err, outcome.ErrRejected) || !ctx.Repeatable() || ctx.Err() != nil {
+		if !turnedAway || c.isLast || !errors.Is(out.Err, outcome.ErrRejected) || ctx.Err() != nil {
 			return out
 		}
 		refused = append(refused, c.endpoint)
@@ -100,7 +100,7 @@ func (s *strategy[T]) balance(ctx pipeline.Context, next pipeline.Next[T]) (out 
 	case len(refused) == 0:
 		out.Err = ErrNoEndpoints
 	case queue != nil:
-		latest, _ := s.call(ctx, next, &choice{ctx: ctx, pool: s.Pool, endpoint: queue, isLast: true}, s.Pool.now())
+		latest, _ := s.call(ctx, next, &choice{pool: s.Pool, endpoint: queue, isLast: true}, s.Pool.now())
 		out = keepRefusal(ctx, latest, out.Err)
 	}
 	return out

@@ -22,7 +22,6 @@ func Chosen(ctx context.Context) string {
 // choice is the [pipeline.Choice] of one call.
 type choice struct {
 	pipeline.Choice
-	ctx      pipeline.Context
 	pool     *Pool
 	endpoint *endpoint
 	isProbe  bool
@@ -33,7 +32,7 @@ type choice struct {
 }
 
 func (c *choice) MoveOn() bool {
-	if c.isLast || c.ended.Load() || len(c.pool.table.Load().all) < 2 || !c.ctx.Repeatable() {
+	if c.isLast || c.ended.Load() || len(c.pool.table.Load().all) < 2 {
 		return false
 	}
 	c.wouldWait.Store(true)
@@ -86,7 +85,7 @@ func (x *execution) choose(ctx pipeline.Context, p *Pool, now time.Duration, ref
 		h.tried = slices.DeleteFunc(h.tried[max(len(h.tried)+1-maxTried, 0):], func(e *endpoint) bool { return e == c.endpoint })
 		h.tried = append(h.tried, c.endpoint)
 	}
-	c.ctx, c.pool = ctx, p
+	c.pool = p
 	return c
 }
 

@@ -45,7 +45,10 @@ func New[T any](opts Options[T]) pipeline.Strategy[T] {
 	}
 	if opts.Breaker != nil {
 		b := *opts.Breaker
-		b.DryRun, b.ShouldHandle = b.DryRun || opts.DryRun, predicate.Once(b.ShouldHandle) // A balancer shares it.
+		b.DryRun = b.DryRun || opts.DryRun
+		if opts.Pool != nil { // The balancer shares it.
+			b.ShouldHandle = predicate.Once(b.ShouldHandle)
+		}
 		opts.Breaker = &b
 	}
 	parts := []pipeline.Strategy[T]{total, opts.retry()}
