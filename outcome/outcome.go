@@ -18,6 +18,6 @@ func Of[T any](value T, err error) Outcome[T] {
 	return Outcome[T]{Value: value, Err: err}
 }
 
-// ErrUnknown is matched by the error of a write that was sent and may have taken effect. No default
-// predicate matches it, so nothing repeats or replaces the write unless it is told to.
+// ErrUnknown is matched by the error of a write that was sent and may have taken effect. No retry or
+// hedge repeats it by default, and it ends a wait.
 var ErrUnknown = errors.New("the write may have taken effect")

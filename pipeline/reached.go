@@ -30,7 +30,7 @@ type reachLog struct {
 
 	mu     sync.Mutex
 	visits []reachedVisit
-	room   [4]reachedVisit // spares visits an allocation in most pipelines
+	room   [3]reachedVisit // spares visits an allocation in most pipelines
 }
 
 type reachedVisit struct {

@@ -150,10 +150,9 @@ func (a *account) limitOuter() {
 		l.liftOuter = nil
 		defer before()
 	}
-	own, outer := RepeatAnywhere, RepeatNever
+	own, outer := RepeatNever, RepeatNever
 	switch {
 	case l.has(RepeatNever):
-		own = RepeatNever
 	case l.has(RepeatSameEndpoint):
 		own = RepeatSameEndpoint
 	case l.has(RepeatNextPoll) && a.frame.outermost != nil: // A [DoWith] is part of the execution around it.

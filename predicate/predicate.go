@@ -35,7 +35,7 @@ type Arguments[T any] struct {
 type Predicate[T any] func(Arguments[T]) bool
 
 // Failures matches every error but a cancellation and [outcome.ErrUnknown]. It is the
-// default of every strategy but the breaker.
+// default of the strategies that repeat a call.
 func Failures[T any]() Predicate[T] {
 	return func(a Arguments[T]) bool {
 		return a.Outcome.Err != nil && !a.Context.IsCancellation(a.Outcome.Err) && !errors.Is(a.Outcome.Err, outcome.ErrUnknown)

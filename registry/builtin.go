@@ -3,6 +3,7 @@ package registry
 import (
 	"github.com/holdfast/holdfast/internal/loop"
 	"github.com/holdfast/holdfast/internal/stack"
+	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/predicate"
 	"github.com/holdfast/holdfast/strategy/balancer"
@@ -63,8 +64,8 @@ func builtinKinds() map[string]kind {
 	f, s, w := fallback.Defaults[any](), standard.Defaults[any](), standard.WorkerDefaults[any]()
 	h.ShouldHandle = handledOr(loop.OrFailures[any](nil))
 	spread := balancer.Options[any]{Breaker: stack.Breaker[any]()}
-	// A protocol's predicate leaves out rejections, which are what a fallback is for.
-	f.ShouldHandle = predicate.AnyOf(handledOr(predicate.Failures[any]()), predicate.Rejections[any]())
+	// A protocol's predicate leaves out rejections and lost writes, which are what a fallback is for.
+	f.ShouldHandle = predicate.AnyOf(handledOr(predicate.Failures[any]()), predicate.Is[any](outcome.ErrRejected, outcome.ErrUnknown))
 	c := cache.Defaults[any]()
 	c.ShouldHandle = predicate.AnyOf(handledOr(predicate.Faults[any]()), predicate.Rejections[any]())
 	s.Retry.DelayGenerator, w.Retry.DelayGenerator = nil, nil // A handle's comes before the stack's own.

@@ -91,10 +91,10 @@ func (c *call) attempt(ctx context.Context) (resp *http.Response, err error) {
 			sendCtx = at.WithAttempt(number)
 		}
 		if isWrite(c.req) && !c.sendsOnce() {
-			resp, r, err = c.sendCopy(sendCtx, c.newSending())
+			resp, r, err = c.sendCopy(sendCtx, c.newSending()) //nolint:bodyclose // It is returned.
 		} else {
 			s := c.newSending()
-			resp, err = c.send(sendCtx, s)
+			resp, err = c.send(sendCtx, s) //nolint:bodyclose // It is returned.
 			r = c.report(ctx, &s.sendTrace, resp, err)
 		}
 		return r

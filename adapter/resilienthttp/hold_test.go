@@ -249,7 +249,7 @@ func TestAPipelineFromAFileHoldsPermits(t *testing.T) {
 		r, err := registry.New(pipeline.Options{})
 		require.NoError(t, err)
 		require.NoError(t, r.Load(t.Context(), []byte("version: 1\npipelines: {chat: [retry: {}, concurrency_limiter: {limit: 1, max_queue: 0}]}")))
-		p, err := registry.Get(r, "chat", registry.Handling[*http.Response](resilienthttp.Handling()))
+		p, err := registry.Get(r, "chat", resilienthttp.Handling())
 		require.NoError(t, err)
 		s := inMemory(t, failing(1))
 		transport := newTransport(t, options{Base: s.base, Pipeline: p, HoldPermits: true})

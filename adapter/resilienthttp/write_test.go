@@ -104,6 +104,7 @@ func providers(first func() (*http.Response, error)) (baseFunc, map[string]int) 
 	}, seen
 }
 
+//nolint:bodyclose // These responses are made in memory, or are only type arguments.
 func TestAKeyedWriteStaysWithTheEndpointThatMayHaveIt(t *testing.T) {
 	key := http.Header{"Idempotency-Key": {"k"}}
 	lost := func() (*http.Response, error) { return nil, io.ErrUnexpectedEOF }
@@ -149,6 +150,7 @@ func TestARetryAroundAPoolDoesNotSendAKeyedWriteElsewhere(t *testing.T) {
 	})
 }
 
+//nolint:bodyclose // These responses are made in memory, or are only type arguments.
 func TestAPredicateMayReadTheBody(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := inMemory(t, func(n int, w http.ResponseWriter, _ *http.Request) {
@@ -181,6 +183,7 @@ func TestTheLogAndThePageSayWhyAPostIsNotRetried(t *testing.T) {
 	assert.Regexp(t, "(?s)not retried.*"+reason, w.Body.String())
 }
 
+//nolint:bodyclose // These responses are made in memory, or are only type arguments.
 func TestAStrategyLearnsWhenABodyBeganAndHowItEnded(t *testing.T) {
 	read := func(b io.ReadCloser, _ context.CancelFunc) { _, _ = io.ReadAll(b) }
 	for name, tc := range map[string]struct {
@@ -202,7 +205,7 @@ func TestAStrategyLearnsWhenABodyBeganAndHowItEnded(t *testing.T) {
 			})
 			ctx, cancel := context.WithCancel(t.Context())
 			defer cancel()
-			resp, err := over(t, baseFunc(func(*http.Request) (*http.Response, error) { //nolint:bodyclose // Each case ends it in its own way.
+			resp, err := over(t, baseFunc(func(*http.Request) (*http.Response, error) {
 				time.Sleep(time.Second)
 				return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(tc.body)}, nil
 			}), watch).RoundTrip(get(t, "http://service.test").WithContext(ctx))
@@ -238,6 +241,7 @@ func TestAHandlerSettlesOnItsRequestsOwnKey(t *testing.T) {
 	assert.Equal(t, []int{200, 200, 429, 200}, codes)
 }
 
+//nolint:bodyclose // These responses are made in memory, or are only type arguments.
 func TestAResponsesContextSettlesOnItsRequestsOwnKey(t *testing.T) {
 	tokens := perUser(resilienthttp.HostKey)
 	rt := over(t, baseFunc(func(*http.Request) (*http.Response, error) { return &http.Response{StatusCode: http.StatusOK}, nil }),

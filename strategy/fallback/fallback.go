@@ -31,7 +31,11 @@ const OnFallback = "OnFallback"
 // another. Two references to one pooled object count as one result. An outer layer
 // may discard a replacement, so make a new one each time if it can be closed.
 func New[T any](opts Options[T]) pipeline.Strategy[T] {
-	return &strategy[T]{Options: opts, handles: opts.ShouldHandle.OrDefault()}
+	s := &strategy[T]{Options: opts, handles: opts.ShouldHandle}
+	if s.handles == nil { // The action is another operation, so it does not repeat a write.
+		s.handles = predicate.AnyOf(predicate.Failures[T](), predicate.Is[T](outcome.ErrUnknown))
+	}
+	return s
 }
 
 type strategy[T any] struct {

@@ -9,7 +9,7 @@ import (
 type Options[T any] struct {
 	// Name identifies the layer in errors and events. Empty means "fallback".
 	Name string
-	// ShouldHandle picks the outcomes to replace. Nil means [predicate.Failures].
+	// ShouldHandle picks the outcomes to replace. Nil means every error but a cancellation.
 	ShouldHandle predicate.Predicate[T]
 	// Action supplies the replacement. A handled result is discarded when Action
 	// ends, unless Action returns that very value with a nil error. So a

@@ -25,6 +25,7 @@ import (
 	"github.com/holdfast/holdfast/strategy/hedge"
 	"github.com/holdfast/holdfast/strategy/retry"
 	"github.com/holdfast/holdfast/strategy/standard"
+	"github.com/holdfast/holdfast/strategy/waiter"
 	"github.com/holdfast/holdfast/telemetry"
 )
 
@@ -92,7 +93,7 @@ func TestOnlyOneOfTheHedgesInFlightWrites(t *testing.T) {
 				started.Add(1)
 				time.Sleep(5 * time.Second)
 				if !pipeline.SetRepeatable(ctx, false) {
-					assert.Error(t, ctx.Err())
+					assert.Equal(t, context.Canceled, ctx.Err())
 					return errors.New("cancelled, in other words")
 				}
 				writes.Add(1)
@@ -105,14 +106,18 @@ func TestOnlyOneOfTheHedgesInFlightWrites(t *testing.T) {
 	})
 }
 
-func TestNoDefaultRepeatsOrReplacesAWriteOfUnknownOutcome(t *testing.T) {
+func TestNoDefaultRepeatsAWriteOfUnknownOutcome(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		runs := 0
 		op := func(context.Context) error { runs++; return fmt.Errorf("commit: %w", outcome.ErrUnknown) }
 		require.ErrorIs(t, threeDeep(t.Context(), op), outcome.ErrUnknown)
-		elsewhere := fallback.New(fallback.Options[any]{Action: func(a predicate.Arguments[any]) (any, error) { return nil, op(a.Context) }})
-		require.ErrorIs(t, pipeline.Run(t.Context(), layers(elsewhere, hedge.New(hedge.Defaults[any]())), op), outcome.ErrUnknown)
-		assert.Equal(t, 2, runs)
+		require.ErrorIs(t, pipeline.Run(t.Context(), layers(hedge.New(hedge.Defaults[any]())), op), outcome.ErrUnknown)
+		wait := waiter.Defaults[any]()
+		wait.MaxAttempts, wait.Acceptors = 3, []waiter.Acceptor[any]{{State: waiter.Success, Matcher: predicate.Results(func(any) bool { return true })}}
+		require.ErrorAs(t, pipeline.Run(t.Context(), layers(waiter.New(wait)), op), new(*waiter.FailedError))
+		standIn := fallback.New(fallback.Options[any]{Action: func(predicate.Arguments[any]) (any, error) { return nil, nil }})
+		require.NoError(t, pipeline.Run(t.Context(), layers(standIn), op), "a fallback is no repeat")
+		assert.Equal(t, 4, runs)
 	})
 }
 

@@ -1,7 +1,6 @@
 package waiter
 
 import (
-	"cmp"
 	"errors"
 	"time"
 
@@ -78,7 +77,7 @@ func (x *execution[T]) judge(ctx pipeline.Context) (over bool, err error) {
 		return true, x.outOfTime(x.cutShort())
 	case state == Failure && x.hadNoTime():
 		return true, x.outOfTime(x.Failure())
-	case state == Failure:
+	case state == Failure, errors.Is(x.Err, outcome.ErrUnknown):
 		return true, &FailedError{Attempts: x.Number + 1, Err: x.Failure()}
 	}
 	return false, nil
@@ -115,8 +114,8 @@ func (x *execution[T]) plan(ctx pipeline.Context, polled time.Duration) (time.Du
 		return 0, x.outOfTime(x.Failure())
 	}
 	ctx.NextPoll()
-	if !ctx.Repeatable() || errors.Is(x.Err, outcome.ErrUnknown) {
-		x.GaveUp = cmp.Or(ctx.Account().Reason, outcome.ErrUnknown.Error())
+	if !ctx.Repeatable() {
+		x.GaveUp = ctx.Account().Reason
 		err := pipeline.ErrNotRepeatable
 		if x.Err != nil {
 			err = cause.WithLast(err, x.Failure())
