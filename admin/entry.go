@@ -27,6 +27,7 @@ type entry struct {
 type subject struct {
 	key, name string
 	class     telemetry.Class
+	gaveUp    string // Why a call was not retried says what became of it, so unlike reasons are not merged.
 	source    telemetry.Source
 }
 
@@ -35,10 +36,17 @@ func newEntry(e *telemetry.Event, now time.Time) entry {
 	keep := func(text string) string { return strings.Clone(clip(text)) }
 	source := telemetry.Source{Pipeline: keep(e.Source.Pipeline), Instance: keep(e.Source.Instance), Strategy: keep(e.Source.Strategy)}
 	return entry{
-		subject: subject{key: keep(e.Key), name: keep(e.Name), class: e.Class, source: source},
+		subject: subject{key: keep(e.Key), name: keep(e.Name), class: e.Class, gaveUp: keep(whyGaveUp(e)), source: source},
 		reason:  keep(e.Reason), err: keep(errorText(e.Err)),
 		count: 1, first: now, last: now, written: now,
 	}
+}
+
+func whyGaveUp(e *telemetry.Event) string {
+	if e.Class == telemetry.ClassGaveUp {
+		return e.Reason
+	}
+	return ""
 }
 
 func errorText(err error) (text string) {
@@ -66,7 +74,7 @@ type entryLog []entry
 
 // countRepeat counts e if the log has an entry for it whose text is recent, and reports whether it did.
 func (l entryLog) countRepeat(e *telemetry.Event, now time.Time) bool {
-	i := l.index(subject{key: e.Key, name: e.Name, class: e.Class, source: e.Source})
+	i := l.index(subject{key: e.Key, name: e.Name, class: e.Class, gaveUp: whyGaveUp(e), source: e.Source})
 	if i < 0 || now.Sub(l[i].written) >= textLifetime {
 		return false
 	}

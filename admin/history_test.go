@@ -129,6 +129,15 @@ func TestRepeatsTakeTheLatestReason(t *testing.T) {
 	})
 }
 
+func TestCallsThatWereNotRetriedAreCountedByReason(t *testing.T) {
+	c, report := listening(t)
+	for _, reason := range []string{"lost", "answered", "answered"} {
+		report(telemetry.Event{Name: telemetry.ExecutionAttempt, Class: telemetry.ClassGaveUp, Reason: reason})
+	}
+	got := mapped(c.history().Refusals, func(e eventView) string { return fmt.Sprint(e.What, ": ", e.Reason, " ", e.Count) })
+	assert.ElementsMatch(t, []string{"not retried: lost 1", "not retried: answered 2"}, got)
+}
+
 func TestChangesKeepTheirOrder(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, report := listening(t)

@@ -59,7 +59,7 @@ func builtinFuncs() map[string]any {
 func lift[T any](f any) any {
 	switch f := f.(type) {
 	case func(predicate.Arguments[T]) bool:
-		return liftPredicate(f)
+		return predicate.Once(liftPredicate(f)) // A file may name it in several layers.
 	case func(predicate.Arguments[T]) (time.Duration, bool):
 		return liftDelay(f)
 	case func(predicate.Arguments[T]) (T, error):

@@ -56,3 +56,19 @@ func TestFuncTakesANamedTypeAndRefusesWhatIsNoFunction(t *testing.T) {
 	_, err := registry.New(pipeline.Options{}, registry.Func[any]("three", 3))
 	require.ErrorContains(t, err, "has the type int: must be a function")
 }
+
+func TestAPredicateThatAFileNamesTwiceIsAskedOnceForEachOutcome(t *testing.T) {
+	asked, runs := 0, 0
+	r, err := registry.New(pipeline.Options{}, registry.Func[string]("busy", func(a predicate.Arguments[string]) bool {
+		asked++
+		return a.Outcome.Value == "busy"
+	}))
+	require.NoError(t, err)
+	require.NoError(t, r.Load(t.Context(), []byte("version: 1\npipelines: {p: [retry: {delay: 0s, should_handle: busy}, breaker: {should_handle: busy}]}")))
+	_, err = pipeline.Must(registry.Get(r, "p", registry.Handling[string]{})).Execute(t.Context(), func(context.Context) (string, error) {
+		runs++
+		return "busy", nil
+	})
+	require.NoError(t, err)
+	assert.Equal(t, []int{4, 4}, []int{runs, asked})
+}

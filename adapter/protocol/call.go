@@ -159,6 +159,16 @@ func (c *Call) Err(err error) error {
 	return err
 }
 
+// Broken returns the error for an answer that breaks off after the pipeline has returned it, as a body
+// may. The caller is left with no answer to judge, so a write counts as lost.
+func (c *Call) Broken(err error) error {
+	if c.Safety == Idempotent || c.Safety == Keyed && !c.Pooled {
+		return err
+	}
+	pipeline.LimitRepeats(c.Caller, pipeline.RepeatNever, reasonLost)
+	return cause.Pair("%v%.0v", err, outcome.ErrUnknown) // The caller has had the answer's start, so the text stays.
+}
+
 // Unknown returns an error that matches both err and [outcome.ErrUnknown]. Nil stays nil.
 func Unknown(err error) error {
 	if err == nil || errors.Is(err, outcome.ErrUnknown) {

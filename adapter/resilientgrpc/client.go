@@ -100,7 +100,7 @@ func (i *ClientInterceptors) Stream(ctx context.Context, desc *grpc.StreamDesc, 
 
 func (i *ClientInterceptors) newCall(ctx context.Context, p *pipeline.Pipeline[any], cc *grpc.ClientConn, method string, opts []grpc.CallOption) (context.Context, *call) {
 	c := &call{pipeline: p, sends: protocol.Call{Caller: ctx, MaxWait: i.maxWait}}
-	if ctx.Value(idempotentKey{}) != nil || i.opts.Idempotent != nil && i.opts.Idempotent(method) || declaresIdempotent(method) {
+	if ctx.Value(idempotentKey{}) != nil || i.opts.Idempotent != nil && i.opts.Idempotent(method) || isHealthCheck(method) || declaresIdempotent(method) {
 		c.sends.Safety = protocol.Idempotent
 	}
 	for _, o := range opts {

@@ -2,6 +2,7 @@ package resilientgrpc
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -98,6 +99,11 @@ func (i *ServerInterceptors) serve(ctx context.Context, method string, stream bo
 		if refusal != nil {
 			return pushback, withStatus(refusal)
 		}
+	}
+	if _, passedOn := errors.AsType[*attemptError](err); passedOn {
+		// Another server's RetryInfo must not pass for our word that nothing ran. No client takes a
+		// status that follows headers for that. This fails only if they have been sent.
+		_ = grpc.SendHeader(ctx, nil)
 	}
 	if err != nil && gaveUp() {
 		pushback = metadata.Pairs(pushbackKey, "-1")

@@ -52,5 +52,7 @@ func (o ServerOptions) server() protocol.ServerOptions {
 
 // exempts spares health checks, since a server that refuses them is restarted.
 func (o *ServerOptions) exempts(ctx context.Context, method string) bool {
-	return strings.HasPrefix(method, "/grpc.health.v1.Health/") || o.Exempt != nil && o.Exempt(ctx, method)
+	return isHealthCheck(method) || o.Exempt != nil && o.Exempt(ctx, method)
 }
+
+func isHealthCheck(method string) bool { return strings.HasPrefix(method, "/grpc.health.v1.Health/") }

@@ -10,12 +10,14 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/reflect/protodesc"
 	"google.golang.org/protobuf/reflect/protoregistry"
 	"google.golang.org/protobuf/types/descriptorpb"
+	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/holdfast/holdfast/adapter/resilientgrpc"
@@ -39,6 +41,19 @@ func TestAWriteThroughAMiddleServiceRunsOnce(t *testing.T) {
 	})
 }
 
+func TestABackendsRetryInfoDoesNotRepeatTheMiddleServicesWrite(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		later, err := status.New(codes.Unavailable, "later").WithDetails(&errdetails.RetryInfo{RetryDelay: durationpb.New(time.Millisecond)})
+		require.NoError(t, err)
+		middle := relaying(connect(t, failing(later.Err()), resilientgrpc.Options{}))
+		c := connect(t, middle, resilientgrpc.Options{}, shedding(t, resilientgrpc.ServerOptions{})...)
+		for _, call := range shapes {
+			assert.Equal(t, codes.Unavailable, status.Code(call(t.Context(), c)))
+		}
+		assert.Equal(t, len(shapes), middle.count())
+	})
+}
+
 var registerShop = sync.OnceValue(func() error {
 	method := func(name string, level descriptorpb.MethodOptions_IdempotencyLevel) *descriptorpb.MethodDescriptorProto {
 		empty := new(".google.protobuf.Empty")
@@ -59,12 +74,14 @@ var registerShop = sync.OnceValue(func() error {
 
 func TestAMethodsIdempotencyLevelLetsItRepeat(t *testing.T) {
 	require.NoError(t, registerShop())
-	for method, want := range map[string]int{"Get": 4, "Put": 4, "Buy": 1, "Unlisted": 1} {
+	for method, want := range map[string]int{
+		"/shop.Shop/Get": 4, "/shop.Shop/Put": 4, "/shop.Shop/Buy": 1, "/shop.Shop/Unlisted": 1, "/grpc.health.v1.Health/Check": 4,
+	} {
 		bubble(t, method, func(t *testing.T) {
 			calls := 0
 			down := grpc.UnknownServiceHandler(func(any, grpc.ServerStream) error { calls++; return errDown })
 			cc := connection(t, "memory", new(service), interceptors(t, resilientgrpc.Options{}), down)
-			require.ErrorIs(t, cc.Invoke(t.Context(), "/shop.Shop/"+method, new(emptypb.Empty), new(emptypb.Empty)), errDown)
+			require.ErrorIs(t, cc.Invoke(t.Context(), method, new(emptypb.Empty), new(emptypb.Empty)), errDown)
 			assert.Equal(t, want, calls)
 		})
 	}

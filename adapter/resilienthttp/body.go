@@ -21,7 +21,9 @@ type body struct {
 	call       *call
 	lease      *pipeline.Lease // nil if there is nothing to read
 	onlyAnswer bool            // the request cannot be sent again, so the call keeps this response if it is discarded
-	uploading  bool            // the request's body may flow on after the response has ended
+	accepted   bool            // the status is a success, so a write has taken effect
+	closed     atomic.Bool
+	uploading  bool // the request's body may flow on after the response has ended
 }
 
 // wrap returns b around rc, which may be nil.
@@ -33,7 +35,7 @@ func wrap(rc io.ReadCloser, b *body) io.ReadCloser {
 	b.ReadCloser = rc
 	if w, ok := rc.(io.Writer); ok {
 		b.uploading = true
-		return &upgradedBody{body: *b, Writer: w}
+		return &upgradedBody{body: b, Writer: w}
 	}
 	return b
 }
@@ -45,7 +47,7 @@ func ownBody(resp *http.Response) *body {
 		case *body:
 			return b
 		case *upgradedBody:
-			return &b.body
+			return b.body
 		}
 	}
 	return nil
@@ -53,9 +55,17 @@ func ownBody(resp *http.Response) *body {
 
 func (b *body) Read(p []byte) (int, error) {
 	if b.call.finished.Load() {
-		return b.read(p)
+		return b.readAsCaller(p)
 	}
 	return b.readInsidePipeline(p)
+}
+
+func (b *body) readAsCaller(p []byte) (int, error) {
+	n, err := b.read(p)
+	if endOf(err) != nil && b.accepted && !b.closed.Load() && !errors.Is(err, context.Canceled) {
+		err = b.call.sends.Broken(err)
+	}
+	return n, err
 }
 
 func (b *body) read(p []byte) (int, error) {
@@ -92,6 +102,7 @@ func (b *body) readInsidePipeline(p []byte) (int, error) {
 }
 
 func (b *body) Close() error {
+	b.closed.Store(true)
 	defer b.release()
 	defer b.lease.End(context.Canceled)
 	return b.ReadCloser.Close()
@@ -99,7 +110,7 @@ func (b *body) Close() error {
 
 // upgradedBody is the connection that a 101 response hands over.
 type upgradedBody struct {
-	body
+	*body
 	io.Writer
 }
 

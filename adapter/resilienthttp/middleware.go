@@ -44,7 +44,7 @@ func (m Middleware) Wrap(next http.Handler) http.Handler { return m(next) }
 func (m Middleware) Snapshot() inspect.Snapshot {
 	if m != nil {
 		if s, ok := m(http.NotFoundHandler()).(*shedder); ok {
-			return s.server.Snapshot()
+			return s.Snapshot()
 		}
 	}
 	return inspect.Snapshot{}
@@ -56,6 +56,8 @@ type shedder struct {
 	answers *slowestAnswer
 	next    http.Handler
 }
+
+func (s *shedder) Snapshot() inspect.Snapshot { return s.server.Snapshot() }
 
 func (s *shedder) ServeHTTP(w http.ResponseWriter, original *http.Request) {
 	trusted := s.opts.Trusted != nil && s.opts.Trusted(original)

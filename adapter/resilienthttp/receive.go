@@ -28,7 +28,7 @@ func (c *call) receive(ctx context.Context, release context.CancelFunc, resp *ht
 		return nil, err
 	}
 	b := &s.body
-	*b = body{ctx: ctx, release: release, call: c, uploading: hasBody(c.req)}
+	*b = body{ctx: ctx, release: release, call: c, uploading: hasBody(c.req), accepted: resp.StatusCode/100 == http.StatusOK/100}
 	if !bodiless(c.req, resp) {
 		b.lease = &s.lease
 		b.lease.Context, b.lease.NoPermits = ctx, c.leases == nil

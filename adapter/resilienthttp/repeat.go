@@ -33,6 +33,16 @@ func safetyOf(req *http.Request, s *service) protocol.Safety {
 	return protocol.Keyed
 }
 
+// redirectedWrite returns the write whose result this request is fetching after a redirect, or nil.
+func (c *call) redirectedWrite() *http.Request {
+	for from := c.req.Response; from != nil && from.Request != nil; from = from.Request.Response {
+		if isWrite(from.Request) && from.StatusCode != http.StatusTemporaryRedirect && from.StatusCode != http.StatusPermanentRedirect {
+			return from.Request
+		}
+	}
+	return nil
+}
+
 // sendsOnce reports whether the request may reach the server only once.
 func (c *call) sendsOnce() bool { return c.sends.Safety == protocol.Unsafe || c.sends.Alone }
 

@@ -123,6 +123,10 @@ func (c *call) forCaller(err error) error {
 	if errors.Is(err, errDuplicate) {
 		err = protocol.Unknown(err)
 	}
+	if write := c.redirectedWrite(); write != nil {
+		earlier := protocol.Call{Caller: c.Context, Safety: safetyOf(write, c.service), Pooled: c.service != nil}
+		err = earlier.Broken(err)
+	}
 	return cause.ShowTimeout(c.sends.Err(err))
 }
 

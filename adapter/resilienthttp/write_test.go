@@ -66,6 +66,35 @@ func TestARetryAroundAPostDoesNotRepeatItIfTheAnswerIsLost(t *testing.T) {
 	})
 }
 
+func TestARetryAroundAPostDoesNotRepeatItIfTheRestOfTheAnswerIsLost(t *testing.T) {
+	for name, answer := range map[string]func(http.ResponseWriter, *http.Request){
+		"a body that breaks":         func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Content-Length", "100") },
+		"a result that is not found": func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, "/result", http.StatusSeeOther) },
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			var posts atomic.Int32
+			s := inMemory(t, func(_ int, w http.ResponseWriter, r *http.Request) {
+				if r.Method == http.MethodGet {
+					panic(http.ErrAbortHandler)
+				}
+				posts.Add(1)
+				answer(w, r)
+			})
+			client := &http.Client{Transport: over(t, s.base)}
+			err := retry.Do(t.Context(), func(ctx context.Context) error {
+				resp, err := client.Do(post(t, s.url).WithContext(ctx))
+				if err != nil {
+					return err
+				}
+				_, err = io.ReadAll(resp.Body)
+				return errors.Join(err, resp.Body.Close())
+			})
+			require.ErrorIs(t, err, outcome.ErrUnknown, name)
+			assert.EqualValues(t, 1, posts.Load(), name)
+		})
+	}
+}
+
 func TestARetryAroundAPostJudgesOneThatWasAnsweredOrNeverSent(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := inMemory(t, failing(2))

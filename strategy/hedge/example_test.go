@@ -40,8 +40,9 @@ func Example_unsafeCall() {
 		return "paid", nil
 	}
 	fmt.Println(p.Execute(context.Background(), func(ctx context.Context) (string, error) {
-		if !pipeline.SetRepeatable(ctx, false) {
-			return "", ctx.Err() // Another attempt got here first.
+		pipeline.SetRepeatable(ctx, false)
+		if err := ctx.Err(); err != nil { // A hedge may have got here first.
+			return "", err
 		}
 		return pay(ctx)
 	}))

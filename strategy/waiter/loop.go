@@ -2,6 +2,7 @@ package waiter
 
 import (
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/holdfast/holdfast/clock"
@@ -116,7 +117,7 @@ func (x *execution[T]) plan(ctx pipeline.Context, polled time.Duration) (time.Du
 	ctx.NextPoll()
 	if !ctx.Repeatable() {
 		x.GaveUp = ctx.Account().Reason
-		err := pipeline.ErrNotRepeatable
+		err := fmt.Errorf("%w: %s", pipeline.ErrNotRepeatable, x.GaveUp)
 		if x.Err != nil {
 			err = cause.WithLast(err, x.Failure())
 		}

@@ -36,8 +36,11 @@ func (c *resendCounter) RoundTrip(req *http.Request) (*http.Response, error) {
 
 // earlierSends counts the sends of req, and of the requests that were redirected to it.
 func earlierSends(req *http.Request) (n int) {
-	n = pipeline.Attempt(req.Context()) // The transport numbers its sends so.
-	for req != nil && req.Response != nil {
+	for req != nil {
+		n += pipeline.Attempt(req.Context()) // The transport numbers its sends so.
+		if req.Response == nil {
+			break
+		}
 		n, req = n+1, req.Response.Request
 	}
 	return n
