@@ -27,7 +27,7 @@ const (
 	// to do, as with an HTTP 429 or 503.
 	KindOverloaded
 	// KindRejected is a call that never reached the dependency, because this
-	// process refused it or was still holding it back when its context ended.
+	// process refused it or was still delaying it when its context ended.
 	KindRejected
 	// KindCanceled is a call whose caller gave up.
 	KindCanceled
@@ -125,7 +125,7 @@ func (s *kindSearch) visit(err error) bool {
 		return true
 	}
 	if e, ok := err.(*NoTimeError); ok { //nolint:errorlint // This is one step of a walk.
-		// No call ran out of time, so only the error that it holds counts.
+		// No call ran out of time, so only the error that it wraps counts.
 		return s.visit(e.Err)
 	}
 	switch {
@@ -150,7 +150,7 @@ func statedKind(err error) (Kind, bool) {
 		if e.marked {
 			return e.kind, true
 		}
-	case interface{ As(any) bool }: // Some wrappers show what they hold only through As.
+	case interface{ As(any) bool }: // Some wrappers show what they wrap only through As.
 		var canceled *CanceledError
 		if e.As(&canceled) && canceled != nil && canceled.marked {
 			return canceled.kind, true

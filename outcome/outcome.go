@@ -1,4 +1,4 @@
-// Package outcome holds the result of one call, the [Kind] that says how it
+// Package outcome defines the result of one call, the [Kind] that says how it
 // ended, and the errors that strategies share.
 //
 // Whatever stops an execution, [errors.Is] and [errors.As] find both the

@@ -53,7 +53,7 @@ func (c Context) WithContext(ctx context.Context) Context {
 }
 
 // WithAttempt returns c with the number that [Attempt] gives to inner layers
-// and the operation. The number is held between 0 and 2⁴⁸−1.
+// and the operation. The number is clamped between 0 and 2⁴⁸−1.
 func (c Context) WithAttempt(n int) Context {
 	c.at = c.at.withAttempt(n)
 	return c
@@ -157,7 +157,7 @@ func (c Context) IsCancellation(err error) bool {
 
 // Sleep waits for d on the pipeline's clock. It returns an
 // [*outcome.CanceledError] if c is done before or during the wait. A d of zero
-// or less only checks. That error holds no earlier failure: to keep one, return
+// or less only checks. That error wraps no earlier failure: to keep one, return
 // [outcome.Canceled] in its place.
 func (c Context) Sleep(d time.Duration) error {
 	if d > 0 && c.Err() == nil {

@@ -30,7 +30,7 @@ func (panicError) ErrorType() string { return "panic" }
 //
 // Called inside an operation, it starts a new execution, which reads the outer
 // one's properties and writes its own. If op says that it must not be repeated,
-// that holds for the outer execution too; see [SetRepeatable].
+// that applies to the outer execution too; see [SetRepeatable].
 func (p *Pipeline[T]) Execute(ctx context.Context, op func(context.Context) (T, error)) (T, error) {
 	if op == nil {
 		var zero T

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// frame is one pipeline's part in an execution. The outermost frame holds the
+// frame is one pipeline's part in an execution. The outermost frame has the
 // properties, and is itself the context that a first attempt gets.
 type frame struct {
 	*scope
@@ -102,7 +102,7 @@ func (f *frame) Value(key any) any {
 type executionKey struct{}
 
 // position packs a layer's index and the attempt number into one word, which
-// keeps a Context small enough for the compiler to hold in registers.
+// keeps a Context small enough for the compiler to pass in registers.
 type position uint64
 
 const (

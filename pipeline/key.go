@@ -3,7 +3,7 @@ package pipeline
 import "context"
 
 // Key names a property: a value of type V that the caller, the strategies and
-// the operation share. Make one with [NewKey]; the zero Key holds nothing.
+// the operation share. Make one with [NewKey]; the zero Key has no value.
 //
 // Properties end with their execution. To read one afterwards, hand in a pointer.
 type Key[V any] struct{ id *keyID }
@@ -59,7 +59,7 @@ func (k Key[V]) Shared(ctx Context) *V {
 		if p := old.find(k.id); p != nil {
 			return p.value.(*V)
 		}
-		both := new(struct { // One allocation holds the node and its value.
+		both := new(struct { // One allocation serves the node and its value.
 			property
 			v V
 		})

@@ -27,7 +27,7 @@ type lazyDeadline struct {
 	alarm           *time.Timer   // ends the context of an [Outlive] at due
 }
 
-// deadlineRoom holds the first deadlines of an execution: the total one, and that of its first attempt.
+// deadlineRoom is space for the first deadlines of an execution: the total one, and that of its first attempt.
 type deadlineRoom struct {
 	taken atomic.Int64
 	slots [2]lazyDeadline

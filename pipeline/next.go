@@ -10,7 +10,7 @@ import (
 // it, then the operation. Call it only until the strategy returns, unless the user has
 // asked for work in the background.
 type Next[T any] struct {
-	layer *layer[T] // the layer of the strategy that holds this Next; nil if only the tail follows
+	layer *layer[T] // the layer of the strategy that was given this Next; nil if only the tail follows
 	run   *run[T]
 	visit visitID
 }
@@ -99,7 +99,7 @@ func (n Next[T]) ResultType() reflect.Type {
 	return n.run.tail.resultType()
 }
 
-// ownContext has the settings of the layer that holds n.
+// ownContext has the settings of the layer that was given n.
 func (n Next[T]) ownContext() Context {
 	ctx := Context{frame: &n.run.frame}
 	if n.layer != nil {

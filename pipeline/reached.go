@@ -9,7 +9,7 @@ import (
 )
 
 // visitID names one call of a strategy's Execute method. It is 0 in a [Next] that
-// no layer holds.
+// no layer has.
 type visitID uint64
 
 // inner returns the ID of the visit that v makes to the layer and attempt at. It is a

@@ -93,7 +93,7 @@ func Is[T any](targets ...error) Predicate[T] {
 	})
 }
 
-// As matches a failure that holds an E, by [errors.As].
+// As matches a failure that wraps an E, by [errors.As].
 func As[T any, E error]() Predicate[T] {
 	return Errors[T](func(err error) bool {
 		_, ok := errors.AsType[E](err)
@@ -105,7 +105,7 @@ func As[T any, E error]() Predicate[T] {
 func Rejections[T any]() Predicate[T] { return Is[T](outcome.ErrRejected) }
 
 // Timeouts matches a failure that is [context.DeadlineExceeded], as that of an
-// inner timeout is, or that holds an error whose Timeout method returns true, as
+// inner timeout is, or that wraps an error whose Timeout method returns true, as
 // a network error's may.
 func Timeouts[T any]() Predicate[T] {
 	return Errors[T](func(err error) bool { return cause.IsTimeout(err) })

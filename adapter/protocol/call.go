@@ -61,15 +61,17 @@ func (c *Call) begin(ctx context.Context) (number int, lift func(), err error) {
 	defer c.mu.Unlock()
 	// A quick refusal could win a race, and have the real send cancelled.
 	for c.inFlight != nil {
-		if !c.awaitSend(ctx) {
+		if ended := c.awaitSend(ctx); !ended {
 			return 0, nil, ErrRepeated
 		}
 	}
 	if c.closed || c.Safety == Keyed && !c.mayGoTo(ctx) {
 		return 0, nil, ErrRepeated
 	}
-	if c.Safety == Unsafe && !pipeline.Claim(c.Caller) {
-		return 0, nil, ErrRepeated
+	if c.Safety == Unsafe {
+		if won := pipeline.Claim(c.Caller); !won {
+			return 0, nil, ErrRepeated
+		}
 	}
 	if c.Safety == Unsafe || c.Alone {
 		lift = pipeline.LimitRepeats(ctx, pipeline.RepeatByCaller, reasonInFlight)

@@ -34,7 +34,7 @@ type attempt struct {
 	final           bool // its failure ends the call
 	header, trailer metadata.MD
 	peer            peer.Peer
-	release         func() // nil unless it holds a stream
+	release         func() // nil unless it has a stream
 }
 
 // report says what is known of an attempt that ended in err. What follows from it is for

@@ -8,7 +8,7 @@ import (
 )
 
 // firstTimer cancels the stream of an attempt whose first message is late. It belongs to the
-// stream, so that it also holds after the attempt has left the pipeline. A nil one sets no limit.
+// stream, so that it also applies after the attempt has left the pipeline. A nil one sets no limit.
 type firstTimer struct {
 	clock clock.Clock
 	limit time.Duration

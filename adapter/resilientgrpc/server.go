@@ -52,7 +52,7 @@ func (i *ServerInterceptors) Unary(ctx context.Context, req any, info *grpc.Unar
 	return reply, err
 }
 
-// Stream is a [grpc.StreamServerInterceptor]. A stream holds its permit until
+// Stream is a [grpc.StreamServerInterceptor]. A stream keeps its permit until
 // its handler returns.
 func (i *ServerInterceptors) Stream(srv any, ss grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
 	pushback, err := i.serve(ss.Context(), info.FullMethod, true, func(ctx context.Context, changed bool) error {

@@ -21,7 +21,7 @@ import (
 // refuses: with 429 for [limiter.ErrRateLimited] and 503 otherwise, both with
 // Retry-After. All the handlers that it wraps share the limiter.
 //
-// A handler holds its permit until it returns or panics. Its context has the request's
+// A handler keeps its permit until it returns or panics. Its context has the request's
 // priority, which the calls that it makes inherit.
 // Flush and Hijack work, and a pipeline inside the handler is an execution of its own. A request whose
 // context ends before the handler starts gets a 503. An exempt request reports no events.

@@ -72,7 +72,7 @@ type Options struct {
 	AwaitFirstByte bool
 	// HoldPermits makes a limiter's permit last until the response body is closed, a Read of it
 	// returns an error or io.EOF, or the request's context ends.
-	// A response holds none if it has no body, a strategy has discarded it or set it aside, or a
+	// A response keeps none if it has no body, a strategy has discarded it or set it aside, or a
 	// fallback has made or handled it. Nor does one that a strategy inside the limiter builds anew,
 	// with neither the Body nor the Request of the original.
 	HoldPermits bool

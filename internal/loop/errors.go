@@ -65,7 +65,7 @@ func Reached(err error) bool {
 }
 
 // NotStarted returns the error of a call whose context ended while a strategy was
-// holding it back, with the rejection that it was waiting out, if any. It returns
+// delaying it, with the rejection that it was waiting out, if any. It returns
 // nil if ctx is not done.
 func NotStarted(ctx pipeline.Context, rejection error) error {
 	// Err comes first, since it also sees a deadline that is due on a fake clock.

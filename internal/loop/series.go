@@ -1,4 +1,4 @@
-// Package loop holds what the strategies that repeat a call have in common.
+// Package loop has what the strategies that repeat a call have in common.
 package loop
 
 import (

@@ -1,4 +1,4 @@
-// Package stress holds a property test of all the strategies together. It has
+// Package stress is a property test of all the strategies together. It has
 // no code but its tests.
 //
 // From each seed the test builds a random stack and drives it concurrently, in

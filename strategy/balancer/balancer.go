@@ -1,6 +1,6 @@
 // Package balancer spreads calls over the endpoints of one dependency, and leaves the bad ones.
 //
-// A [Pool] holds the endpoints and what has been learned of them. Each attempt gets one, which
+// A [Pool] has the endpoints and what has been learned of them. Each attempt gets one, which
 // the operation reads with [Chosen]. Tiers are used in order. Within a tier, calls follow the
 // weights, and avoid an endpoint that is slow, failing or crowded. A retry or a hedge goes to an
 // endpoint that its execution has not tried.

@@ -6,7 +6,7 @@ import (
 	"github.com/holdfast/holdfast/internal/options"
 )
 
-// Inspect shows the store as one state, since its keys often hold what users have asked for.
+// Inspect shows the store as one state, since its keys often reveal what users have asked for.
 func (s *strategy[T]) Inspect() inspect.Details {
 	own := inspect.Details{
 		Name: s.Name, Kind: "cache", Summary: s.summary(),

@@ -59,7 +59,7 @@ func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outco
 		return outcome.Outcome[T]{Err: loop.Interrupted(ctx, first.Err, nil)}
 	}
 
-	pipeline.LeaseOf(ctx, first).Release() // The action may need the permit that this result holds.
+	pipeline.LeaseOf(ctx, first).Release() // The action may need the permit that this result keeps.
 	value, err := s.Action(args)
 	if first.Err == nil && same.Value(value, first.Value) {
 		if err == nil {

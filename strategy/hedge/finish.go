@@ -11,7 +11,7 @@ import (
 	"github.com/holdfast/holdfast/strategy/budget"
 )
 
-// keep holds on to a if it is the best outcome so far for a race that nobody
+// keep sets a aside if it is the best outcome so far for a race that nobody
 // wins, and discards the one that is not. The earliest attempt is best.
 func (r *race[T]) keep(a *attempt[T]) {
 	best := &r.unanswered
@@ -135,7 +135,7 @@ func both(err, last error) error {
 	return &failuresError{earliest: err, last: last}
 }
 
-// failuresError holds the errors of two attempts, which often read the same.
+// failuresError wraps the errors of two attempts, which often read the same.
 type failuresError struct{ earliest, last error }
 
 func (e *failuresError) Unwrap() []error { return []error{e.earliest, e.last} }
@@ -165,7 +165,7 @@ func (r *race[T]) refundUnused() {
 	}
 }
 
-// discardFrom discards what attempts n and up still hold, even if that panics.
+// discardFrom discards what attempts n and up still have, even if that panics.
 func (r *race[T]) discardFrom(n int) {
 	if n < len(r.attempts) {
 		defer r.discardFrom(n + 1)

@@ -5,7 +5,7 @@
 // and awaited, and their results discarded. A handled outcome starts the next
 // hedge at once. A rejection or a cancellation says nothing of the dependency,
 // so it never beats another attempt. A budget keeps hedges from multiplying the
-// load on a dependency that is slow for everyone, and [Postpone] holds them back for
+// load on a dependency that is slow for everyone, and [Postpone] delays them for
 // one that has asked for a pause.
 //
 // Each attempt runs on a goroutine of its own, and its context is cancelled when
@@ -27,7 +27,7 @@ const OnHedging = "OnHedging"
 //
 // The context and Repeatable are checked again after OnHedging, so an announced hedge may never start.
 // After the budget refuses a hedge, it is asked again only after a handled outcome. One handled result
-// is held, undiscarded, until the race ends, in case nothing better comes.
+// is kept, undiscarded, until the race ends, in case nothing better comes.
 func New[T any](opts Options[T]) pipeline.Strategy[T] {
 	opts.ShouldHandle = loop.OrFailures(opts.ShouldHandle)
 	if opts.Budget == nil && !opts.Unbudgeted {

@@ -51,7 +51,7 @@ type Hedging struct {
 	// Attempt is the hedge's number, from 1.
 	Attempt int
 	// Delay is the delay that ran out, or 0 if a handled outcome set the hedge off.
-	// For a hedge that [Postpone] held back, it is the last wait for the pause.
+	// For a hedge that [Postpone] delayed, it is the last wait for the pause.
 	Delay time.Duration
 	// Err is that outcome's error, or the one that its result stands for, if any.
 	Err error

@@ -23,9 +23,9 @@ func acquire(ctx pipeline.Context, l Limiter, permit *Permit, s *slot) (err erro
 	case *all:
 		return l.acquire(ctx, permit)
 	}
-	r := newRequest(ctx, IsDryRun(ctx.Context), s)
+	r := &request{dryRun: IsDryRun(ctx.Context), slot: s}
 	defer r.end(permit)
-	*permit, err = l.Acquire(ctx.WithContext(r))
+	*permit, err = l.Acquire(withRequest(ctx, r))
 	return err
 }
 
@@ -52,10 +52,9 @@ func IsDryRun(ctx context.Context) bool {
 	return r != nil && r.dryRun
 }
 
-// request is the context of an Acquire in a dry run, or of a user's limiter. A built-in limiter
-// finds it through any wrapper that passes its context on.
+// request describes an Acquire in a dry run, or of a user's limiter. It travels in the context, so
+// that a built-in limiter finds it through any wrapper.
 type request struct {
-	context.Context
 	dryRun bool
 
 	mu      sync.Mutex  // A wrapper may ask from other goroutines.
@@ -65,8 +64,8 @@ type request struct {
 
 type requestKey struct{}
 
-func newRequest(ctx pipeline.Context, dryRun bool, s *slot) *request {
-	return &request{Context: cmp.Or(ctx.Context, context.Background()), dryRun: dryRun, slot: s}
+func withRequest(ctx pipeline.Context, r *request) pipeline.Context {
+	return ctx.WithContext(context.WithValue(cmp.Or(ctx.Context, context.Background()), requestKey{}, r))
 }
 
 // requestOf returns the nearest request among the ancestors of ctx, or nil.
@@ -76,13 +75,6 @@ func requestOf(ctx context.Context) *request {
 	}
 	r, _ := ctx.Value(requestKey{}).(*request)
 	return r
-}
-
-func (r *request) Value(key any) any {
-	if key == (requestKey{}) {
-		return r
-	}
-	return r.Context.Value(key)
 }
 
 // reach tells the All, if any, that its member is about to ask the built-in limiter l.

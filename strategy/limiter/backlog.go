@@ -81,7 +81,7 @@ func (s *adaptiveState) briefWait(left time.Duration, opts *AdaptiveOptions) tim
 	return seconds(max(2*c.usualLatency(), callsInHand/c.latest.throughput))
 }
 
-// hasEnoughWaiting reports whether l already holds all the calls that can be served in a
+// hasEnoughWaiting reports whether l already has all the calls that can be served in a
 // brief wait. It is then cheaper to refuse a call at once than after that wait.
 func (s *adaptiveState) hasEnoughWaiting(l *queue.Lane, brief time.Duration, opts *AdaptiveOptions) bool {
 	return brief != forever && opts.OverloadWait == 0 && float64(l.Len()) > callsInHand+brief.Seconds()*s.control.latest.throughput && !s.Outranks(l)

@@ -68,7 +68,7 @@ func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outco
 	}
 	asked := ctx
 	if s.DryRun {
-		asked = ctx.WithContext(newRequest(ctx, true, nil))
+		asked = withRequest(ctx, &request{dryRun: true})
 	}
 	var permit Permit
 	err := acquire(asked, s.Limiter, &permit, nil)

@@ -156,7 +156,7 @@ func (x *execution[T]) whyNoRetry(ctx pipeline.Context) string {
 //
 // An error that matches neither the context's error nor its cause, such as a gRPC
 // Canceled status, cannot be told from a failure. On a done context,
-// CanceledError.Last therefore holds both it and the failure before it.
+// CanceledError.Last therefore wraps both it and the failure before it.
 func (x *execution[T]) addEarlierFailure(ctx pipeline.Context) {
 	if ctx.Err() != nil {
 		x.Outcome = outcome.Outcome[T]{Err: x.Interrupted(ctx)}

@@ -38,7 +38,7 @@ func isPermanent(err error) bool {
 		if e.OutcomeKind() == outcome.KindCallerFault {
 			return true
 		}
-	case interface{ As(any) bool }: // Some wrappers show what they hold only through As.
+	case interface{ As(any) bool }: // Some wrappers show what they wrap only through As.
 		var m marker
 		if !e.As(new(*clearedError)) && e.As(&m) && m != nil && m.OutcomeKind() == outcome.KindCallerFault {
 			return true

@@ -18,7 +18,7 @@ import (
 
 // Options configure the standard stack. Start from [Defaults] or [WorkerDefaults]. A part that is
 // nil or 0 is left out, so a literal that sets only AttemptTimeout has no retry,
-// breaker or limit. The options hold no state, so each call of [New] gives an
+// breaker or limit. The options have no state, so each call of [New] gives an
 // independent stack, unless Retry.Budget, Breaker.Circuit, Breaker.Circuits or
 // Limiter names state to share.
 type Options[T any] struct {
@@ -37,7 +37,7 @@ type Options[T any] struct {
 	Budget *budget.Options
 	// Breaker stops calls during an outage.
 	Breaker *breaker.Options[T]
-	// Adaptive holds calls back during an overload, for no longer than AttemptTimeout
+	// Adaptive queues calls during an overload, for no longer than AttemptTimeout
 	// unless its OverloadWait says so. Limiter, if set, takes its place.
 	Adaptive *limiter.AdaptiveOptions
 	Limiter  limiter.Limiter
