@@ -17,6 +17,7 @@ type attempt[T any] struct {
 	returned bool // it neither panicked nor called runtime.Goexit
 	panicked *pipeline.Panic
 	judged   bool
+	lost     bool // it failed only because another attempt began a write
 	answered bool // its outcome says something of the dependency
 }
 

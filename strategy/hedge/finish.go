@@ -94,11 +94,11 @@ func (r *race[T]) interrupted() error {
 	var cut, failure error
 	for i := range r.attempts {
 		a := &r.attempts[i]
-		if a.answered || a.rejected() {
+		if a.answered || a.lost || a.rejected() {
 			continue
 		}
 		// With no answer, a failure that an inner loop saw is the only one there is.
-		if cut == nil || r.last == nil && !hasLast(cut) && hasLast(a.Err) {
+		if cut == nil || r.last == nil && lastFailure(cut) == nil && lastFailure(a.Err) != nil {
 			cut = a.Err
 		}
 	}
@@ -108,9 +108,12 @@ func (r *race[T]) interrupted() error {
 	return loop.Interrupted(r.ctx, cut, r.withOthers(failure))
 }
 
-func hasLast(cancellation error) bool {
-	c, ok := errors.AsType[*outcome.CanceledError](cancellation)
-	return ok && c.Last != nil
+// lastFailure returns the failure that came before a cancellation, or nil.
+func lastFailure(cancellation error) error {
+	if c, ok := errors.AsType[*outcome.CanceledError](cancellation); ok {
+		return c.Last
+	}
+	return nil
 }
 
 // withOthers adds to err the latest answer that failed. If no attempt answered it
@@ -120,7 +123,10 @@ func (r *race[T]) withOthers(err error) error {
 		return both(err, r.last)
 	}
 	for i := range r.attempts {
-		if a := &r.attempts[i]; a.rejected() {
+		switch a := &r.attempts[i]; {
+		case a.lost: // The caller did not cancel it, so only what failed before that counts.
+			err = both(err, lastFailure(a.Err))
+		case a.rejected():
 			err = both(err, a.Err)
 		}
 	}

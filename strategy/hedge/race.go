@@ -149,9 +149,8 @@ func (r *race[T]) ended(n int) *attempt[T] {
 // judge reports whether a wins. If a is handled, it starts the next hedge.
 func (r *race[T]) judge(a *attempt[T]) bool {
 	ctx := r.ctx.WithAttempt(a.Number)
-	lost := r.rivals.Leave(a.ctx)
-	if lost && a.Err != nil && r.ctx.Err() == nil {
-		// Another attempt has begun a write, which is the only reason why this one failed.
+	a.lost = r.rivals.Leave(a.ctx) && a.Err != nil
+	if a.lost {
 		r.refund(a)
 		a.judged = true
 		a.Report(ctx, true)

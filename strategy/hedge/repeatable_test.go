@@ -2,6 +2,7 @@ package hedge_test
 
 import (
 	"context"
+	"errors"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/strategy/hedge"
 )
@@ -29,4 +31,29 @@ func TestNoHedgeStartsIfTheCallBecomesUnrepeatableDuringTheHook(t *testing.T) {
 		assert.EqualValues(t, 1, r.calls.Load())
 		assert.Equal(t, 1, drain(opts.Budget), "the token is returned")
 	})
+}
+
+func TestAWriteThatTimesOutDoesNotReportTheAttemptsThatItCancelled(t *testing.T) {
+	for name, lingers := range map[string]time.Duration{"ended at once": 0, "ended after the deadline": time.Minute} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				ctx, cancel := context.WithTimeout(t.Context(), 5*second)
+				defer cancel()
+				earlier := errors.New("a failure before the write")
+				_, err := newRig(hedges(1, second)).run(ctx, func(ctx context.Context) (int, error) {
+					<-ctx.Done()
+					time.Sleep(lingers)
+					return 0, outcome.Canceled(ctx, earlier)
+				}, func(ctx context.Context) (int, error) {
+					pipeline.SetRepeatable(ctx, false)
+					time.Sleep(10 * second)
+					return 0, context.DeadlineExceeded
+				})
+
+				require.ErrorIs(t, err, context.DeadlineExceeded)
+				require.NotErrorIs(t, err, context.Canceled)
+				assert.ErrorIs(t, err, earlier)
+			})
+		})
+	}
 }
