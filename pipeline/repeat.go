@@ -87,6 +87,15 @@ func (c Context) Repeatable() bool {
 	return a.limits.strictest() <= RepeatSameEndpoint
 }
 
+// TiedEndpoint returns [Account.Endpoint] alone, which is quick enough for every call. A balancer
+// must choose that endpoint unless it is empty.
+func (c Context) TiedEndpoint() string {
+	if c.existingAccount() == nil {
+		return ""
+	}
+	return c.Account().Endpoint
+}
+
 // MayRetry reports whether a strategy may repeat a call that failed or is slow. That is so while
 // the operation is [Context.Repeatable], unless an operator has turned off the retries of this
 // pipeline or of one that it is part of.

@@ -96,11 +96,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	c := newCall(t, req)
 	defer c.finish()
 	c.propagates = t.opts.Propagate != nil && t.opts.Propagate(req)
-	p := t.pipeline
-	if c.service != nil {
-		p = c.service.pipeline
-	}
-	resp, err := p.Execute(c, c.attempt)
+	resp, err := c.execute()
 	if err != nil {
 		t.discard(resp)
 		resp, err = c.realOutcome(err)
@@ -115,6 +111,17 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	return c.leases.handOver(resp), nil
 }
 
+// execute runs the pipeline that serves the call.
+func (c *call) execute() (*http.Response, error) {
+	if c.service == nil {
+		return c.transport.pipeline.Execute(c, c.attempt)
+	}
+	if endpoint := c.redirectedBy(); endpoint != "" {
+		return c.executeAt(endpoint)
+	}
+	return c.service.pipeline.Execute(c, c.attempt)
+}
+
 // forCaller returns the error with which RoundTrip ends, given the pipeline's.
 func (c *call) forCaller(err error) error {
 	if own, ok := err.(*permanentError); ok { //nolint:errorlint // Only the outermost wrapper can come off.
@@ -126,6 +133,8 @@ func (c *call) forCaller(err error) error {
 	if write := c.redirectedWrite(); write != nil {
 		earlier := protocol.Call{Caller: c.Context, Safety: safetyOf(write, c.service), Pooled: c.service != nil}
 		err = earlier.Broken(err)
+	} else if c.redirectedBy() != "" {
+		err = c.sends.Broken(err)
 	}
 	return cause.ShowTimeout(c.sends.Err(err))
 }

@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"testing/iotest"
 	"testing/synctest"
@@ -155,6 +157,38 @@ func TestAKeyedWriteStaysWithTheEndpointThatMayHaveIt(t *testing.T) {
 			require.NoError(t, posting(t, rt, "http://pay/charge", key)(t.Context()), name)
 			assert.Len(t, seen, tc.hosts, name)
 		})
+	}
+}
+
+func TestARedirectedKeyedWriteStaysWithItsEndpoint(t *testing.T) {
+	for name, last := range map[string]error{"answered": nil, "refused": &net.OpError{Op: "dial", Err: syscall.ECONNREFUSED}} {
+		for range 20 { // The balancer chooses at random.
+			synctest.Test(t, func(t *testing.T) {
+				seen := make(map[string]int)
+				base := baseFunc(func(r *http.Request) (*http.Response, error) {
+					seen[r.URL.Host]++
+					switch {
+					case r.URL.Path == "/moved" && last != nil:
+						return nil, last
+					case r.URL.Path == "/moved":
+						return &http.Response{StatusCode: http.StatusOK}, nil
+					case seen[r.URL.Host] == 1:
+						return nil, io.ErrUnexpectedEOF
+					}
+					return &http.Response{StatusCode: http.StatusTemporaryRedirect, Header: http.Header{"Location": {"/moved"}}}, nil
+				})
+				pay := resilienthttp.Service{URLs: []string{"http://a.test", "http://b.test"}}
+				rt := newTransport(t, options{Base: base, Services: map[string]resilienthttp.Service{"pay": pay}})
+				following := baseFunc((&http.Client{Transport: rt}).Do)
+				err := retry.Do(t.Context(), posting(t, following, "http://pay/charge", http.Header{"Idempotency-Key": {"k"}}))
+				if last == nil {
+					require.NoError(t, err, name)
+				} else {
+					require.ErrorIs(t, err, outcome.ErrUnknown, name)
+				}
+				assert.Len(t, seen, 1, name)
+			})
+		}
 	}
 }
 

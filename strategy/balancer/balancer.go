@@ -136,7 +136,7 @@ func (s *strategy[T]) call(ctx pipeline.Context, next pipeline.Next[T], c *choic
 	s.judge(inner, held.Outcome, &r)
 	r.timed = r.timed && !c.untimed.Load()
 	changes := s.Pool.learn(&r)
-	if r.hint > 0 && ctx.Account().Endpoint == "" {
+	if r.hint > 0 && ctx.TiedEndpoint() == "" {
 		if wait, ok := s.Pool.waitBesides(c.endpoint, r.now); ok && wait < r.hint {
 			ctx.ReplaceHint(wait)
 		}

@@ -69,13 +69,11 @@ func (x *execution) choose(ctx pipeline.Context, p *Pool, now time.Duration, ref
 	c, s := &x.first, search{pool: p, table: p.table.Load(), random: ctx.Randomizer(), now: now, refused: refused}
 	if c.endpoint != nil {
 		ctx.ReplaceHint(-1) // It was about an earlier attempt.
-		account := ctx.Account()
-		c, s.tried = new(choice), x.triedSince(account.Polls, refused)
-		if account.Endpoint != "" { // A write may have taken effect there, and no other endpoint would know.
-			c.endpoint, c.isLast = s.table.find(account.Endpoint), true
-		}
+		c, s.tried = new(choice), x.triedSince(ctx.Account().Polls, refused)
 	}
-	if !c.isLast {
+	if tied := ctx.TiedEndpoint(); tied != "" { // A write may have taken effect there, and no other endpoint would know.
+		c.endpoint, c.isLast = s.table.find(tied), true
+	} else {
 		c.endpoint, c.isProbe = s.run()
 	}
 	if c.endpoint == nil {
