@@ -9,7 +9,7 @@ import (
 // Account is what the operation and the layers of an execution have told each other so far. Read
 // it with [Context.Account].
 type Account struct {
-	// Route is the operation key; see [WithOperationKey].
+	// Route is that of the call; see [Route].
 	Route string
 	// Repeat is the strictest limit in force; see [LimitRepeats].
 	Repeat Repeat
@@ -27,7 +27,7 @@ type Account struct {
 
 // Account returns the execution's account as it is now.
 func (c Context) Account() Account {
-	read := Account{Route: OperationKey(c), Hint: -1}
+	read := Account{Route: Route(c), Hint: -1}
 	if a := c.existingAccount(); a != nil {
 		a.read(&read, c.Clock().Now())
 	}

@@ -20,7 +20,7 @@ func WithOperationKey(ctx context.Context, key string) context.Context {
 	return context.WithValue(ctx, operationKey{}, key)
 }
 
-// OperationKey returns the key that [WithOperationKey] gave ctx, or "". It is the route of the call.
+// OperationKey returns the key that [WithOperationKey] gave ctx, or "". See also [Route].
 func OperationKey(ctx context.Context) string {
 	if ctx == nil {
 		return ""

@@ -95,16 +95,6 @@ func (o *Options[T]) retry() pipeline.Strategy[T] {
 	return retry.New(r)
 }
 
-func (o *Options[T]) balancer() pipeline.Strategy[T] {
-	opts := balancer.Options[T]{Name: o.partName("balancer"), Pool: o.Pool, ShouldHandle: faults(o.ShouldHandle), NoBreaker: o.Breaker == nil}
-	if o.Breaker != nil {
-		opts.ShouldHandle = faults(o.failures(o.Breaker.ShouldHandle))
-		opts.Breaker = new(*o.Breaker)
-		opts.Breaker.ShouldHandle, opts.Breaker.Circuit, opts.Breaker.Circuits = nil, nil, nil
-	}
-	return balancer.New(opts)
-}
-
 // faults returns handles, which may be nil, less what is never the dependency's fault.
 func faults[T any](handles predicate.Predicate[T]) predicate.Predicate[T] {
 	if handles == nil {
