@@ -18,6 +18,7 @@ BASE ?= 9107a1d
 
 EXECUTIONS ?= 1000000
 WORLDS ?= 1000
+GENERATORS ?= clients,servers,pools,mixed
 SEED ?= $(shell date +%s)000000
 
 LINT_VERSION := 2.15.0
@@ -29,7 +30,7 @@ BIN := $(CURDIR)/bin
 each = failed=; for m in $(MODULES); do echo "== $@ $$m"; (cd "$$m" && $(1)) || failed="$$failed $$m"; done; \
 	[ -z "$$failed" ] || { echo "$@ failed in:$$failed" >&2; exit 1; }
 
-.PHONY: help test soak stress waiters demo service bench scenarios worlds servers pools realtime overload vet lint tidy tidy-check install-check pin apidiff
+.PHONY: help test soak stress waiters demo service bench scenarios scoreboard realtime overload vet lint tidy tidy-check install-check pin apidiff
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -50,7 +51,7 @@ test: ## Test every module, with the race detector if there is a C compiler
 		$(if $(RACE),&& { list="$(allocating)"; [ -z "$$list" ] || $(GO) test -run '^Test.*Alloc' $$list; }))
 
 # These repeat, at other sizes and seeds, what the other tests of servers and pools do under the race detector.
-REPEATS := TestServersMeetTheirTargets|TestNoneOfAHundredServers|TestEndpoints|TestFewPools
+REPEATS := TestServersMeetTheirTargets|TestAHundredWorlds|TestEndpoints
 
 soak: ## Run the long checks: the HTTP soak, and the simulations at full size and under the race detector
 	@cd bench && $(GO) test $(RACE) ./soak
@@ -83,14 +84,10 @@ bench: ## Run the benchmarks beside other libraries, and summarise them with ben
 scenarios: ## Run the failure scenarios beside other libraries, and redraw docs/scenarios.md
 	@cd bench && $(GO) test -count=1 -v -timeout 30m -run '^TestReport$$' ./scenarios -docs "$(CURDIR)/docs"
 
-worlds: ## Put the standard stack through 1,000 generated worlds from SEED, and fail if it harms any
-	@cd bench && $(GO) test -count=1 -v -timeout 0 -run '^TestFreshWorlds$$' ./scenarios -worlds $(WORLDS) -seed $(SEED)
-
-servers: ## Do the same with the server middleware, in worlds generated for servers
-	@cd bench && $(GO) test -count=1 -v -timeout 0 -run '^TestFreshServers$$' ./scenarios -worlds $(WORLDS) -seed $(SEED)
-
-pools: ## Count the generated worlds that the standard stack harms when it has a pool of endpoints
-	@cd bench && $(GO) test -count=1 -v -timeout 0 -run '^TestFreshPools$$' ./scenarios -worlds $(WORLDS) -seed $(SEED)
+# Simulations make much garbage and keep little, so the collector is told to run seldom.
+scoreboard: ## Score the defaults on WORLDS worlds of each of GENERATORS, from SEED; WORLDS=1 shows one in full
+	@cd bench/scenarios && GOGC=off GOMEMLIMIT=500MiB $(GO) test -count=1 -timeout 0 -run '^TestScoreboard$$' \
+		-generators '$(GENERATORS)' -worlds $(WORLDS) -seed $(SEED) $(if $(SCORES),-scores '$(abspath $(SCORES))')
 
 overload: ## Overload a real CPU-bound HTTP server from a second process, with and without limiters
 	@cd bench && $(GO) run ./overload

@@ -124,7 +124,7 @@ func (r *Result) drawLabels(b *strings.Builder, length time.Duration) {
 	drawText(b, 0, -9, "", note)
 	x := func(at time.Duration) float64 { return panelWidth * min(at, length).Seconds() / length.Seconds() }
 	for i, f := range r.World.Faults {
-		fmt.Fprintf(b, `<rect x="%.1f" width="%.1f" height="%d" fill="#c33" opacity="0.1"/>`+"\n", x(f.At), max(x(f.end())-x(f.At), 1), panelHeight)
+		fmt.Fprintf(b, `<rect x="%.1f" width="%.1f" height="%d" fill="#c33" opacity="0.1"/>`+"\n", x(f.At), max(x(f.span().end())-x(f.At), 1), panelHeight)
 		drawText(b, x(f.At)+3, float64(12+i%3*12), `fill="#a33"`, string(f.Kind))
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/pipeline"
-	"github.com/holdfast/holdfast/priority"
 	"github.com/holdfast/holdfast/randomizer"
 	"github.com/holdfast/holdfast/registry"
 	"github.com/holdfast/holdfast/strategy/balancer"
@@ -31,26 +30,6 @@ type Setup struct {
 	Pool *balancer.Pool
 
 	listeners *answerListeners
-}
-
-type tenantKey struct{}
-
-// Tenant returns the Tenant of the [Callers] who made the request that ctx belongs to.
-// Use it as a limiter's Tenant or Key.
-func Tenant(ctx context.Context) string {
-	name, _ := ctx.Value(tenantKey{}).(string)
-	return name
-}
-
-// label returns ctx with the priority and the tenant of c.
-func (c Callers) label(ctx context.Context) context.Context {
-	if c.Priority != priority.Normal {
-		ctx = priority.With(ctx, c.Priority)
-	}
-	if c.Tenant != "" {
-		ctx = context.WithValue(ctx, tenantKey{}, c.Tenant)
-	}
-	return ctx
 }
 
 // FromPipeline returns the client for the pipelines that build makes. A call that

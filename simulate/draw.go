@@ -13,11 +13,12 @@ const (
 	drawClient
 	drawJitter
 	drawCall
-	drawRoute
+	drawSticky
 	drawWorld
 	drawEndpoint
 	drawTokens
 	drawOthers
+	drawStream
 )
 
 // rand returns a generator that depends only on the world's seed and the arguments.
@@ -27,13 +28,25 @@ func (w *World) rand(purpose, a, b int) *rand.Rand {
 	return rand.New(rand.NewPCG(scramble(scramble(w.Seed)+uint64(a)), scramble(uint64(b)<<8|uint64(purpose))))
 }
 
-// onRoute reports whether a request is among those that the fault with this index hits.
-func (w *World) onRoute(fault, request int) bool {
-	return w.rand(drawRoute, request, fault).Float64() < w.Faults[fault].Share
+// sticksTo reports whether a request is among those that the Sticky fault with this index hits.
+func (w *World) sticksTo(fault, request int) bool {
+	return w.rand(drawSticky, request, fault).Float64() < w.Faults[fault].Share
 }
 
-// arrivals yields the time of each request of a group that has a Rate.
-func (w *World) arrivals(group int) iter.Seq[time.Duration] {
+// rates yields the times in which the Rate of c is steady, each with that rate.
+func (w *World) rates(c Callers) iter.Seq2[span, float64] {
+	surges, end := w.surges(c), min(c.span().end(), w.Duration)
+	return func(yield func(span, float64) bool) {
+		for from := c.At; from < end && c.Rate > 0; from = surges.nextChange(from) {
+			if !yield(span{from, min(surges.nextChange(from), end) - from}, c.Rate*surges.factor(Surge, from)) {
+				return
+			}
+		}
+	}
+}
+
+// arrivals returns the time of each request of a group that has a Rate.
+func (w *World) arrivals(group int) (times []time.Duration) {
 	c, dice := w.Callers[group], w.rand(drawArrivals, group, 0)
 	burst := max(c.Burst, 1)
 	gap := func() float64 {
@@ -42,26 +55,22 @@ func (w *World) arrivals(group int) iter.Seq[time.Duration] {
 		}
 		return dice.ExpFloat64()
 	}
-	return func(yield func(time.Duration) bool) {
-		// Due is the time until the next burst, in mean gaps, so that it carries over when the rate changes.
-		due := 0.0
-		if !c.Even {
-			due = gap()
-		}
-		for from := time.Duration(0); from < w.Duration && c.Rate > 0; from = w.nextChange(from) {
-			to := float64(min(w.nextChange(from), w.Duration))
-			each := float64(time.Second) * float64(burst) / (c.Rate * w.factor(Surge, from, c.Name))
-			at := float64(from) + due*each
-			for ; math.Round(at) < to; at += gap() * each {
-				for range burst {
-					if !yield(time.Duration(math.Round(at))) {
-						return
-					}
-				}
-			}
-			due = max(at-to, 0) / each
-		}
+	// Due is the time until the next burst, in mean gaps, so that it carries over when the rate changes.
+	due := 0.0
+	if !c.Even {
+		due = gap()
 	}
+	for steady, rate := range w.rates(c) {
+		to, each := float64(steady.end()), float64(time.Second)*float64(burst)/rate
+		at := float64(steady.at) + due*each
+		for ; math.Round(at) < to; at += gap() * each {
+			for range burst {
+				times = append(times, time.Duration(math.Round(at)))
+			}
+		}
+		due = max(at-to, 0) / each
+	}
+	return times
 }
 
 // draw returns the work of one call, in nanoseconds.

@@ -5,36 +5,11 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/holdfast/holdfast/strategy/balancer"
 )
 
 var errUnknownEndpoint = errors.New("the client chose an endpoint that the world does not have")
-
-// servers maps each endpoint to its server. A world with no endpoints uses the name "".
-type servers map[string]*server
-
-func newServers(w *World, now func() time.Duration) servers {
-	if len(w.Endpoints) == 0 {
-		return servers{"": newServer(w, newProvider(w, 0), now)}
-	}
-	all := make(servers)
-	for i, e := range w.Endpoints {
-		own := w.clone()
-		own.Endpoints, own.Faults = nil, slices.DeleteFunc(own.Faults, func(f Fault) bool { return !f.concerns(e.Name) })
-		all[e.Name] = newServer(&own, newProvider(w, i), now)
-	}
-	return all
-}
-
-func (all servers) stop() {
-	for _, s := range all {
-		s.stop()
-	}
-}
-
-func (f Fault) concerns(endpoint string) bool { return f.Endpoint == "" || f.Endpoint == endpoint }
 
 func (w *World) newPool() *balancer.Pool {
 	if len(w.Endpoints) == 0 {

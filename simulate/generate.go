@@ -3,8 +3,11 @@ package simulate
 import (
 	"math"
 	"math/rand/v2"
+	"strconv"
 	"testing"
 	"time"
+
+	"github.com/holdfast/holdfast/strategy/balancer"
 )
 
 // CheckNoHarm runs the client through the worlds that [Generate] draws from n seeds,
@@ -26,7 +29,7 @@ func checkWorlds(t *testing.T, client Client, first uint64, n int, name string, 
 		w := generate(first + uint64(i))
 		r := Report{Result: Measure(t, w, "pipeline", client), Bare: Measure(t, w, "bare call", Bare)}
 		if harmed(r) {
-			t.Errorf("in simulate.%s(%d) the client served %.1f points fewer than a bare call\n%v\n%v", name, w.Seed, -100*r.Gain(), w, r)
+			t.Errorf("in simulate.%s(%d) the client did worse than a bare call\n%v\n%v", name, w.Seed, w, r)
 		}
 		if i == 0 || r.Gain() < worst.Gain() {
 			worst = r
@@ -44,7 +47,7 @@ func checkWorlds(t *testing.T, client Client, first uint64, n int, name string, 
 //     server, or are the workers of a batch job;
 //   - an attempt timeout or none, and one client, a fleet or a chain;
 //   - no fault, or one or two of: noise, an outage, a hang, a freeze, slower calls, a hang
-//     and then slower calls, a surge, a hanging route and a loss of workers.
+//     and then slower calls, a surge, a hanging shard and a loss of workers.
 //
 // A later release may draw other worlds from the same seeds.
 func Generate(seed uint64) World {
@@ -60,17 +63,46 @@ func Generate(seed uint64) World {
 	if d.chance(0.5) {
 		w.AttemptTimeout = min(d.duration(3*mean, 20*mean), 10*second)
 	}
-	switch {
-	case d.chance(0.15):
-		w.Clients = int(d.between(5, 200))
-	case d.chance(0.1):
-		w.Layers = 2 + d.IntN(2)
-	}
+	d.copies(&w)
 	w.Faults = d.fault(&w, d.duration(10*second, 20*second))
 	if d.chance(0.2) {
 		w.Faults = append(w.Faults, d.fault(&w, d.duration(15*second, 35*second))...)
 	}
 	return w
+}
+
+// GeneratePool returns the world that [Generate] draws from a seed, with its server split into two to five
+// endpoints. Each fault strikes all of them, or one.
+func GeneratePool(seed uint64) World {
+	w := Generate(seed)
+	w.Name = "generated pool"
+	dice{rand.New(rand.NewPCG(seed, 1))}.split(&w)
+	return w
+}
+
+// split spreads the capacity of w over endpoints.
+func (d dice) split(w *World) {
+	n := 2 + d.IntN(4)
+	w.Endpoints = replicas(n)
+	w.Layers = 0 // Each layer would choose again among the same endpoints.
+	part := func(all int) int { return (all + n - 1) / n }
+	w.Server.Workers, w.Server.MaxInFlight = part(w.Server.Workers), part(w.Server.MaxInFlight)
+	for i := range w.Routes {
+		w.Routes[i].Workers = part(w.Routes[i].Workers)
+	}
+	for i := range w.Faults {
+		if w.Faults[i].Kind != Surge && d.IntN(2) == 0 {
+			w.Faults[i].Endpoint = w.Endpoints[d.IntN(n)].Name
+		}
+	}
+}
+
+func replicas(n int) []balancer.Endpoint {
+	endpoints := make([]balancer.Endpoint, n)
+	for i := range endpoints {
+		endpoints[i].Name = "replica-" + strconv.Itoa(i)
+	}
+	return endpoints
 }
 
 type dice struct{ *rand.Rand }
@@ -88,6 +120,16 @@ func (d dice) duration(least, most time.Duration) time.Duration {
 	return time.Duration(d.between(float64(least), float64(most))).Round(time.Microsecond)
 }
 
+// copies may make the client a fleet or a chain.
+func (d dice) copies(w *World) {
+	switch {
+	case d.chance(0.15):
+		w.Clients = int(d.between(5, 200))
+	case d.chance(0.1):
+		w.Layers = 2 + d.IntN(2)
+	}
+}
+
 func (d dice) latency(mean time.Duration) Latency {
 	switch d.IntN(3) {
 	case 0:
@@ -95,6 +137,10 @@ func (d dice) latency(mean time.Duration) Latency {
 	case 1:
 		return Latency{Mean: mean, Shape: LogNormal, Spread: d.between(0.3, 1)}
 	}
+	return d.slowFew(mean)
+}
+
+func (d dice) slowFew(mean time.Duration) Latency {
 	l := Latency{Shape: Uniform, Spread: 0.1, SlowShare: d.between(0.03, 0.3), SlowFactor: d.between(3, 20)}
 	l.Mean = time.Duration(float64(mean) / (1 + l.SlowShare*(l.SlowFactor-1))).Round(time.Microsecond)
 	return l
@@ -155,7 +201,7 @@ func (d dice) fault(w *World, at time.Duration) []Fault {
 			return []Fault{surge}
 		}
 	case 8:
-		return []Fault{{Kind: Hang, At: at, For: long, Share: d.between(0.1, 0.9), Route: true}}
+		return []Fault{{Kind: Hang, At: at, For: long, Share: d.between(0.1, 0.9), Sticky: true}}
 	case 9:
 		if w.Server.Workers > 0 {
 			return []Fault{{Kind: Resize, At: at, For: long, Factor: d.between(0.2, 0.8)}}

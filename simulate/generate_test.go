@@ -23,7 +23,7 @@ func TestGeneratedWorldsAreValidAndVaried(t *testing.T) {
 	}
 	for _, setting := range []string{
 		"AttemptTimeout:", "Clients:", "Layers:", "MaxInFlight:", "RefusalCost:", "Thrash:", "SlowShare:", "lognormal",
-		"Items:", "Deadline:", "CancelAfter:", "impatient", "Route:",
+		"Items:", "Deadline:", "CancelAfter:", "impatient", "Sticky:",
 		`"fail"`, `"fail at once"`, `"refuse"`, `"hang"`, `"slow"`, `"freeze"`, `"surge"`, `"resize"`,
 	} {
 		assert.True(t, slices.ContainsFunc(all, func(w string) bool { return strings.Contains(w, setting) }), setting)

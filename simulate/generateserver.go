@@ -8,9 +8,11 @@ import (
 	"github.com/holdfast/holdfast/priority"
 )
 
-// A server is healthy if it serves healthyShare of its requests with no limiter. A limiter must then lose less
-// than healthyMargin.
-const healthyShare, healthyMargin = 0.99, 0.01
+// noTimeout is the attempt timeout of a world whose handlers have none.
+const noTimeout = 10 * time.Minute
+
+// A limiter must lose less than healthyMargin of the requests of a server that is healthy without it.
+const healthyMargin = 0.01
 
 // CheckServerNoHarm is [CheckNoHarm] for a limiter in front of a server, in the worlds of [GenerateServer]. Where
 // a bare call serves 99% of the requests, losing even one point fails the test.
@@ -36,7 +38,7 @@ func CheckServerNoHarm(t *testing.T, client Client, first uint64, n int) (worst 
 //
 // A later release may draw other worlds from the same seeds.
 func GenerateServer(seed uint64) World {
-	w := World{Name: "generated server", Seed: seed, Duration: 40 * second, AttemptTimeout: 10 * time.Minute}
+	w := World{Name: "generated server", Seed: seed, Duration: 40 * second, AttemptTimeout: noTimeout, Inbound: true}
 	d := dice{w.rand(drawWorld, 1, 0)}
 	mean, rate, load := d.duration(5*ms, 300*ms), d.between(20, 600), 0.85-0.75*d.Float64()
 	w.Server = Server{Latency: d.latency(mean), IgnoresContext: d.chance(0.6)}

@@ -164,8 +164,8 @@ func (m *meter) available() float64 {
 // quotaUsed returns [Result.QuotaUsed]. Call it once the run has ended.
 func (all servers) quotaUsed() (share float64) {
 	var used, available [2]float64
-	for _, s := range all {
-		if p := s.quota; p != nil {
+	for at, s := range all {
+		if p := s.quota; p != nil && at.pool == "" {
 			for i, m := range []*meter{&p.requests, &p.tokens} {
 				used[i], available[i] = used[i]+m.used, available[i]+m.available()
 			}

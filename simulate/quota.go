@@ -9,7 +9,7 @@ import (
 	"github.com/holdfast/holdfast/strategy/limiter"
 )
 
-// Quota is what a metered [Server] allows. It refuses a call beyond that at once, with
+// Quota is what a metered [Server] allows. It refuses a call beyond that with
 // [ErrOverloaded] and a retry-after hint, as with a 429.
 type Quota struct {
 	// Requests and Tokens are allowed in each Period. Either may be 0, for no limit.
@@ -69,21 +69,13 @@ func tellListeners(ctx context.Context, a Answer) {
 	}
 }
 
-type estimateKey struct{}
-
 // Estimate returns the tokens that the request of ctx expects to use, or 0 in a world with no quota
 // of tokens. Use it as a rate limiter's Cost.
-func Estimate(ctx context.Context) int {
-	n, _ := ctx.Value(estimateKey{}).(int)
-	return n
-}
-
-func (w *World) withEstimate(ctx context.Context, request int) context.Context {
-	if w.Server.Quota.Tokens == 0 {
-		return ctx
+func Estimate(ctx context.Context) (tokens int) {
+	if v := visitOf(ctx); v != nil {
+		_, tokens = v.run.world.tokensOf(v.id)
 	}
-	_, estimate := w.tokensOf(request)
-	return context.WithValue(ctx, estimateKey{}, estimate)
+	return tokens
 }
 
 // tokensOf returns what each call of a request uses, and what its caller expects.

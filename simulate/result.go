@@ -2,6 +2,7 @@ package simulate
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"time"
 )
@@ -12,18 +13,61 @@ type Report struct {
 	Bare Result
 }
 
-// harmMargin is the smallest loss that counts as harm. A smaller one may be chance.
-const harmMargin = 0.02
+// These are the smallest losses that count as harm, of a world and of one route. Smaller ones may be chance.
+const (
+	HarmMargin      = 0.02
+	RouteHarmMargin = 0.05
+)
+
+const (
+	// healthyShare is what a bare call serves of a route or a server that is healthy.
+	healthyShare = 0.99
+	// fewestJudged is the requests that a route needs, so that one or two failures are never harm.
+	fewestJudged = 100
+)
 
 // Gain returns the share of the requests that the client served, less the bare call's.
 func (r Report) Gain() float64 { return r.ServedShare() - r.Bare.ServedShare() }
 
-// Harmed reports whether the client served two points fewer of the requests than the
-// bare call, or worse.
-func (r Report) Harmed() bool { return r.Gain() <= -harmMargin }
+// ExtraLoad returns the calls that the client made beyond the bare call's, as a share of those. It is
+// negative if the client made fewer.
+func (r Report) ExtraLoad() float64 {
+	return float64(r.Calls-r.Bare.Calls) / float64(max(r.Bare.Calls, 1))
+}
 
-// String returns the two results as a Markdown table.
-func (r Report) String() string { return table(r.Result, r.Bare) }
+// RouteLoss returns the healthy route of which the client lost the largest share, against the bare call.
+// A route counts if it has a path of its own and 100 requests, of which the bare call serves 99%.
+// The name is empty if no such route lost any.
+func (r Report) RouteLoss() (route string, loss float64) {
+	for _, each := range r.World.Routes {
+		f := Filter{From: r.World.MeasureFrom, Route: each.Name}
+		bare := r.Bare.Select(f)
+		if r.World.sharesPath(each) || bare.Requests < fewestJudged || bare.ServedShare() < healthyShare {
+			continue
+		}
+		if lost := float64(bare.Served-r.Select(f).Served) / float64(bare.Requests); lost > loss {
+			route, loss = each.Name, lost
+		}
+	}
+	return route, loss
+}
+
+// Harmed reports whether the client served two points fewer of the requests than the bare call,
+// or has a [Report.RouteLoss] of five.
+func (r Report) Harmed() bool {
+	_, loss := r.RouteLoss()
+	return r.Gain() <= -HarmMargin || loss >= RouteHarmMargin
+}
+
+// String returns the two results as a Markdown table, then a table by route if the world has
+// routes, and then the gain and the extra load.
+func (r Report) String() string {
+	text := table(r.Result, r.Bare)
+	if len(r.World.Routes) > 0 {
+		text += "\n" + r.routeTable()
+	}
+	return text + fmt.Sprintf("\nGain: %+.1f points. Extra load: %+.1f%%.\n", 100*r.Gain(), 100*r.ExtraLoad())
+}
 
 // SVG returns the two results as a [Chart].
 func (r Report) SVG() string { return Chart(r.Result, r.Bare) }
@@ -75,8 +119,10 @@ type Filter struct {
 	From, To time.Duration
 	// Callers, unless empty, picks the groups of that name.
 	Callers string
-	// GoodRoutes leaves out the requests that a [Fault] with Route hit.
-	GoodRoutes bool
+	// Route, unless empty, picks the requests of the route of that name.
+	Route string
+	// Spared leaves out the requests that a Sticky [Fault] hit.
+	Spared bool
 	// Endpoint, unless empty, picks the calls to the endpoint of that name. It leaves the requests as they are.
 	Endpoint string
 }
@@ -91,7 +137,8 @@ func newResult(name string, w World, requests []request, calls []call) Result {
 // Select returns the figures for part of the run.
 func (r Result) Select(f Filter) (sum Figures) {
 	picked := func(q *request) bool {
-		return (f.Callers == "" || r.World.Callers[q.group].Name == f.Callers) && (!f.GoodRoutes || !q.onBadRoute)
+		return (f.Callers == "" || r.World.Callers[q.group].Name == f.Callers) && (!f.Spared || !q.stuck) &&
+			(f.Route == "" || q.route >= 0 && r.World.Routes[q.route].Name == f.Route)
 	}
 	to, goodTo := cmp.Or(f.To, never), cmp.Or(f.To, r.busyUntil())
 	var latencies []time.Duration

@@ -82,6 +82,8 @@ func TestTable(t *testing.T) {
 | ---       | ---      | ---    | ---      | ---       | ---  | ---   | ---           | ---      |
 | pipeline  | 1000     | 100%   | 0        | 99.9      | 10ms | 220ms | 1.01          | 0s       |
 | bare call | 1000     | 99%    | 0        | 98.9      | 10ms | 10ms  | 1             | 0s       |
+
+Gain: +1.0 points. Extra load: +1.0%.
 `, r.String())
 
 	odd := table(Result{Name: "a|b\n\tc", Figures: Figures{Requests: 100_000, Served: 99_999, P50: 1234567 * time.Nanosecond}})

@@ -1,7 +1,6 @@
 package simulate
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,7 +12,6 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/check"
-	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/randomizer"
 )
 
@@ -76,6 +74,7 @@ type run struct {
 	clients []ExecuteFunc
 	over    context.Context // done when the run must end
 	end     context.CancelCauseFunc
+	crew    crew
 
 	requests []request
 	mu       sync.Mutex
@@ -84,11 +83,11 @@ type run struct {
 
 // request records the outcome of one request. Times are from the start of the run.
 type request struct {
-	began, ended time.Duration
-	group        int
+	began, ended time.Duration // a stream ends here when its response begins
+	group, route int32         // indexes in the world; the route is -1 if it has none
 	served       bool
 	rejected     bool // it ended on a local rejection
-	onBadRoute   bool
+	stuck        bool // a Sticky fault hit it
 }
 
 // call records one call that reached the server.
@@ -112,29 +111,28 @@ func (r *run) play(client Client) (err error) {
 	r.over, r.end = context.WithCancelCause(context.Background())
 	limit := time.AfterFunc(overtime*w.Duration+10*time.Minute, func() { r.end(nil) })
 
-	groups := make([][2]int, len(w.Callers)) // the range of each group's requests
-	for g, c := range w.Callers {
-		groups[g][0] = len(r.requests)
-		for at := range w.arrivals(g) {
-			r.requests = append(r.requests, request{began: at, group: g})
-		}
-		r.requests = append(r.requests, slices.Repeat([]request{{began: w.Duration, ended: w.Duration, group: g}}, c.Items)...)
-		groups[g][1] = len(r.requests)
+	starts := make([]int, len(w.Callers)+1) // where each group's requests begin
+	for g := range w.Callers {
+		r.requests = w.appendRequests(r.requests, g)
+		starts[g+1] = len(r.requests)
 	}
-	var wg sync.WaitGroup
+	r.calls = make([]call, 0, len(r.requests))
+	r.crew.start()
 	for g, c := range w.Callers {
 		if c.Workers > 0 {
-			r.work(&wg, c, groups[g][0])
+			r.work(c, starts[g])
 		} else {
-			wg.Go(func() { r.arrive(&wg, c, groups[g][0], groups[g][1]) })
+			r.crew.run(func() { r.arrive(c, starts[g], starts[g+1]) })
 		}
 	}
-	wg.Wait()
+	r.crew.wait()
 
 	err = context.Cause(r.over)
 	limit.Stop()
 	r.end(nil)
-	r.servers.stop()
+	for _, s := range r.servers {
+		s.stop()
+	}
 	time.Sleep(check.MaxDuration) // Some libraries return before their goroutines do.
 	if errors.Is(err, errTooManyCalls) || errors.Is(err, errUnknownEndpoint) {
 		return err
@@ -169,139 +167,88 @@ func (w *World) newClients(client Client) ([]ExecuteFunc, error) {
 	return clients, nil
 }
 
+// appendRequests adds the requests of a group, in the order in which they begin.
+func (w *World) appendRequests(requests []request, group int) []request {
+	c := w.Callers[group]
+	q := request{group: int32(group), route: int32(w.routeIndex(c.Route))}
+	times := w.arrivals(group)
+	requests = slices.Grow(requests, len(times))
+	for _, q.began = range times {
+		requests = append(requests, q)
+	}
+	q.began, q.ended = w.Duration, w.Duration
+	return append(requests, slices.Repeat([]request{q}, c.Items)...)
+}
+
 // arrive starts the requests from first up to last, each at its time.
-func (r *run) arrive(wg *sync.WaitGroup, c Callers, first, last int) {
+func (r *run) arrive(c Callers, first, last int) {
 	for id := first; id < last && r.over.Err() == nil; id++ {
 		time.Sleep(r.requests[id].began - r.now())
 		client := id
-		if !c.Even {
+		if !c.Even && len(r.clients) > 1 {
 			client = r.world.rand(drawClient, id, 0).IntN(len(r.clients))
 		}
-		wg.Go(func() { r.serve(c, id, r.clients[client%len(r.clients)]) })
+		r.crew.run(func() { r.serve(id, r.clients[client%len(r.clients)]) })
 	}
 }
 
 // work starts the workers of a group whose items begin at first.
-func (r *run) work(wg *sync.WaitGroup, c Callers, first int) {
+func (r *run) work(c Callers, first int) {
 	var taken atomic.Int64
+	least := r.world.route(c.Route).failureTime()
 	for worker := range c.Workers {
-		wg.Go(func() {
+		r.crew.run(func() {
 			for r.now() < overtime*r.world.Duration && r.over.Err() == nil {
 				item := int(taken.Add(1)) - 1
 				if item >= c.Items {
 					return
 				}
-				r.serve(c, first+item, r.clients[worker%len(r.clients)])
+				r.serve(first+item, r.clients[worker%len(r.clients)])
+				if q := &r.requests[first+item]; !q.served {
+					time.Sleep(q.began + least - r.now())
+				}
 			}
 		})
 	}
-}
-
-func (r *run) serve(c Callers, id int, client ExecuteFunc) {
-	ctx, cancel := context.WithCancel(r.over)
-	defer cancel()
-	ctx = r.world.withEstimate(c.label(ctx), id)
-	if c.CancelAfter > 0 {
-		defer time.AfterFunc(c.CancelAfter, cancel).Stop()
-	}
-	if c.Deadline > 0 {
-		var stop context.CancelFunc
-		ctx, stop = context.WithTimeout(ctx, c.Deadline)
-		defer stop()
-	}
-	req := &r.requests[id]
-	req.began = r.now()
-	for i, f := range r.world.Faults {
-		req.onBadRoute = req.onBadRoute || f.Route && f.lasts(req.began) && r.world.onRoute(i, id)
-	}
-	var calls atomic.Int64
-	err := client(ctx, func(ctx context.Context) error { return r.call(ctx, id, int(calls.Add(1))) })
-	req.ended = r.now()
-	left := min(cmp.Or(c.Deadline, never), cmp.Or(c.CancelAfter, never))
-	req.served, req.rejected = err == nil && req.ended-req.began <= left, errors.Is(err, outcome.ErrRejected)
-}
-
-// call makes call number n of a request.
-func (r *run) call(ctx context.Context, id, n int) error {
-	now, endpoint := r.now(), r.world.endpointOf(ctx, id, n)
-	server := r.servers[endpoint]
-	if server == nil {
-		r.end(fmt.Errorf("%w: %q", errUnknownEndpoint, endpoint))
-		return ErrFailed
-	}
-	c := call{at: now, request: id, endpoint: endpoint}
-	if server.quota == nil {
-		r.record(c)
-		return r.answer(ctx, c, n)
-	}
-	answer := server.quota.admit(now, id)
-	c.overQuota = answer.RetryAfter > 0
-	r.record(c)
-	err := outcome.WithRetryAfter(ErrOverloaded, answer.RetryAfter)
-	if !c.overQuota {
-		err = r.answer(ctx, c, n)
-		server.quota.settle(r.now(), c, err == nil)
-	}
-	if ctx.Err() == nil {
-		tellListeners(ctx, answer)
-	}
-	return err
 }
 
 func (r *run) record(c call) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.calls = append(r.calls, c)
-	if len(r.calls) > min(1000*len(r.requests), maxCalls) {
+	if len(r.calls) > min(maxCallsPerRequest*len(r.requests), maxCalls) {
 		r.end(errTooManyCalls)
 	}
 }
 
-// answer runs c, which is call number n of its request, on the server. The result depends only on the request, n
-// and the time, so every client meets the same faults.
-func (r *run) answer(ctx context.Context, c call, n int) error {
-	dice := r.world.rand(drawCall, c.request, n)
-	work := r.world.Server.Latency.draw(dice)
-	var result error
-	for i, f := range r.world.Faults {
-		hit := dice.Float64() < cmp.Or(f.Share, 1)
-		if f.Route {
-			hit = r.world.onRoute(i, c.request)
-		}
-		if !hit || !f.lasts(c.at) || !f.concerns(c.endpoint) {
-			continue
-		}
-		switch f.Kind {
-		case Fail:
-			result = ErrFailed
-		case FailAtOnce:
-			return ErrFailed
-		case Refuse:
-			return ErrOverloaded
-		case Hang:
-			return r.await(ctx, nil, nil)
-		case Slow:
-			work *= f.Factor
-		}
-	}
-	done := r.servers[c.endpoint].submit(work)
-	if done == nil {
-		return ErrOverloaded
-	}
-	if r.world.Server.IgnoresContext {
-		return cmp.Or(r.await(r.over, done, nil), ctx.Err(), result)
-	}
-	return r.await(ctx, done, result)
+// crew runs each task on a goroutine of its own. It uses idle ones again, which spares growing their stacks.
+type crew struct {
+	idle  chan func()
+	tasks sync.WaitGroup
 }
 
-// await returns result once done is closed, unless ctx or the run ends first.
-func (r *run) await(ctx context.Context, done <-chan struct{}, result error) error {
+func (c *crew) start() { c.idle = make(chan func()) }
+
+func (c *crew) run(task func()) {
+	c.tasks.Add(1)
 	select {
-	case <-done:
-		return result
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-r.over.Done():
-		return r.over.Err()
+	case c.idle <- task:
+	default:
+		go c.loop(task)
 	}
+}
+
+func (c *crew) loop(task func()) {
+	for ; task != nil; task = <-c.idle {
+		func() {
+			defer c.tasks.Done() // A test's FailNow ends the goroutine.
+			task()
+		}()
+	}
+}
+
+// wait returns when every task has, and ends the goroutines.
+func (c *crew) wait() {
+	c.tasks.Wait()
+	close(c.idle)
 }

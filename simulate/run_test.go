@@ -26,8 +26,8 @@ func TestFaultsEndCallsAsTheySay(t *testing.T) {
 		took time.Duration
 	}{
 		Fail:       {ErrFailed, outcome.KindFailed, 10 * ms},
-		FailAtOnce: {ErrFailed, outcome.KindFailed, 0},
-		Refuse:     {ErrOverloaded, outcome.KindOverloaded, 0},
+		FailAtOnce: {ErrFailed, outcome.KindFailed, ms},
+		Refuse:     {ErrOverloaded, outcome.KindOverloaded, ms},
 		Hang:       {context.DeadlineExceeded, outcome.KindTimedOut, second},
 	} {
 		w := steady(Fault{Kind: kind, At: 2 * second, For: 3 * second})
@@ -53,14 +53,14 @@ func TestRetryHelpsAgainstNoiseButNotOnABadRoute(t *testing.T) {
 	assert.InDelta(t, 0.875, noise.ServedShare(), 0.04)
 	assert.InDelta(t, 1.75, noise.CallsPerRequest(), 0.1)
 
-	route := Run(t, steady(Fault{Kind: Fail, Share: 0.5, Route: true}), trying(3, 0))
+	route := Run(t, steady(Fault{Kind: Fail, Share: 0.5, Sticky: true}), trying(3, 0))
 	assert.Equal(t, route.Bare.Served, route.Served)
-	good := route.Select(Filter{GoodRoutes: true})
+	good := route.Select(Filter{Spared: true})
 	assert.Equal(t, []int{route.Served, route.Served, route.Served}, []int{good.Requests, good.Served, good.Calls})
 }
 
 func TestEachFaultPicksItsOwnRoutes(t *testing.T) {
-	half := Fault{Kind: Fail, Share: 0.5, Route: true}
+	half := Fault{Kind: Fail, Share: 0.5, Sticky: true}
 	assert.InDelta(t, 0.25, bare(t, steady(half, half)).ServedShare(), 0.04)
 }
 

@@ -64,7 +64,7 @@ func failureScenarios() []World {
 		},
 		{
 			Name: "dead-shard", Duration: 30 * second, AttemptTimeout: 500 * ms, Server: calls(10 * ms), Callers: atRandom(500),
-			Faults: []Fault{{Kind: Fail, Share: 0.5, Route: true}},
+			Faults: []Fault{{Kind: Fail, Share: 0.5, Sticky: true}},
 		},
 	}
 }
@@ -84,7 +84,7 @@ func harmScenarios() []World {
 		},
 		{
 			Name: "hanging-route", Duration: 30 * second, AttemptTimeout: 500 * ms, Server: calls(10 * ms), Callers: atRandom(500),
-			Faults: []Fault{{Kind: Hang, Share: 0.8, Route: true}},
+			Faults: []Fault{{Kind: Hang, Share: 0.8, Sticky: true}},
 		},
 		{
 			Name: "impatient-callers", Duration: 60 * second, Server: calls(second),

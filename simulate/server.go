@@ -3,21 +3,50 @@ package simulate
 import (
 	"container/heap"
 	"math"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/check"
+	"github.com/holdfast/holdfast/strategy/balancer"
 )
+
+// A place is where calls run: at an endpoint, the pool of a route or else the server that routes share.
+type place struct{ endpoint, pool string }
+
+// servers has a server for each place. A world with no endpoints uses the name "".
+type servers map[place]*server
+
+func newServers(w *World, now func() time.Duration) servers {
+	endpoints := w.Endpoints
+	if len(endpoints) == 0 {
+		endpoints = make([]balancer.Endpoint, 1)
+	}
+	all := make(servers)
+	for i, e := range endpoints {
+		quota := newProvider(w, i)
+		add := func(pool string, config Server) {
+			faults := w.timeline(func(f Fault) bool { return (f.Kind == Freeze || f.Kind == Resize) && f.concerns(e.Name, pool) })
+			all[place{e.Name, pool}] = newServer(config, faults, quota, now)
+		}
+		add("", w.Server)
+		for _, r := range w.Routes {
+			if r.pool() != "" {
+				add(r.pool(), Server{Workers: r.Workers})
+			}
+		}
+	}
+	return all
+}
 
 // server runs the jobs of a [Server].
 //
 // All running jobs advance at one speed, so a single counter, work, tracks them all. A job ends when that counter
 // reaches the job's own work.
 type server struct {
-	world *World
-	now   func() time.Duration
-	quota *provider // nil if it has none
+	config Server
+	faults timeline
+	now    func() time.Duration
+	quota  *provider // that of its endpoint, or nil
 
 	mu       sync.Mutex
 	running  jobHeap
@@ -35,8 +64,8 @@ type job struct {
 	done chan struct{} // nil for the work of a refusal
 }
 
-func newServer(w *World, quota *provider, now func() time.Duration) *server {
-	s := &server{world: w, quota: quota, now: now}
+func newServer(config Server, faults timeline, quota *provider, now func() time.Duration) *server {
+	s := &server{config: config, faults: faults, quota: quota, now: now}
 	s.timer = time.AfterFunc(never, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -52,7 +81,7 @@ func (s *server) submit(work float64) <-chan struct{} {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.advance()
-	j, most := &job{work: work * s.world.Server.RefusalCost}, s.world.Server.MaxInFlight
+	j, most := &job{work: work * s.config.RefusalCost}, s.config.MaxInFlight
 	if most == 0 || s.admitted < most {
 		j.work, j.done = work, make(chan struct{})
 		s.admitted++
@@ -79,25 +108,22 @@ func (s *server) advance() {
 
 // schedule starts the jobs that have a worker, and sets the timer for the next change.
 func (s *server) schedule() {
-	config := &s.world.Server
-	workers := max(math.Round(float64(config.Workers)*s.world.factor(Resize, s.at, "")), 1)
+	config := &s.config
+	workers := max(math.Round(float64(config.Workers)*s.faults.factor(Resize, s.at)), 1)
 	for len(s.waiting) > 0 && (config.Workers == 0 || config.SharedCores || float64(len(s.running)) < workers) {
 		j := s.waiting[0]
 		j.work, s.waiting = j.work+s.work, s.waiting[1:]
 		heap.Push(&s.running, j)
 	}
 
-	s.speed = 1
+	s.speed = s.faults.factor(Freeze, s.at)
 	if crowd := float64(len(s.running)) / workers; config.SharedCores && crowd > 1 {
-		s.speed = 1 / crowd / (1 + config.Thrash*(crowd-1))
-	}
-	if slices.ContainsFunc(s.world.Faults, func(f Fault) bool { return f.Kind == Freeze && f.lasts(s.at) }) {
-		s.speed = 0
+		s.speed /= crowd * (1 + config.Thrash*(crowd-1))
 	}
 	if len(s.running) == 0 || s.stopped {
 		return
 	}
-	wait := min(s.world.nextChange(s.at)-s.at, check.MaxDuration)
+	wait := min(s.faults.nextChange(s.at)-s.at, check.MaxDuration)
 	if left := (s.running[0].work - s.work) / s.speed; left < float64(wait) {
 		wait = max(time.Duration(math.Ceil(left)), 1)
 	}

@@ -22,7 +22,7 @@ func surge(factor float64) Fault { return Fault{Kind: Surge, At: eventAt, Factor
 // serverWorld returns a server at half its capacity, with the given changes.
 func serverWorld(name string, change func(*World)) World {
 	w := World{
-		Name: "server-" + name, Duration: 35 * second, MeasureFrom: eventAt + 5*second, Callers: []Callers{load(0.5)},
+		Name: "server-" + name, Duration: 35 * second, MeasureFrom: eventAt + 5*second, Callers: []Callers{load(0.5)}, Inbound: true,
 		Server: Server{Workers: 20, Latency: Latency{Mean: 40 * ms, Shape: LogNormal, Spread: 0.5}, IgnoresContext: true},
 	}
 	change(&w)

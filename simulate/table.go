@@ -10,26 +10,42 @@ import (
 	"time"
 )
 
-// table returns the results as a Markdown table that also reads well as plain text.
-func table(results ...Result) string {
+// markdown returns a table that also reads well as plain text. The first row is its header.
+func markdown(rows [][]any) string {
 	var b strings.Builder
 	w := tabwriter.NewWriter(&b, 0, 0, 1, ' ', 0)
-	row := func(cells ...any) {
-		for _, cell := range cells {
-			fmt.Fprintf(w, "| %v\t", cell)
+	for _, row := range slices.Insert(rows, 1, slices.Repeat([]any{"---"}, len(rows[0]))) {
+		for _, cell := range row {
+			fmt.Fprintf(w, "| %s\t", strings.ReplaceAll(strings.Join(strings.Fields(fmt.Sprint(cell)), " "), "|", `\|`))
 		}
 		fmt.Fprintln(w, "|")
 	}
-	header := []any{"Client", "Requests", "Served", "Rejected", "Goodput/s", "p50", "p99", "Calls/request", "Recovery"}
-	row(header...)
-	row(slices.Repeat([]any{"---"}, len(header))...)
-	for _, r := range results {
-		name := strings.ReplaceAll(strings.Join(strings.Fields(r.Name), " "), "|", `\|`)
-		row(name, r.Requests, percent(r.ServedShare()), r.Rejected, fmt.Sprintf("%.1f", r.Goodput),
-			r.latency(r.P50), r.latency(r.P99), fmt.Sprintf("%.3g", r.CallsPerRequest()), r.recoveryText())
-	}
 	_ = w.Flush() // A strings.Builder returns no error.
 	return b.String()
+}
+
+func table(results ...Result) string {
+	rows := [][]any{{"Client", "Requests", "Served", "Rejected", "Goodput/s", "p50", "p99", "Calls/request", "Recovery"}}
+	for _, r := range results {
+		rows = append(rows, []any{
+			r.Name, r.Requests, percent(r.ServedShare()), r.Rejected, fmt.Sprintf("%.1f", r.Goodput),
+			r.latency(r.P50), r.latency(r.P99), fmt.Sprintf("%.3g", r.CallsPerRequest()), r.recoveryText(),
+		})
+	}
+	return markdown(rows)
+}
+
+func (r Report) routeTable() string {
+	rows := [][]any{{"Route", "Requests", "Served", "Bare served", "Rejected", "p99", "Bare p99", "Calls/request"}}
+	for _, route := range r.World.Routes {
+		f := Filter{From: r.World.MeasureFrom, Route: route.Name}
+		own, bare := r.Select(f), r.Bare.Select(f)
+		rows = append(rows, []any{
+			route.Name, own.Requests, percent(own.ServedShare()), percent(bare.ServedShare()), own.Rejected,
+			own.latency(own.P99), bare.latency(bare.P99), fmt.Sprintf("%.3g", own.CallsPerRequest()),
+		})
+	}
+	return markdown(rows)
 }
 
 // percent rounds down, so that a few failures never look like none.
@@ -37,8 +53,8 @@ func percent(share float64) string {
 	return strconv.FormatFloat(math.Floor(share*10_000+1e-9)/100, 'f', -1, 64) + "%"
 }
 
-func (r Result) latency(d time.Duration) string {
-	if r.Served == 0 {
+func (f Figures) latency(d time.Duration) string {
+	if f.Served == 0 {
 		return "-"
 	}
 	return rounded(d)

@@ -3,8 +3,8 @@ package simulate
 import (
 	"errors"
 	"fmt"
+	"net/url"
 	"slices"
-	"time"
 
 	"github.com/holdfast/holdfast/internal/check"
 	"github.com/holdfast/holdfast/priority"
@@ -13,13 +13,15 @@ import (
 
 // These limits keep a run within a few gigabytes and a few minutes.
 const (
-	maxRequests   = 2_000_000
-	maxCalls      = 10 * maxRequests
-	maxClients    = 100_000
-	maxLayers     = 10
-	maxListed     = 100 // of Callers, and of Faults
-	maxCallTokens = 100_000_000
-	maxFactor     = 10_000
+	maxRequests        = 2_000_000
+	maxCalls           = 10 * maxRequests
+	maxClients         = 100_000
+	maxLayers          = 10
+	maxListed          = 100 // of Routes, of Callers, and of Faults
+	maxFanOut          = 100
+	maxCallsPerRequest = 1000
+	maxCallTokens      = 100_000_000
+	maxFactor          = 10_000
 )
 
 // Validate reports every invalid field, and a world of more than 2,000,000 requests.
@@ -37,6 +39,16 @@ func (w World) Validate() error {
 	within(&p, "Clients", w.Clients, 0, maxClients/max(w.Layers, 1))
 	within(&p, "Layers", w.Layers, 0, maxLayers)
 	p.Nested("Server", w.Server.problems())
+	if w.Server.Latency != (Latency{}) || w.needsServerLatency() {
+		p.Nested("Server.Latency", w.Server.Latency.problems())
+	}
+	if n := len(w.Routes); n > maxListed {
+		p.Addf("Routes", "has %d routes: must have at most %d", n, maxListed)
+		return p.Err()
+	}
+	for i, r := range w.Routes {
+		p.Nested(fmt.Sprintf("Routes[%d]", i), r.problems(&w, i))
+	}
 	if n := len(w.Callers); n < 1 || n > maxListed {
 		p.Addf("Callers", "has %d groups: must have from 1 to %d", n, maxListed)
 	}
@@ -44,7 +56,7 @@ func (w World) Validate() error {
 		p.Addf("Faults", "has %d faults: must have at most %d", n, maxListed)
 	}
 	for i, c := range w.Callers {
-		p.Nested(fmt.Sprintf("Callers[%d]", i), c.problems())
+		p.Nested(fmt.Sprintf("Callers[%d]", i), c.problems(&w))
 	}
 	for i, f := range w.Faults {
 		p.Nested(fmt.Sprintf("Faults[%d]", i), f.problems(&w))
@@ -61,20 +73,25 @@ func (w World) Validate() error {
 	return p.Err()
 }
 
-// requests returns the expected number of requests.
+// requests returns the expected number of requests, with each part of a fan-out as one.
 func (w *World) requests() (n float64) {
 	for _, c := range w.Callers {
-		n += float64(c.Items + c.Burst)
-		for at := time.Duration(0); at < w.Duration; at = w.nextChange(at) {
-			n += c.Rate * w.factor(Surge, at, c.Name) * (min(w.nextChange(at), w.Duration) - at).Seconds()
+		own := float64(c.Items + c.Burst)
+		for steady, rate := range w.rates(c) {
+			own += rate * steady.length.Seconds()
 		}
+		n += own * float64(max(c.FanOut, 1))
 	}
 	return n
 }
 
+func (w *World) needsServerLatency() bool {
+	return slices.ContainsFunc(w.Routes, func(r Route) bool { return r.Latency == Latency{} }) ||
+		slices.ContainsFunc(w.Callers, func(c Callers) bool { return c.Route == "" })
+}
+
 func (s Server) problems() error {
 	var p check.Problems
-	p.Nested("Latency", s.Latency.problems())
 	p.Nested("Quota", s.Quota.problems())
 	within(&p, "Workers", s.Workers, 0, maxRequests)
 	p.AtLeast("MaxInFlight", s.MaxInFlight, 0)
@@ -128,8 +145,34 @@ func (l Latency) problems() error {
 	return p.Err()
 }
 
-func (c Callers) problems() error {
+func (r Route) problems(w *World, index int) error {
 	var p check.Problems
+	if r.Name == "" || w.routeIndex(r.Name) != index {
+		p.Addf("Name", "is %q: must be set, and differ from those of the other routes", r.Name)
+	}
+	if u, err := url.ParseRequestURI(r.Path); r.Path != "" && (err != nil || u.EscapedPath() != r.Path || r.Path[0] != '/') {
+		p.Addf("Path", `is %q: must be the path of a URL, such as "/orders"`, r.Path)
+	}
+	if r.Latency != (Latency{}) {
+		p.Nested("Latency", r.Latency.problems())
+	}
+	if r.Stream != (Latency{}) {
+		p.Nested("Stream", r.Stream.problems())
+	}
+	within(&p, "Workers", r.Workers, 0, maxRequests)
+	if r.NoLimit && r.Workers != 0 {
+		p.Addf("NoLimit", "is set, and so is Workers: choose one")
+	}
+	return p.Err()
+}
+
+func (c Callers) problems(w *World) error {
+	var p check.Problems
+	knownRoute(&p, w, c.Route)
+	c.span().check(&p, w)
+	needs(&p, "At", c.At != 0, "Rate", c.Rate != 0)
+	needs(&p, "For", c.For != 0, "Rate", c.Rate != 0)
+	within(&p, "FanOut", c.FanOut, 0, maxFanOut)
 	switch pool := c.Workers != 0 || c.Items != 0; {
 	case pool && c.Rate != 0:
 		p.Addf("Rate", "is set, and so is Workers or Items: make two groups")
@@ -150,12 +193,10 @@ func (c Callers) problems() error {
 
 func (f Fault) problems(w *World) error {
 	var p check.Problems
-	if f.At < 0 || f.At > 0 && f.At >= w.Duration {
-		p.Addf("At", "is %v: must be at least 0 and below the world's Duration, %v", f.At, w.Duration)
-	}
-	p.Delay("For", f.For)
+	knownRoute(&p, w, f.Route)
+	f.span().check(&p, w)
 	p.Ratio("Share", f.Share)
-	needs(&p, "Route", f.Route, "Share", f.Share > 0)
+	needs(&p, "Sticky", f.Sticky, "Share", f.Share > 0)
 	switch f.Kind {
 	case Slow, Surge, Resize:
 		above(&p, "Factor", f.Factor, maxFactor)
@@ -165,13 +206,30 @@ func (f Fault) problems(w *World) error {
 		p.Addf("Kind", "is %q: must be Fail, FailAtOnce, Refuse, Hang, Slow, Freeze, Surge or Resize", f.Kind)
 	}
 	needs(&p, "Share", f.Share != 0, "a Kind that hits calls", f.Kind != Freeze && f.Kind != Surge && f.Kind != Resize)
-	needs(&p, "Kind", f.Kind == Resize, "the server's Workers", w.Server.Workers > 0)
-	needs(&p, "Kind", f.Kind == Surge, "callers with a Rate", slices.ContainsFunc(w.Callers, func(c Callers) bool { return c.Rate > 0 }))
+	needs(&p, "Kind", f.Kind == Resize, "the Workers of the server or the route", f.Route == "" && w.Server.Workers > 0 ||
+		slices.ContainsFunc(w.Routes, func(r Route) bool { return r.Workers > 0 && f.concerns(f.Endpoint, r.Name) }))
+	needs(&p, "Route", f.Route != "" && f.Kind == Freeze, "the route's own Workers, or NoLimit", w.route(f.Route).pool() != "")
+	needs(&p, "Kind", f.Kind == Surge, "callers with a Rate", slices.ContainsFunc(w.Callers, func(c Callers) bool {
+		return c.Rate > 0 && f.concerns(f.Endpoint, c.Route)
+	}))
 	needs(&p, "Endpoint", f.Endpoint != "", "a Kind other than Surge, and an endpoint of that Name",
 		f.Kind != Surge && slices.ContainsFunc(w.Endpoints, func(e balancer.Endpoint) bool { return e.Name == f.Endpoint }))
 	needs(&p, "Callers", f.Callers != "", "a Kind of Surge, and a group of that Name with a Rate",
 		f.Kind == Surge && slices.ContainsFunc(w.Callers, func(c Callers) bool { return c.Name == f.Callers && c.Rate > 0 }))
 	return p.Err()
+}
+
+func (s span) check(p *check.Problems, w *World) {
+	if s.at < 0 || s.at > 0 && s.at >= w.Duration {
+		p.Addf("At", "is %v: must be at least 0 and below the world's Duration, %v", s.at, w.Duration)
+	}
+	p.Delay("For", s.length)
+}
+
+func knownRoute(p *check.Problems, w *World, name string) {
+	if name != "" && w.routeIndex(name) < 0 {
+		p.Addf("Route", "is %q: must be the Name of one of the world's Routes", name)
+	}
 }
 
 func within[N int | float64](p *check.Problems, field string, n, least, most N) {

@@ -1,7 +1,7 @@
 package simulate
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 	"math"
 	"reflect"
@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/priority"
 	"github.com/holdfast/holdfast/strategy/balancer"
 )
@@ -28,8 +27,13 @@ type World struct {
 	// AttemptTimeout limits each attempt of the bare call, and is offered to the client in its
 	// [Setup]. With 0 the bare call has 10 seconds, as the standard stack does.
 	AttemptTimeout time.Duration
+	// Inbound marks a world that is meant for a server's middleware, where a call stands for the
+	// handler. It changes nothing in a run.
+	Inbound bool
 
-	Server  Server
+	Server Server
+	// Routes, if there are any, are the kinds of call. Each group of Callers names the one it makes.
+	Routes  []Route
 	Callers []Callers
 	Faults  []Fault
 	// Endpoints, if there are any, each have a Server of their own. A client finds them in
@@ -46,7 +50,7 @@ type World struct {
 
 // Server is the dependency.
 type Server struct {
-	// Latency is how long a call takes when it does not have to wait.
+	// Latency is how long a call takes when it does not have to wait, unless its [Route] has its own.
 	Latency Latency
 	// Workers is the number of calls that it works on at once. The others wait, first
 	// come, first served. 0 is no limit.
@@ -57,7 +61,7 @@ type Server struct {
 	// Thrash is how much slower shared cores get for each further multiple of them in
 	// flight: 0.05 is 5%.
 	Thrash float64
-	// MaxInFlight, unless 0, refuses a call at once with [ErrOverloaded] when the server
+	// MaxInFlight, unless 0, refuses a call with [ErrOverloaded] when the server
 	// has this many, running or waiting.
 	MaxInFlight int
 	// RefusalCost is the work of such a refusal, as a share of the call's.
@@ -69,13 +73,12 @@ type Server struct {
 	Quota Quota
 }
 
-// Capacity returns the calls that s can do in a second, or +Inf if it has no limit.
+// Capacity returns the calls of its own Latency that s can do in a second, or +Inf if it has no limit.
 func (s Server) Capacity() float64 {
 	if s.Workers == 0 {
 		return math.Inf(1)
 	}
-	l := s.Latency
-	return float64(s.Workers) / (l.Mean.Seconds() * (1 + l.SlowShare*(l.SlowFactor-1)))
+	return float64(s.Workers) / s.Latency.average()
 }
 
 // Latency is a distribution of call times.
@@ -88,6 +91,9 @@ type Latency struct {
 	// SlowShare of the calls take SlowFactor times as long.
 	SlowShare, SlowFactor float64
 }
+
+// average returns the mean of all calls, slow ones included, in seconds.
+func (l Latency) average() float64 { return l.Mean.Seconds() * (1 + l.SlowShare*(l.SlowFactor-1)) }
 
 // Shape is the form of a [Latency].
 type Shape string
@@ -104,6 +110,8 @@ const (
 type Callers struct {
 	// Name picks the group in a [Filter].
 	Name string
+	// Route names the world's route that they call. With none they call the server itself.
+	Route string
 
 	// Rate is the requests in a second, whatever becomes of earlier ones. They arrive
 	// at random, unless Even spaces them evenly.
@@ -111,10 +119,17 @@ type Callers struct {
 	Even bool
 	// Burst is the number of requests that arrive together. 0 means 1.
 	Burst int
+	// Requests arrive at that Rate from At on, and stop after For unless that is 0.
+	At, For time.Duration
 
 	// Workers take Items requests, each worker one at a time, as in a batch job. An item
-	// that none has begun within ten times the world's Duration is not served.
+	// that none has begun within ten times the world's Duration is not served. One that fails
+	// takes its worker at least a tenth of the mean latency, even if no call was made.
 	Workers, Items int
+
+	// FanOut is the number of executions that a request starts at once. It is served if all of
+	// them succeed. 0 means 1.
+	FanOut int
 
 	// Deadline, unless 0, is the time that a request's context allows.
 	Deadline time.Duration
@@ -127,96 +142,21 @@ type Callers struct {
 	Tenant   string
 }
 
-// Fault is something that goes wrong for a while.
-type Fault struct {
-	Kind FaultKind
-	// It begins At, and lasts For. With a For of 0 it never ends.
-	At, For time.Duration
-	// Share is the part of the calls that Fail, Refuse, Hang or Slow hits. 0 means all.
-	Share float64
-	// Route makes Share pick requests rather than calls, so that a retry fares no
-	// better, as with a dead shard. Each fault picks its own.
-	Route bool
-	// Factor is the multiple of Slow, Surge and Resize.
-	Factor float64
-	// Callers, unless empty, confines a Surge to the groups of that name.
-	Callers string
-	// Endpoint, unless empty, confines any other kind to the world's endpoint of that name.
-	Endpoint string
-}
-
-// FaultKind says what a [Fault] does.
-type FaultKind string
-
-// The kinds of fault. The first five concern the calls that begin while they last.
-const (
-	Fail       FaultKind = "fail"         // A call does its work, then returns [ErrFailed].
-	FailAtOnce FaultKind = "fail at once" // A call returns [ErrFailed] with no work.
-	Refuse     FaultKind = "refuse"       // A call returns [ErrOverloaded] with no work.
-	Hang       FaultKind = "hang"         // A call never answers, and takes no worker.
-	Slow       FaultKind = "slow"         // A call takes Factor times as long.
-	Freeze     FaultKind = "freeze"       // The server does no work, and catches up later.
-	Surge      FaultKind = "surge"        // Every Rate is Factor times as high.
-	Resize     FaultKind = "resize"       // The server has Factor times its Workers.
-)
-
-// The errors of a simulated call. A call whose context ends returns that context's error.
-var (
-	// ErrFailed is an ordinary failure.
-	ErrFailed = errors.New("simulated failure")
-	// ErrOverloaded is of [outcome.KindOverloaded], as a 503 is.
-	ErrOverloaded = outcome.Mark(errors.New("simulated overload"), outcome.KindOverloaded)
-)
-
-// never is later than any time in a world.
-const never = time.Duration(math.MaxInt64)
-
-func (f Fault) end() time.Duration {
-	if f.For == 0 {
-		return never
-	}
-	return f.At + f.For
-}
-
-func (f Fault) lasts(at time.Duration) bool { return f.At <= at && at < f.end() }
-
-// factor multiplies the Factors of the faults of one kind that affect the named callers at that time.
-func (w *World) factor(kind FaultKind, at time.Duration, callers string) float64 {
-	product := 1.0
-	for _, f := range w.Faults {
-		if f.Kind == kind && f.lasts(at) && (f.Callers == "" || f.Callers == callers) {
-			product *= f.Factor
-		}
-	}
-	return product
-}
-
-// nextChange returns the first time after at when a fault begins or ends, or never.
-func (w *World) nextChange(at time.Duration) time.Duration {
-	next := never
-	for _, f := range w.Faults {
-		for _, edge := range [...]time.Duration{f.At, f.end()} {
-			if edge > at {
-				next = min(next, edge)
-			}
-		}
-	}
-	return next
-}
+func (c Callers) span() span { return span{c.At, c.For} }
 
 // Scaled returns w for a service that gets rate requests a second and answers in
-// latency. Every time in w is stretched as its latency is. The workers, items,
+// latency. Every time in w is stretched as the latency of its first callers is. The workers, items,
 // bursts and clients change in proportion, so the load stays the same share of capacity.
 // To keep it so, the rate is rounded to suit a whole number of workers.
 func (w World) Scaled(rate float64, latency time.Duration) World {
-	stretch := float64(latency) / float64(w.Server.Latency.Mean)
+	stretch := float64(latency) / float64(w.firstLatency())
 	size := rate / w.Rate() * stretch
 	if workers := float64(w.Server.Workers); workers > 0 && size > 0 {
 		size = max(math.Round(workers*size), 1) / workers
 	}
 	scale := func(times ...*time.Duration) {
 		for _, d := range times {
-			*d = time.Duration(float64(*d) * stretch)
+			*d = time.Duration(math.Round(float64(*d) * stretch))
 		}
 	}
 	resize := func(counts ...*int) {
@@ -229,13 +169,17 @@ func (w World) Scaled(rate float64, latency time.Duration) World {
 		}
 	}
 	w = w.clone()
-	w.Server.Latency.Mean = latency
-	scale(&w.Duration, &w.MeasureFrom, &w.AttemptTimeout, &w.Server.Quota.Period)
+	scale(&w.Server.Latency.Mean, &w.Duration, &w.MeasureFrom, &w.AttemptTimeout, &w.Server.Quota.Period)
 	resize(&w.Server.Workers, &w.Server.MaxInFlight, &w.Clients, &w.Server.Quota.Requests, &w.Server.Quota.Tokens)
+	for i := range w.Routes {
+		r := &w.Routes[i]
+		scale(&r.Latency.Mean, &r.Stream.Mean)
+		resize(&r.Workers)
+	}
 	for i := range w.Callers {
 		c := &w.Callers[i]
 		c.Rate *= size / stretch
-		scale(&c.Deadline, &c.CancelAfter)
+		scale(&c.At, &c.For, &c.Deadline, &c.CancelAfter)
 		resize(&c.Workers, &c.Items, &c.Burst)
 	}
 	for i := range w.Faults {
@@ -244,16 +188,25 @@ func (w World) Scaled(rate float64, latency time.Duration) World {
 	return w
 }
 
+func (w *World) firstLatency() time.Duration {
+	if len(w.Callers) == 0 {
+		return w.Server.Latency.Mean
+	}
+	return w.route(w.Callers[0].Route).Latency.Mean
+}
+
 func (w World) clone() World {
-	w.Callers, w.Faults, w.Endpoints = slices.Clone(w.Callers), slices.Clone(w.Faults), slices.Clone(w.Endpoints)
+	w.Routes, w.Callers = slices.Clone(w.Routes), slices.Clone(w.Callers)
+	w.Faults, w.Endpoints = slices.Clone(w.Faults), slices.Clone(w.Endpoints)
 	return w
 }
 
-// Rate returns the requests in a second when there is no fault. Workers count as if
-// every call took the mean latency.
+// Rate returns the requests in a second when there is no fault, on average over the Duration. Workers
+// count as if every call took the mean latency.
 func (w World) Rate() (rate float64) {
 	for _, c := range w.Callers {
-		rate += c.Rate + float64(c.Workers)/w.Server.Latency.Mean.Seconds()
+		active := float64(min(c.span().end(), w.Duration)-c.At) / float64(cmp.Or(w.Duration, 1))
+		rate += c.Rate*active + float64(c.Workers)/w.route(c.Route).Latency.Mean.Seconds()
 	}
 	return rate
 }

@@ -38,7 +38,7 @@ func TestInvalidWorldIsRefusedByField(t *testing.T) {
 		"Faults[0].At is 1m0s":                fault(Fault{Kind: Fail, At: time.Minute}),
 		"Faults[0].Share is 5":                fault(Fault{Kind: Fail, Share: 5}),
 		"Faults[0].Factor is 0":               fault(Fault{Kind: Slow}),
-		"Faults[0].Route has no effect":       fault(Fault{Kind: Fail, Route: true}),
+		"Faults[0].Sticky has no effect":      fault(Fault{Kind: Fail, Sticky: true}),
 		"Faults[0].Kind has no effect":        fault(Fault{Kind: Resize, Factor: 2}),
 	} {
 		w := steady()

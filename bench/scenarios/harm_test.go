@@ -37,7 +37,7 @@ func TestWorkersLoseNoMoreInALongPauseThanABareCall(t *testing.T) {
 
 func TestHangingRouteSparesTheOthers(t *testing.T) {
 	atEveryScale(t, "hanging-route", func(t *testing.T, w simulate.World, _ scale) {
-		assert.GreaterOrEqual(t, measure(t, holdfast, w).Select(simulate.Filter{GoodRoutes: true}).ServedShare(), 0.98)
+		assert.GreaterOrEqual(t, measure(t, holdfast, w).Select(simulate.Filter{Spared: true}).ServedShare(), 0.98)
 	})
 }
 

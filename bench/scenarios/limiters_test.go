@@ -3,8 +3,6 @@ package scenarios
 import (
 	"context"
 	"errors"
-	"net/http"
-	"net/http/httptest"
 	"sync/atomic"
 	"time"
 
@@ -15,7 +13,6 @@ import (
 	gcl "github.com/platinummonkey/go-concurrency-limits/limiter"
 	"github.com/platinummonkey/go-concurrency-limits/strategy"
 
-	"github.com/holdfast/holdfast/adapter/resilienthttp"
 	"github.com/holdfast/holdfast/priority"
 	"github.com/holdfast/holdfast/simulate"
 	"github.com/holdfast/holdfast/strategy/limiter"
@@ -41,18 +38,6 @@ func newAdaptive() *limiter.Adaptive {
 // holdfastLimiter is the adaptive limit with no adapter.
 func holdfastLimiter(s simulate.Setup) (simulate.ExecuteFunc, error) {
 	return through(s, limiter.New(limiter.Options[any]{Limiter: newAdaptive()}))
-}
-
-// holdfastMiddleware is the same behind the HTTP middleware.
-func holdfastMiddleware(simulate.Setup) (simulate.ExecuteFunc, error) {
-	shed, err := resilienthttp.NewMiddleware(resilienthttp.ServerOptions{Limiter: newAdaptive()})
-	request := httptest.NewRequest(http.MethodGet, "/", nil) //nolint:noctx // Each use gives it a context.
-	return func(ctx context.Context, op func(context.Context) error) error {
-		err := limiter.ErrAtCapacity
-		shed(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { err = op(r.Context()) })).
-			ServeHTTP(httptest.NewRecorder(), request.WithContext(ctx))
-		return err
-	}, err
 }
 
 // failsafePrioritized has a prioritizer and a usage tracker. A request calibrates them once a

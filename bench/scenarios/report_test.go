@@ -125,7 +125,7 @@ func harmTable(t *testing.T) string {
 	return scenarioTable(t, []scenarioRow{
 		{"slower-after-hang", "99% served", served(simulate.Filter{})},
 		{"batch", "At most 32 fail", func(r simulate.Result) string { return fmt.Sprint(failed(r)) }},
-		{"hanging-route", "98% of the rest served", served(simulate.Filter{GoodRoutes: true})},
+		{"hanging-route", "98% of the rest served", served(simulate.Filter{Spared: true})},
 		{"impatient-callers", "99% of the patient served", served(simulate.Filter{Callers: "patient"})},
 		{"black-hole", "Recovers in 2 s", recovery},
 		{"slow-from-the-start", "All served", served(simulate.Filter{})},

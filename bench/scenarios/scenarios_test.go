@@ -133,7 +133,7 @@ func shareOfCapacity(r simulate.Result) float64 { return r.Goodput / r.World.Ser
 // calls per request.
 func deadShard(t *testing.T, c simulate.Client, changes ...change) (served, calls float64) {
 	r := measure(t, c, scenario(t, "dead-shard", changes...))
-	return r.Select(simulate.Filter{GoodRoutes: true}).ServedShare(), r.CallsPerRequest()
+	return r.Select(simulate.Filter{Spared: true}).ServedShare(), r.CallsPerRequest()
 }
 
 // healthy is a world of evenly spaced requests in which nothing fails.

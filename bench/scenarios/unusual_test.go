@@ -36,7 +36,7 @@ func unusualWorlds() map[string]simulate.World {
 		},
 		"bursts and a hanging route": {
 			Duration: time.Minute, Server: unlimited(50*ms, 0.4), Callers: callers{{Rate: 50, Burst: 50, Deadline: 2 * second}},
-			Faults: faults{{Kind: simulate.Hang, At: 5 * second, Share: 0.5, Route: true}},
+			Faults: faults{{Kind: simulate.Hang, At: 5 * second, Share: 0.5, Sticky: true}},
 		},
 		"bursts of slow calls, and an outage": {
 			Duration: 120 * second, Server: unlimited(2*second, 0), Callers: callers{{Rate: 5, Burst: 50, Even: true}},
@@ -48,7 +48,7 @@ func unusualWorlds() map[string]simulate.World {
 		},
 		"nearly every shard is dead": {
 			Duration: time.Minute, Server: unlimited(20*ms, 0), Callers: callers{{Rate: 50}},
-			Faults: faults{{Kind: simulate.FailAtOnce, Share: 0.88, Route: true}},
+			Faults: faults{{Kind: simulate.FailAtOnce, Share: 0.88, Sticky: true}},
 		},
 		"down for half of every second": {
 			Duration: time.Minute, Server: unlimited(100*ms, 0), Callers: callers{{Rate: 100, Deadline: 200 * ms}},
