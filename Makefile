@@ -30,7 +30,7 @@ BIN := $(CURDIR)/bin
 each = failed=; for m in $(MODULES); do echo "== $@ $$m"; (cd "$$m" && $(1)) || failed="$$failed $$m"; done; \
 	[ -z "$$failed" ] || { echo "$@ failed in:$$failed" >&2; exit 1; }
 
-.PHONY: help test soak stress waiters demo service bench scenarios scoreboard realtime overload vet lint tidy tidy-check install-check pin apidiff
+.PHONY: help test soak stress waiters traces demo service bench scenarios scoreboard realtime overload vet lint tidy tidy-check install-check pin apidiff
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -65,6 +65,10 @@ waiters: ## Check the Smithy waiters and cases in the folder WAITERS
 	@[ -d "$(WAITERS)" ] || { echo "Name a folder: make waiters WAITERS=folder" >&2; exit 1; }
 	@HOLDFAST_WAITERS="$$(CDPATH= cd -- "$(WAITERS)" && pwd)" $(GO) test -count=1 -v -run '^TestCorpus$$' ./strategy/waiter/waitable
 
+traces: ## Replay azure-llm-code.csv from the folder TRACES through the default transport and middleware
+	@[ -d "$(TRACES)" ] || { echo "Name a folder: make traces TRACES=folder" >&2; exit 1; }
+	@export HOLDFAST_TRACES="$$(CDPATH= cd -- "$(TRACES)" && pwd)"; cd bench && $(GO) test -count=1 -v -run '^TestMixedTraffic$$/^real-trace$$' ./scenarios
+
 demo: ## Submit a job to a flaky service, wait for it, and print events and metrics
 	@cd examples && $(GO) run ./demo
 
@@ -86,7 +90,7 @@ scenarios: ## Run the failure scenarios beside other libraries, and redraw docs/
 
 # Simulations make much garbage and keep little, so the collector is told to run seldom.
 scoreboard: ## Score the defaults on WORLDS worlds of each of GENERATORS, from SEED; WORLDS=1 shows one in full
-	@cd bench/scenarios && GOGC=off GOMEMLIMIT=500MiB $(GO) test -count=1 -timeout 0 -run '^TestScoreboard$$' \
+	@cd bench/scenarios && GOGC=1000 GOMEMLIMIT=1GiB $(GO) test -count=1 -timeout 0 -run '^TestScoreboard$$' \
 		-generators '$(GENERATORS)' -worlds $(WORLDS) -seed $(SEED) $(if $(SCORES),-scores '$(abspath $(SCORES))')
 
 overload: ## Overload a real CPU-bound HTTP server from a second process, with and without limiters

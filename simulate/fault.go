@@ -2,6 +2,7 @@ package simulate
 
 import (
 	"errors"
+	"fmt"
 	"math"
 	"slices"
 	"time"
@@ -52,6 +53,8 @@ var (
 	ErrFailed = errors.New("simulated failure")
 	// ErrOverloaded is of [outcome.KindOverloaded], as a 503 is.
 	ErrOverloaded = outcome.Mark(errors.New("simulated overload"), outcome.KindOverloaded)
+	// ErrOverQuota is the refusal of a [Quota], as a 429 is. It matches ErrOverloaded.
+	ErrOverQuota = fmt.Errorf("%w: over quota", ErrOverloaded)
 )
 
 // never is later than any time in a world.

@@ -97,10 +97,11 @@ func (d dice) split(w *World) {
 	}
 }
 
+// replicas are named by URLs, so that they also suit the HTTP transport.
 func replicas(n int) []balancer.Endpoint {
 	endpoints := make([]balancer.Endpoint, n)
 	for i := range endpoints {
-		endpoints[i].Name = "replica-" + strconv.Itoa(i)
+		endpoints[i].Name = "http://replica-" + strconv.Itoa(i) + ".test"
 	}
 	return endpoints
 }

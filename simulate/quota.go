@@ -10,7 +10,7 @@ import (
 )
 
 // Quota is what a metered [Server] allows. It refuses a call beyond that with
-// [ErrOverloaded] and a retry-after hint, as with a 429.
+// [ErrOverQuota] and a retry-after hint, as with a 429.
 type Quota struct {
 	// Requests and Tokens are allowed in each Period. Either may be 0, for no limit.
 	Requests, Tokens int
@@ -25,6 +25,10 @@ type Quota struct {
 	HoldsEstimate bool
 	// OthersShare is the part of each quota that other clients ask for, at random times.
 	OthersShare float64
+	// Tenant, unless empty, confines the quota to the [Callers] of that Tenant.
+	Tenant string
+	// NoRetryAfter leaves the hint out of a refusal.
+	NoRetryAfter bool
 }
 
 // Answer is what a server with a [Quota] says when a call ends.
@@ -34,7 +38,7 @@ type Answer struct {
 	Requests, Tokens limiter.Quota
 	// Used is the tokens that the call was charged.
 	Used int
-	// RetryAfter is the hint of a call that the quota refused, in whole seconds. Otherwise it is 0.
+	// RetryAfter is the hint of a call that the quota refused, in whole seconds, or else 0.
 	RetryAfter time.Duration
 }
 

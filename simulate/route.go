@@ -54,12 +54,12 @@ func (w *World) routeIndex(name string) int {
 
 func (w *World) route(name string) Route { return w.routeAt(w.routeIndex(name)) }
 
-// routeAt returns a route with its latency filled in. That of -1 stands for the server itself.
+// routeAt returns a route with its path and its latency filled in. That of -1 stands for the server itself.
 func (w *World) routeAt(index int) (r Route) {
 	if index >= 0 {
 		r = w.Routes[index]
 	}
-	r.Latency = cmp.Or(r.Latency, w.Server.Latency)
+	r.Path, r.Latency = r.path(), cmp.Or(r.Latency, w.Server.Latency)
 	return r
 }
 

@@ -1,6 +1,7 @@
 package simulate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -70,6 +71,7 @@ var errTooManyCalls = errors.New("the client made too many calls: does it retry 
 type run struct {
 	world   *World
 	began   time.Time
+	routes  map[int32]*Route // by the index in a request, with the defaults filled in
 	servers servers
 	clients []ExecuteFunc
 	over    context.Context // done when the run must end
@@ -84,6 +86,7 @@ type run struct {
 // request records the outcome of one request. Times are from the start of the run.
 type request struct {
 	began, ended time.Duration // a stream ends here when its response begins
+	work         time.Duration // that of each call if a trace gives it, or else 0
 	group, route int32         // indexes in the world; the route is -1 if it has none
 	served       bool
 	rejected     bool // it ended on a local rejection
@@ -106,6 +109,10 @@ func (r *run) play(client Client) (err error) {
 	r.clients, err = w.newClients(client)
 	if err != nil {
 		return err
+	}
+	r.routes = make(map[int32]*Route)
+	for i := -1; i < len(w.Routes); i++ {
+		r.routes[int32(i)] = new(w.routeAt(i))
 	}
 	r.servers = newServers(w, r.now)
 	r.over, r.end = context.WithCancelCause(context.Background())
@@ -172,7 +179,10 @@ func (w *World) appendRequests(requests []request, group int) []request {
 	c := w.Callers[group]
 	q := request{group: int32(group), route: int32(w.routeIndex(c.Route))}
 	times := w.arrivals(group)
-	requests = slices.Grow(requests, len(times))
+	requests = slices.Grow(requests, len(times)+len(c.Trace))
+	for _, a := range c.Trace {
+		requests = append(requests, request{began: a.At, work: a.Duration, group: q.group, route: int32(w.routeIndex(cmp.Or(a.Route, c.Route)))})
+	}
 	for _, q.began = range times {
 		requests = append(requests, q)
 	}

@@ -22,7 +22,7 @@ func Scenario(name string) (World, error) {
 
 func scenarios() []World {
 	return slices.Concat(failureScenarios(), harmScenarios(), overloadScenarios(), endpointScenarios(), quotaScenarios(),
-		overloadedServers(), healthyServers())
+		overloadedServers(), healthyServers(), longCallScenarios(), neighbourScenarios(), unevenScenarios())
 }
 
 const (

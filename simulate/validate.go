@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/url"
 	"slices"
+	"time"
 
 	"github.com/holdfast/holdfast/internal/check"
 	"github.com/holdfast/holdfast/priority"
@@ -42,6 +43,8 @@ func (w World) Validate() error {
 	if w.Server.Latency != (Latency{}) || w.needsServerLatency() {
 		p.Nested("Server.Latency", w.Server.Latency.problems())
 	}
+	tenant := w.Server.Quota.Tenant
+	needs(&p, "Server.Quota.Tenant", tenant != "", "callers of that Tenant", slices.ContainsFunc(w.Callers, func(c Callers) bool { return c.Tenant == tenant }))
 	if n := len(w.Routes); n > maxListed {
 		p.Addf("Routes", "has %d routes: must have at most %d", n, maxListed)
 		return p.Err()
@@ -65,7 +68,7 @@ func (w World) Validate() error {
 		return err
 	}
 	if n := w.requests(); n > maxRequests {
-		p.Addf("Callers", "make about %.0f requests, and the limit is %d: lower Rate, Items or Duration", n, maxRequests)
+		p.Addf("Callers", "make about %.0f requests, and the limit is %d: lower Rate, Items or Duration, or shorten Trace", n, maxRequests)
 	}
 	if n := w.Server.Quota.othersCalls(w.Duration) * float64(max(len(w.Endpoints), 1)); n > maxRequests {
 		p.Addf("Server.Quota.OthersShare", "makes about %.0f calls, and the limit is %d: lower it, the quota or Duration", n, maxRequests)
@@ -76,7 +79,7 @@ func (w World) Validate() error {
 // requests returns the expected number of requests, with each part of a fan-out as one.
 func (w *World) requests() (n float64) {
 	for _, c := range w.Callers {
-		own := float64(c.Items + c.Burst)
+		own := float64(c.Items + c.Burst + len(c.Trace))
 		for steady, rate := range w.rates(c) {
 			own += rate * steady.length.Seconds()
 		}
@@ -87,7 +90,9 @@ func (w *World) requests() (n float64) {
 
 func (w *World) needsServerLatency() bool {
 	return slices.ContainsFunc(w.Routes, func(r Route) bool { return r.Latency == Latency{} }) ||
-		slices.ContainsFunc(w.Callers, func(c Callers) bool { return c.Route == "" })
+		slices.ContainsFunc(w.Callers, func(c Callers) bool {
+			return c.Route == "" && (len(c.Trace) == 0 || slices.ContainsFunc(c.Trace, func(a Arrival) bool { return a.Route == "" }))
+		})
 }
 
 func (s Server) problems() error {
@@ -174,6 +179,10 @@ func (c Callers) problems(w *World) error {
 	needs(&p, "For", c.For != 0, "Rate", c.Rate != 0)
 	within(&p, "FanOut", c.FanOut, 0, maxFanOut)
 	switch pool := c.Workers != 0 || c.Items != 0; {
+	case len(c.Trace) > 0 && (pool || c.Rate != 0):
+		p.Addf("Trace", "is set, and so is Rate, Workers or Items: make two groups")
+	case len(c.Trace) > 0:
+		checkTrace(&p, w, c.Trace)
 	case pool && c.Rate != 0:
 		p.Addf("Rate", "is set, and so is Workers or Items: make two groups")
 	case pool:
@@ -189,6 +198,24 @@ func (c Callers) problems(w *World) error {
 	p.Delay("CancelAfter", c.CancelAfter)
 	within(&p, "Priority", int(c.Priority), int(priority.Sheddable), int(priority.Critical))
 	return p.Err()
+}
+
+// checkTrace reports only the first bad arrival, since there may be millions.
+func checkTrace(p *check.Problems, w *World, trace []Arrival) {
+	var last time.Duration
+	for i, a := range trace {
+		var own check.Problems
+		if a.At < last || a.At >= w.Duration {
+			own.Addf("At", "is %v: must be at least %v and below the world's Duration, %v", a.At, last, w.Duration)
+		}
+		own.Delay("Duration", a.Duration)
+		knownRoute(&own, w, a.Route)
+		if err := own.Err(); err != nil {
+			p.Nested(fmt.Sprintf("Trace[%d]", i), err)
+			return
+		}
+		last = a.At
+	}
 }
 
 func (f Fault) problems(w *World) error {

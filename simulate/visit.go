@@ -36,7 +36,7 @@ func Path(ctx context.Context) string {
 	if v == nil || v.route.Name == "" {
 		return "/"
 	}
-	return strings.TrimSuffix(v.route.path(), "/") + "/" + strconv.Itoa(firstID+v.id)
+	return strings.TrimSuffix(v.route.Path, "/") + "/" + strconv.Itoa(firstID+v.id)
 }
 
 // Stream returns nil unless the [Route] of the request that ctx belongs to has a Stream. A call on such a
@@ -58,7 +58,7 @@ type visit struct {
 	run      *run
 	id       int
 	callers  *Callers
-	route    Route
+	route    *Route
 	calls    atomic.Int64
 	answered atomic.Pointer[time.Duration] // when its stream began, if it has
 }
@@ -83,8 +83,8 @@ func (v *visit) String() string { return "simulated request " + strconv.Itoa(v.i
 // serve puts one request through the client, and records how it ended.
 func (r *run) serve(id int, client ExecuteFunc) {
 	req := &r.requests[id]
-	v := &visit{run: r, id: id, callers: &r.world.Callers[req.group], route: r.world.routeAt(int(req.route))}
-	ctx, cancel := v.callers.newContext(r.over, v.route.path())
+	v := &visit{run: r, id: id, callers: &r.world.Callers[req.group], route: r.routes[req.route]}
+	ctx, cancel := v.callers.newContext(r.over, v.route.Path)
 	defer cancel()
 	if v.callers.CancelAfter > 0 {
 		defer time.AfterFunc(v.callers.CancelAfter, cancel).Stop()
@@ -142,7 +142,7 @@ func (v *visit) call(ctx context.Context) error {
 		r.end(fmt.Errorf("%w: %q", errUnknownEndpoint, c.endpoint))
 		return ErrFailed
 	}
-	if server.quota == nil {
+	if tenant := r.world.Server.Quota.Tenant; server.quota == nil || tenant != "" && tenant != v.callers.Tenant {
 		r.record(c)
 		return v.answer(ctx, server, c, n)
 	}
@@ -150,11 +150,14 @@ func (v *visit) call(ctx context.Context) error {
 	c.overQuota = answer.RetryAfter > 0
 	r.record(c)
 	var err error
-	if c.overQuota {
-		err = v.fail(ctx, outcome.WithRetryAfter(ErrOverloaded, answer.RetryAfter))
-	} else {
+	switch {
+	case !c.overQuota:
 		err = v.answer(ctx, server, c, n)
 		server.quota.settle(r.now(), c, err == nil)
+	case r.world.Server.Quota.NoRetryAfter:
+		answer.RetryAfter, err = 0, v.fail(ctx, ErrOverQuota)
+	default:
+		err = v.fail(ctx, outcome.WithRetryAfter(ErrOverQuota, answer.RetryAfter))
 	}
 	if ctx.Err() == nil {
 		tellListeners(ctx, answer)
@@ -167,7 +170,7 @@ func (v *visit) call(ctx context.Context) error {
 func (v *visit) answer(ctx context.Context, server *server, c call, n int) error {
 	w := v.run.world
 	dice := w.rand(drawCall, v.id, n)
-	work := v.route.Latency.draw(dice)
+	work := cmp.Or(float64(v.run.requests[v.id].work), v.route.Latency.draw(dice))
 	var result error
 	for i := range w.Faults {
 		f := &w.Faults[i]

@@ -106,7 +106,7 @@ const (
 	LogNormal   Shape = "lognormal"   // Spread is the standard deviation of the logarithm.
 )
 
-// Callers is a group of callers that behave alike. Set Rate, or Workers and Items.
+// Callers is a group of callers that behave alike. Set Rate, or Trace, or Workers and Items.
 type Callers struct {
 	// Name picks the group in a [Filter].
 	Name string
@@ -121,6 +121,9 @@ type Callers struct {
 	Burst int
 	// Requests arrive at that Rate from At on, and stop after For unless that is 0.
 	At, For time.Duration
+
+	// Trace is recorded requests, in the order of their times. [ReadTrace] reads them from a file.
+	Trace []Arrival
 
 	// Workers take Items requests, each worker one at a time, as in a batch job. An item
 	// that none has begun within ten times the world's Duration is not served. One that fails
@@ -146,7 +149,7 @@ func (c Callers) span() span { return span{c.At, c.For} }
 
 // Scaled returns w for a service that gets rate requests a second and answers in
 // latency. Every time in w is stretched as the latency of its first callers is. The workers, items,
-// bursts and clients change in proportion, so the load stays the same share of capacity.
+// bursts, traces and clients change in proportion, so the load stays the same share of capacity.
 // To keep it so, the rate is rounded to suit a whole number of workers.
 func (w World) Scaled(rate float64, latency time.Duration) World {
 	stretch := float64(latency) / float64(w.firstLatency())
@@ -180,6 +183,7 @@ func (w World) Scaled(rate float64, latency time.Duration) World {
 		c := &w.Callers[i]
 		c.Rate *= size / stretch
 		scale(&c.At, &c.For, &c.Deadline, &c.CancelAfter)
+		c.Trace = scaleTrace(c.Trace, size, scale)
 		resize(&c.Workers, &c.Items, &c.Burst)
 	}
 	for i := range w.Faults {
@@ -192,7 +196,11 @@ func (w *World) firstLatency() time.Duration {
 	if len(w.Callers) == 0 {
 		return w.Server.Latency.Mean
 	}
-	return w.route(w.Callers[0].Route).Latency.Mean
+	c := w.Callers[0]
+	if len(c.Trace) > 0 {
+		c.Route = cmp.Or(c.Trace[0].Route, c.Route)
+	}
+	return w.route(c.Route).Latency.Mean
 }
 
 func (w World) clone() World {
@@ -205,8 +213,11 @@ func (w World) clone() World {
 // count as if every call took the mean latency.
 func (w World) Rate() (rate float64) {
 	for _, c := range w.Callers {
-		active := float64(min(c.span().end(), w.Duration)-c.At) / float64(cmp.Or(w.Duration, 1))
-		rate += c.Rate*active + float64(c.Workers)/w.route(c.Route).Latency.Mean.Seconds()
+		length := cmp.Or(w.Duration, 1).Seconds()
+		rate += c.Rate*((min(c.span().end(), w.Duration)-c.At).Seconds()/length) + float64(len(c.Trace))/length
+		if c.Workers > 0 {
+			rate += float64(c.Workers) / w.route(c.Route).Latency.Mean.Seconds()
+		}
 	}
 	return rate
 }
@@ -224,6 +235,9 @@ func settings(v reflect.Value) string {
 			}
 		}
 	case reflect.Slice:
+		if v.Type() == reflect.TypeFor[[]Arrival]() {
+			return fmt.Sprint(v.Len(), " arrivals")
+		}
 		for _, item := range v.Seq2() {
 			parts = append(parts, settings(item))
 		}

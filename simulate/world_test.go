@@ -51,7 +51,7 @@ func TestInvalidWorldIsRefusedByField(t *testing.T) {
 func TestScaledScenariosKeepTheirLoad(t *testing.T) {
 	for _, w := range scenarios() {
 		before := w.String()
-		scaled := w.Scaled(4*w.Rate(), w.Server.Latency.Mean/2)
+		scaled := w.Scaled(4*w.Rate(), w.firstLatency()/2)
 		require.NoError(t, scaled.Validate(), w.Name)
 		assert.InEpsilon(t, 4*w.Rate(), scaled.Rate(), 0.001, w.Name)
 		assert.InDelta(t, w.Rate()/w.Server.Capacity(), scaled.Rate()/scaled.Server.Capacity(), 0.001, w.Name)

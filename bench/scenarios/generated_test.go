@@ -44,10 +44,14 @@ func allGenerators() []generator {
 	}
 }
 
-// defaultsFor returns what a user with no settings would put in front of the calls of w.
+// defaultsFor returns what a user with no settings would put in front of the calls of w. Only a client
+// that reads a body has streams, so those go through the transport, and in half of the worlds keep their permits.
 func defaultsFor(w simulate.World) simulate.Client {
 	if w.Inbound {
 		return holdfastMiddleware
+	}
+	if hasStreams(w) && w.Layers == 0 {
+		return holdfastTransport(w.Seed%2 == 0)
 	}
 	return holdfast
 }

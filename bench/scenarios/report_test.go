@@ -64,7 +64,7 @@ func TestReport(t *testing.T) {
 	page := string(old)
 	for name, table := range map[string]func(*testing.T) string{
 		"harm": harmTable, "help": helpTable, "servers": serverTable, "scenarios": failureTable, "hedging": hedgingTable, "beyond": beyondTable,
-		"endpoints": endpointTable,
+		"endpoints": endpointTable, "mixed": mixedTable,
 	} {
 		text := table(t)
 		fmt.Print("\n", text)
