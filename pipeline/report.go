@@ -17,7 +17,7 @@ func WithOperationKey(ctx context.Context, key string) context.Context {
 	if ctx == nil { // Execute reports it
 		return nil
 	}
-	return context.WithValue(ctx, operationKey{}, key)
+	return &keyedOperation{Context: ctx, key: key}
 }
 
 // OperationKey returns the key that [WithOperationKey] gave ctx, or "". See also [Route].
@@ -25,8 +25,10 @@ func OperationKey(ctx context.Context) string {
 	if ctx == nil {
 		return ""
 	}
-	key, _ := ctx.Value(operationKey{}).(string)
-	return key
+	if op, ok := ctx.Value(operationKey{}).(*keyedOperation); ok {
+		return op.key
+	}
+	return ""
 }
 
 // Layer returns the name of the layer that c was given to, as events have it. In an operation it is "".

@@ -117,7 +117,7 @@ type detached struct {
 // Value asks only one of the two, or a chain of such contexts would take exponential time.
 func (d *detached) Value(key any) any {
 	switch key.(type) {
-	case executionKey, operationKey, deadlineKey, turnKey:
+	case executionKey, operationKey, routeKey, deadlineKey, turnKey:
 		return d.Context.Value(key)
 	case *int: // Package context finds the cause of a cancellation by a key of this type.
 		return d.Context.Value(key)
