@@ -3,5 +3,5 @@
 //
 // [Client] fits the standard stack to the protocol. [Call] decides whether a request may be sent
 // again, and where, so that a write runs once under any pipeline. [Server] admits requests
-// through a limiter.
+// through a limiter. [Routes] tells requests apart by their paths.
 package protocol

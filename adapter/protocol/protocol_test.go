@@ -80,15 +80,6 @@ func TestASendThatPanicsCountsAsLost(t *testing.T) {
 	})
 }
 
-func TestAServerIsTimedUnlessItsLimitIsKnownToBeFixed(t *testing.T) {
-	adaptive, rate := limiter.NewAdaptive(limiter.AdaptiveDefaults()), limiter.NewRate(limiter.RateDefaults())
-	for l, want := range map[limiter.Limiter]bool{nil: true, adaptive: true, limiter.All(adaptive, rate): true, rate: false} {
-		s, err := protocol.NewServer(protocol.ServerOptions{Limiter: l})
-		require.NoError(t, err)
-		assert.Equal(t, want, s.Timed(), "%v", l)
-	}
-}
-
 func TestAServerWithOnlyANameIsAdaptive(t *testing.T) {
 	s, err := protocol.NewServer(protocol.ServerOptions{Name: "api"})
 	require.NoError(t, err)
@@ -98,8 +89,8 @@ func TestAServerWithOnlyANameIsAdaptive(t *testing.T) {
 func TestAdmitReturnsOnlyWhyARequestWasNotServed(t *testing.T) {
 	s, err := protocol.NewServer(protocol.ServerOptions{Limiter: limiter.NewConcurrency(limiter.ConcurrencyOptions{Limit: 1})})
 	require.NoError(t, err)
-	require.NoError(t, s.Admit(t.Context(), func(context.Context, time.Time) error {
-		refusal := s.Admit(t.Context(), nil)
+	require.NoError(t, s.Admit(t.Context(), "", func(*protocol.Admission) error {
+		refusal := s.Admit(t.Context(), "", nil)
 		wait, _ := outcome.RetryAfter(refusal)
 		require.ErrorIs(t, refusal, limiter.ErrAtCapacity)
 		assert.Equal(t, time.Second, wait)

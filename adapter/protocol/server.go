@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"runtime"
@@ -48,7 +49,7 @@ func (o ServerOptions) limit() limiter.Options[any] {
 type Server struct {
 	pipeline *pipeline.Pipeline[any]
 	late     *pipeline.Pipeline[any] // only reports the requests that are done on arrival
-	timed    bool
+	timed    bool                    // the limiter may learn from latency; only a lone fixed limit is known not to
 }
 
 // NewServer returns a Server, or an error that names every invalid option.
@@ -66,30 +67,24 @@ func NewServer(opts ServerOptions) (*Server, error) {
 	return &Server{pipeline: p, late: pipeline.Must(pipeline.New[any](named)), timed: !concurrency && !rate}, nil
 }
 
-// Timed reports whether the limiter may learn from how requests end. Only a lone fixed limit is
-// known not to.
-func (s *Server) Timed() bool { return s.timed }
-
 // Snapshot returns the limiter's settings and live state.
 func (s *Server) Snapshot() inspect.Snapshot { return s.pipeline.Snapshot() }
 
 // Admit calls serve if the limiter admits the request, and returns nil. Otherwise it returns why not:
 // a rejection, which always has a retry-after hint, or the end of ctx. The limiter's key functions and
-// the listeners get ctx.
+// the listeners get ctx, with the given route unless it has one.
 //
-// The error of serve alone tells the limiter how the request ended, even if ctx is done by then, since
-// only the protocol knows what it means when a client leaves. Serve gets the attempt's context for
-// [HandlerContext] and, if s is [Server.Timed], when the request got its permit.
-func (s *Server) Admit(ctx context.Context, serve func(attempt context.Context, admitted time.Time) error) error {
+// Serve returns an error if the request failed. The end of ctx tells the limiter that the caller has left.
+func (s *Server) Admit(ctx context.Context, route string, serve func(*Admission) error) error {
+	a := &Admission{routed: pipeline.Routed{Context: ctx, Route: cmp.Or(pipeline.Route(ctx), route)}}
 	if ctx.Err() != nil { // It counts as a rejection, so that a flood of these cannot flood the log.
 		err := outcome.Mark(outcome.Canceled(ctx, nil), outcome.KindRejected)
-		return pipeline.Run(context.WithoutCancel(ctx), s.late, func(context.Context) error { return err })
+		return pipeline.Run(context.WithoutCancel(&a.routed), s.late, func(context.Context) error { return err })
 	}
-	r := &request{Context: ctx}
+	r := &a.request
+	r.Context = &a.routed
 	err := pipeline.Run(r, s.pipeline, func(attempt context.Context) error {
-		var admitted time.Time
 		if s.timed {
-			admitted = time.Now()
 			// When the processors are busy, requests queue in the scheduler, where no middleware sees
 			// them. Going to the back of that queue with a permit lets the limiter count and time it.
 			runtime.Gosched()
@@ -97,8 +92,9 @@ func (s *Server) Admit(ctx context.Context, serve func(attempt context.Context, 
 		if ctx.Err() != nil {
 			return outcome.Canceled(ctx, nil)
 		}
+		a.attempt = attempt
 		r.admitted.Store(true)
-		return serve(attempt, admitted)
+		return serve(a)
 	})
 	if r.admitted.Load() {
 		return nil
@@ -109,34 +105,53 @@ func (s *Server) Admit(ctx context.Context, serve func(attempt context.Context, 
 	return err
 }
 
-// HandlerContext returns the context for a handler, given the request's own and the one that serve got.
-// It is outside the server's pipeline, so a pipeline in the handler is an execution of its own, but a
-// limiter's Settle finds the request's permit in it. Changed is false if it is the request's own.
-func HandlerContext(request, attempt context.Context) (_ context.Context, changed bool) {
-	if !limiter.Charged(attempt) {
-		return request, false
-	}
-	return pipeline.Detach(attempt, request), true
+// Admission is a request that a [Server] is serving. A nil one stands for a request that passes the limiter by.
+type Admission struct {
+	routed  pipeline.Routed
+	request request
+	attempt context.Context
+	began   atomic.Bool
 }
 
-// request is the context of the server's pipeline. It follows the request's until that is admitted.
+// Begin says that the response has begun, so the rest of the request's life is not latency. It may be
+// called again, and from any goroutine.
+func (a *Admission) Begin() {
+	if a == nil || a.began.Load() {
+		return
+	}
+	a.began.Store(true)
+	a.request.Begin()
+}
+
+// Began reports whether Begin has been called. If the client then leaves, that is no failure.
+func (a *Admission) Began() bool { return a != nil && a.began.Load() }
+
+// HandlerContext returns the context for the handler, given the request's own. It is outside the server's
+// pipeline and has no route, so a pipeline in the handler is an execution of its own, but a limiter's
+// Settle finds the request's permit in it. Changed is false if it is the request's own.
+func (a *Admission) HandlerContext(request context.Context) (ctx context.Context, changed bool) {
+	ctx = request
+	if a != nil && limiter.Charged(a.attempt) {
+		ctx, changed = pipeline.Detach(a.attempt, request), true
+	}
+	if pipeline.Route(request) != "" {
+		ctx, changed = pipeline.WithRoute(ctx, ""), true
+	}
+	return ctx, changed
+}
+
+// request is the context of the server's pipeline.
 type request struct {
-	context.Context
+	limiter.Stream
 	admitted atomic.Bool
 }
 
-func (r *request) Done() <-chan struct{} {
+// Value hides the Stream once the limiter is done with it, since a handler may get the attempt's values.
+func (r *request) Value(key any) any {
 	if r.admitted.Load() {
-		return nil
+		return r.Context.Value(key)
 	}
-	return r.Context.Done()
-}
-
-func (r *request) Err() error {
-	if r.admitted.Load() {
-		return nil
-	}
-	return r.Context.Err()
+	return r.Stream.Value(key)
 }
 
 // String keeps fmt from printing the fields, which change.

@@ -25,6 +25,7 @@ type ClientInterceptors struct {
 	unary, stream *pipeline.Pipeline[any] // They share their strategies.
 	opts          Options
 	maxWait       time.Duration
+	routes        protocol.Routes // of the methods that the program does not declare
 }
 
 // NewClientInterceptors returns the interceptors, or what is wrong with opts.
@@ -100,7 +101,8 @@ func (i *ClientInterceptors) Stream(ctx context.Context, desc *grpc.StreamDesc, 
 
 func (i *ClientInterceptors) newCall(ctx context.Context, p *pipeline.Pipeline[any], cc *grpc.ClientConn, method string, opts []grpc.CallOption) (context.Context, *call) {
 	c := &call{pipeline: p, sends: protocol.Call{Caller: ctx, MaxWait: i.maxWait}}
-	if ctx.Value(idempotentKey{}) != nil || i.opts.Idempotent != nil && i.opts.Idempotent(method) || isHealthCheck(method) || declaresIdempotent(method) {
+	declared := descriptorOf(method)
+	if ctx.Value(idempotentKey{}) != nil || i.opts.Idempotent != nil && i.opts.Idempotent(method) || isHealthCheck(method) || declaresIdempotent(declared) {
 		c.sends.Safety = protocol.Idempotent
 	}
 	for _, o := range opts {
@@ -116,15 +118,33 @@ func (i *ClientInterceptors) newCall(ctx context.Context, p *pipeline.Pipeline[a
 		ctx = context.WithValue(ctx, targetKey{}, cc.Target())
 	}
 	ctx = sendPriority(ctx, i.opts.Propagate != nil && i.opts.Propagate(ctx, method))
-	return withMethod(ctx, method), c
+	route, unsure := method, false
+	if declared == nil && !slices.Contains(opts, grpc.StaticMethod()) { // A proxy passes on whatever its clients invent.
+		route, unsure = i.routes.Name("", method)
+	}
+	if unsure {
+		c.outputs = append(c.outputs, grpc.OnFinish(func(err error) { learnRoute(&i.routes, method, err) }))
+	}
+	if route == method {
+		ctx = withMethod(ctx, method)
+	}
+	if pipeline.Route(ctx) == "" {
+		ctx = pipeline.WithRoute(ctx, route)
+	}
+	return ctx, c
 }
 
-// declaresIdempotent reports whether the .proto file of a method gives it an idempotency_level.
-func declaresIdempotent(fullMethod string) bool {
+// descriptorOf returns a method as its .proto file has it, or nil if the program does not link that.
+func descriptorOf(fullMethod string) protoreflect.MethodDescriptor {
 	name := strings.Replace(strings.TrimPrefix(fullMethod, "/"), "/", ".", 1)
 	d, _ := protoregistry.GlobalFiles.FindDescriptorByName(protoreflect.FullName(name))
-	method, ok := d.(protoreflect.MethodDescriptor)
-	if !ok {
+	method, _ := d.(protoreflect.MethodDescriptor)
+	return method
+}
+
+// declaresIdempotent reports whether method, which may be nil, has an idempotency_level.
+func declaresIdempotent(method protoreflect.MethodDescriptor) bool {
+	if method == nil {
 		return false
 	}
 	options, _ := method.Options().(*descriptorpb.MethodOptions)

@@ -99,11 +99,3 @@ type idempotentKey struct{}
 func WithIdempotent(ctx context.Context) context.Context {
 	return context.WithValue(ctx, idempotentKey{}, true)
 }
-
-// withMethod makes method the operation key, unless ctx has one.
-func withMethod(ctx context.Context, method string) context.Context {
-	if pipeline.OperationKey(ctx) != "" {
-		return ctx
-	}
-	return pipeline.WithOperationKey(ctx, method)
-}

@@ -29,14 +29,14 @@ func sendPriority(ctx context.Context, send bool) context.Context {
 
 // withPriority returns the context for a handler, which has the call's priority and no
 // metadata that the caller may not send.
-func (o *ServerOptions) withPriority(ctx context.Context, method string) (_ context.Context, changed bool) {
+func (o *ServerOptions) withPriority(ctx context.Context, method string) context.Context {
 	level, known := priority.Normal, false
 	switch values := metadata.ValueFromIncomingContext(ctx, priorityKey); {
 	case len(values) == 0:
 	case o.Trusted == nil || !o.Trusted(ctx, method):
 		md, _ := metadata.FromIncomingContext(ctx) // This is a copy.
 		delete(md, priorityKey)
-		ctx, changed = metadata.NewIncomingContext(ctx, md), true
+		ctx = metadata.NewIncomingContext(ctx, md)
 	case len(values) == 1:
 		level, known = priority.Parse(values[0])
 	}
@@ -44,7 +44,7 @@ func (o *ServerOptions) withPriority(ctx context.Context, method string) (_ cont
 		level, known = o.Priority(ctx, method), true
 	}
 	if !known || level == priority.Of(ctx) {
-		return ctx, changed
+		return ctx
 	}
-	return priority.With(ctx, level), true
+	return priority.With(ctx, level)
 }

@@ -171,8 +171,7 @@ func TestClientsThatEndTheirStreamsAreNoSignOfOverload(t *testing.T) {
 			ctx, leave := context.WithCancel(t.Context())
 			time.AfterFunc(time.Second, leave)
 			own := &ownStream{ctx: ctx}
-			require.Error(t, shed.Stream(nil, own, &grpc.StreamServerInfo{}, func(_ any, ss grpc.ServerStream) error {
-				assert.Same(t, own, ss, "a stream is wrapped only to change its context")
+			require.Error(t, shed.Stream(nil, own, &grpc.StreamServerInfo{}, func(any, grpc.ServerStream) error {
 				<-ctx.Done()
 				return status.FromContextError(ctx.Err()).Err()
 			}))

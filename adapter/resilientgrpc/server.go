@@ -21,6 +21,7 @@ import (
 type ServerInterceptors struct {
 	opts   *ServerOptions
 	server *protocol.Server
+	routes protocol.Routes // of the methods that an unknown service handler gets
 }
 
 // NewServerInterceptors returns the interceptors, or what is wrong with opts.
@@ -42,7 +43,7 @@ func (i *ServerInterceptors) Snapshot() inspect.Snapshot { return i.server.Snaps
 
 // Unary is a [grpc.UnaryServerInterceptor].
 func (i *ServerInterceptors) Unary(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (reply any, err error) {
-	pushback, err := i.serve(ctx, info.FullMethod, false, func(ctx context.Context, _ bool) (err error) {
+	pushback, err := i.serve(ctx, info.FullMethod, true, func(ctx context.Context, _ *protocol.Admission) (err error) {
 		reply, err = handler(ctx, req)
 		return err
 	})
@@ -52,14 +53,17 @@ func (i *ServerInterceptors) Unary(ctx context.Context, req any, info *grpc.Unar
 	return reply, err
 }
 
-// Stream is a [grpc.StreamServerInterceptor]. A stream keeps its permit until
-// its handler returns.
+// Stream is a [grpc.StreamServerInterceptor]. A stream keeps its permit until its handler returns.
+//
+// The latency of a server-streaming call with a deadline ends at its headers or first message. Any other
+// stream has none: it goes at its client's pace, or may be a watch that has nothing to say.
 func (i *ServerInterceptors) Stream(srv any, ss grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
-	pushback, err := i.serve(ss.Context(), info.FullMethod, true, func(ctx context.Context, changed bool) error {
-		if changed {
-			return handler(srv, serverStream{ss, ctx})
+	registered := srv != nil
+	pushback, err := i.serve(ss.Context(), info.FullMethod, registered, func(ctx context.Context, a *protocol.Admission) error {
+		if _, awaited := ctx.Deadline(); info.IsClientStream || !awaited {
+			a.Begin()
 		}
-		return handler(srv, ss)
+		return handler(srv, &serverStream{ss, ctx, a})
 	})
 	if pushback != nil {
 		ss.SetTrailer(pushback)
@@ -67,31 +71,53 @@ func (i *ServerInterceptors) Stream(srv any, ss grpc.ServerStream, info *grpc.St
 	return err
 }
 
-// serverStream gives a stream's handler the context that has its priority.
+// serverStream gives a stream's handler its context, and notes when the response begins.
 type serverStream struct {
 	grpc.ServerStream
-	ctx context.Context
+	ctx       context.Context
+	admission *protocol.Admission
 }
 
-func (s serverStream) Context() context.Context { return s.ctx }
+func (s *serverStream) Context() context.Context { return s.ctx }
 
-// serve runs handle unless the call is refused, and returns the trailer to add, if any.
-// It tells handle whether its context differs from gRPC's own.
-func (i *ServerInterceptors) serve(ctx context.Context, method string, stream bool, handle func(_ context.Context, changed bool) error) (pushback metadata.MD, err error) {
-	ctx, changed := i.opts.withPriority(ctx, method)
+func (s *serverStream) SendHeader(md metadata.MD) error {
+	s.admission.Begin()
+	return s.ServerStream.SendHeader(md)
+}
+
+func (s *serverStream) SendMsg(m any) error {
+	s.admission.Begin()
+	return s.ServerStream.SendMsg(m)
+}
+
+// serve runs handle unless the call is refused, and returns the trailer to add, if any. A method that is not
+// registered may be one that the client made up.
+func (i *ServerInterceptors) serve(ctx context.Context, method string, registered bool, handle func(context.Context, *protocol.Admission) error) (pushback metadata.MD, err error) {
+	ctx = i.opts.withPriority(ctx, method)
 	gaveUp := func() bool { return false }
 	if i.opts.SendNoRetry {
 		ctx, gaveUp = retry.Track(ctx)
 	}
-	changed = changed || i.opts.SendNoRetry
+	run := func(a *protocol.Admission) {
+		own, _ := a.HandlerContext(ctx)
+		err = handle(own, a)
+	}
 	if i.opts.exempts(ctx, method) {
-		err = handle(ctx, changed)
+		run(nil)
 	} else {
+		named, route, unsure := ctx, method, false
+		if registered {
+			named = withMethod(ctx, method)
+		} else {
+			route, unsure = i.routes.Name("", method)
+		}
 		// The handler's error is returned untouched: only a call that never ran is invited back.
-		refusal := i.server.Admit(withMethod(ctx, method), func(attempt context.Context, _ time.Time) error {
-			own, charged := protocol.HandlerContext(ctx, attempt)
-			err = handle(own, changed || charged)
-			return verdict(ctx, stream && i.server.Timed(), err)
+		refusal := i.server.Admit(named, route, func(a *protocol.Admission) error {
+			run(a)
+			if unsure {
+				learnRoute(&i.routes, method, err)
+			}
+			return verdict(ctx, a.Began(), err)
 		})
 		if wait, ok := outcome.RetryAfter(refusal); ok {
 			pushback = pushbackTrailer(wait)
@@ -112,19 +138,18 @@ func (i *ServerInterceptors) serve(ctx context.Context, method string, stream bo
 }
 
 // verdict returns the error that the limiter should see for a call whose handler returned err. Many
-// streams have no other way to end than a cancellation, so if mayLeave is true that is not taken for
-// a caller who tired of waiting.
-func verdict(ctx context.Context, mayLeave bool, err error) error {
+// streams that have begun have no other way to end than that of their context.
+func verdict(ctx context.Context, began bool, err error) error {
 	if err != nil {
 		err = newAttemptError(ctx, new(attempt), err)
 	}
 	switch {
 	case ctx.Err() == nil:
 		return err
+	case began:
+		return nil
 	case nearDeadline(ctx): // A client that times out resets the stream, which races with the server's timer.
 		return outcome.Mark(err, outcome.KindTimedOut)
-	case mayLeave:
-		return outcome.Mark(outcome.Canceled(ctx, err), outcome.KindRejected)
 	}
 	return outcome.Canceled(ctx, err)
 }

@@ -102,7 +102,12 @@ func TestServerCountsACancellationAtTheDeadlineAsATimeout(t *testing.T) {
 	for after, want := range map[time.Duration]limiter.Result{time.Millisecond: outcome.KindCanceled, 999 * time.Millisecond: outcome.KindTimedOut, time.Hour: outcome.KindTimedOut} {
 		bubble(t, after.String(), func(t *testing.T) {
 			var results recorder
-			shed, err := resilientgrpc.NewServerInterceptors(resilientgrpc.ServerOptions{Limiter: &results})
+			record := telemetry.ListenerFunc(func(_ context.Context, e telemetry.Event) {
+				if e.Name == telemetry.PipelineExecuted {
+					results = append(results, outcome.KindOf(e.Err))
+				}
+			})
+			shed, err := resilientgrpc.NewServerInterceptors(resilientgrpc.ServerOptions{Listeners: []telemetry.Listener{record}})
 			require.NoError(t, err)
 			s := &service{unary: func(ctx context.Context, _ int32) (*response, error) { <-ctx.Done(); return nil, ctx.Err() }}
 			ctx, cancel := context.WithTimeout(t.Context(), time.Second)

@@ -16,7 +16,9 @@ type call struct {
 	transport  *Transport
 	req        *http.Request
 	host       string
-	service    *service // nil unless the host is one of Options.Services
+	routed     pipeline.Routed
+	unsure     *protocol.Routes // nil unless they want to know the answer
+	service    *service         // nil unless the host is one of Options.Services
 	propagates bool
 	sends      protocol.Call
 	copies     copies
@@ -49,7 +51,8 @@ func (c *call) newSending() *sending {
 type callKey struct{}
 
 func newCall(t *Transport, req *http.Request) *call {
-	c := &call{Context: req.Context(), transport: t, req: req, host: t.hostKeys.of(req.URL)}
+	host := t.hosts.of(req.URL)
+	c := &call{Context: req.Context(), transport: t, req: req, host: host.key}
 	if s := t.services.find(req.URL); s != nil && !leavesService(req) {
 		c.service = s
 		if pipeline.ChoiceOf(c.Context) != nil { // The choice of a balancer around the client is not one of this service's endpoints.
@@ -60,7 +63,27 @@ func newCall(t *Transport, req *http.Request) *call {
 	if t.opts.HoldPermits {
 		c.leases = new(openLeases)
 	}
+	if pipeline.Route(c.Context) == "" {
+		c.deriveRoute(host.routes)
+	}
 	return c
+}
+
+// deriveRoute ignores the request's Pattern, which a proxy has copied from the request that it serves.
+func (c *call) deriveRoute(routes *protocol.Routes) {
+	route, unsure := routes.Name(methodAndPath(c.req))
+	c.routed = pipeline.Routed{Context: c.Context, Route: route}
+	c.Context = &c.routed
+	if unsure {
+		c.unsure = routes
+	}
+}
+
+// learnRoute takes the call's response, or nil if it has none.
+func (c *call) learnRoute(resp *http.Response) {
+	if c.unsure != nil && (resp == nil || !unknownPath(resp.StatusCode)) {
+		c.unsure.Learn(methodAndPath(c.req))
+	}
 }
 
 func (c *call) Value(key any) any {

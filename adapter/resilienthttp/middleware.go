@@ -1,6 +1,7 @@
 package resilienthttp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,15 +24,15 @@ import (
 //
 // A handler keeps its permit until it returns or panics. Its context has the request's
 // priority, which the calls that it makes inherit.
-// Flush and Hijack work, and a pipeline inside the handler is an execution of its own. A request whose
+// Its latency ends when it flushes, hijacks the connection or has written 32 KiB. A pipeline inside the handler is an execution of its own. A request whose
 // context ends before the handler starts gets a 503. An exempt request reports no events.
 func NewMiddleware(opts ServerOptions) (Middleware, error) {
 	server, err := protocol.NewServer(opts.server())
 	if err != nil {
 		return nil, fmt.Errorf("invalid middleware:\n%w", err)
 	}
-	answers := new(slowestAnswer)
-	return func(next http.Handler) http.Handler { return &shedder{&opts, server, answers, next} }, nil
+	routes := new(protocol.Routes)
+	return func(next http.Handler) http.Handler { return &shedder{&opts, server, routes, next} }, nil
 }
 
 // Middleware puts a handler behind a limiter. The status page can show one that [NewMiddleware] has made.
@@ -51,10 +52,10 @@ func (m Middleware) Snapshot() inspect.Snapshot {
 }
 
 type shedder struct {
-	opts    *ServerOptions
-	server  *protocol.Server
-	answers *slowestAnswer
-	next    http.Handler
+	opts   *ServerOptions
+	server *protocol.Server
+	routes *protocol.Routes
+	next   http.Handler
 }
 
 func (s *shedder) Snapshot() inspect.Snapshot { return s.server.Snapshot() }
@@ -72,11 +73,7 @@ func (s *shedder) ServeHTTP(w http.ResponseWriter, original *http.Request) {
 		defer cancel()
 		r = r.WithContext(ctx)
 	}
-	var watched *watchedWriter
-	if timed || s.opts.SendNoRetry {
-		watched = &watchedWriter{ResponseWriter: w}
-		w = watched
-	}
+	watched := &watchedWriter{ResponseWriter: w}
 	if s.opts.SendNoRetry {
 		ctx, gaveUp := retry.Track(r.Context())
 		r, watched.gaveUp = r.WithContext(ctx), gaveUp
@@ -86,11 +83,11 @@ func (s *shedder) ServeHTTP(w http.ResponseWriter, original *http.Request) {
 	}
 
 	if exempt {
-		s.next.ServeHTTP(w, r)
+		s.serve(watched, r)
 		return
 	}
 	// A done context gets an answer too: its client may still be there, and would take silence for a 200.
-	if err := s.admit(w, r); err != nil || timed && !watched.began && r.Context().Err() != nil {
+	if err := s.admit(watched, r); err != nil || timed && watched.status == 0 && r.Context().Err() != nil {
 		shed(w, err)
 	}
 }
@@ -122,31 +119,59 @@ func copyBack(original, served *http.Request) {
 }
 
 // admit serves r if the limiter allows, and otherwise returns why not.
-func (s *shedder) admit(w http.ResponseWriter, r *http.Request) error {
-	return s.server.Admit(context.WithValue(r.Context(), incomingKey{}, r), func(attempt context.Context, began time.Time) error {
-		served := r
-		if ctx, changed := protocol.HandlerContext(r.Context(), attempt); changed {
-			served = r.WithContext(ctx)
-			defer copyBack(r, served)
+func (s *shedder) admit(w *watchedWriter, r *http.Request) error {
+	method, path := methodAndPath(r) // A handler may change them.
+	route, unsure := s.patternOf(r), false
+	if route == "" {
+		route, unsure = s.routes.Name(method, path)
+	}
+	return s.server.Admit(context.WithValue(r.Context(), incomingKey{}, r), route, func(a *protocol.Admission) error {
+		w.admission = a
+		s.serve(w, r)
+		if unsure && !unknownPath(w.status) {
+			s.routes.Learn(method, path)
 		}
-		s.next.ServeHTTP(w, served)
-		return s.verdict(w, r, began)
+		return verdict(r.Context(), w)
 	})
 }
 
-// verdict returns the error that the limiter should see for a request that was handled.
-//
-// Overload makes clients leave, and an adaptive limit reads that as a sign. A stream has no other way to end.
-func (s *shedder) verdict(w http.ResponseWriter, r *http.Request, began time.Time) error {
-	err := r.Context().Err()
+// patternOf returns the route of r if it needs no deriving, and otherwise "".
+func (s *shedder) patternOf(r *http.Request) string {
+	pattern := r.Pattern
+	if mux, ok := s.next.(*http.ServeMux); ok {
+		_, pattern = mux.Handler(r)
+		pattern = cmp.Or(pattern, protocol.OtherRoute)
+	}
+	// A whole tree is often another router. This also covers the redirect of a CONNECT, whose
+	// pattern is the client's own path.
+	if strings.HasSuffix(pattern, "/") {
+		return ""
+	}
+	return pattern
+}
+
+// serve runs the handler.
+func (s *shedder) serve(w *watchedWriter, r *http.Request) {
+	served := r
+	if ctx, changed := w.admission.HandlerContext(r.Context()); changed {
+		served = r.WithContext(ctx)
+		defer copyBack(r, served)
+	}
+	s.next.ServeHTTP(w, served)
+}
+
+// verdict returns the error of a request that was handled. Many streams have no other way to end than
+// that of their context.
+func verdict(ctx context.Context, w *watchedWriter) error {
 	switch {
-	case errors.Is(err, context.DeadlineExceeded):
-		return err
-	case !s.server.Timed():
-	case err == nil:
-		s.answers.add(began, time.Since(began))
-	case s.answers.explains(time.Since(began)) && !strings.HasPrefix(w.Header().Get("Content-Type"), "text/event-stream"):
-		return err
+	case w.admission.Began():
+		return nil
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case w.status == http.StatusServiceUnavailable:
+		return outcome.Mark(&StatusError{StatusCode: w.status}, outcome.KindOverloaded)
+	case w.status >= http.StatusInternalServerError:
+		return &StatusError{StatusCode: w.status}
 	}
 	return nil
 }

@@ -153,7 +153,7 @@ func TestMiddlewareReturnsThePermitOnPanic(t *testing.T) {
 func TestMiddlewareHandsOnTheRequestOutsideAnyExecution(t *testing.T) {
 	w, r := httptest.NewRecorder(), httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/", nil)
 	mwWrap(t, nil, func(gotW http.ResponseWriter, gotR *http.Request) {
-		assert.Same(t, w, gotW)
+		assert.Same(t, w, gotW.(interface{ Unwrap() http.ResponseWriter }).Unwrap())
 		assert.Same(t, r, gotR)
 		assert.False(t, pipeline.From(gotR.Context()).Listening())
 		assert.False(t, pipeline.SetRepeatable(gotR.Context(), false))

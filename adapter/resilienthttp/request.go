@@ -30,6 +30,19 @@ func isWrite(req *http.Request) bool {
 	return true
 }
 
+// methodAndPath returns what the route of req is derived from.
+func methodAndPath(req *http.Request) (method, path string) {
+	if req.URL != nil {
+		path = req.URL.Path
+	}
+	return cmp.Or(req.Method, http.MethodGet), path
+}
+
+// unknownPath reports whether a status may be the answer to a path or a method that was made up.
+func unknownPath(status int) bool {
+	return status == http.StatusNotFound || status == http.StatusMethodNotAllowed || status == http.StatusNotImplemented
+}
+
 func hasIdempotencyKey(req *http.Request) bool {
 	return hasKey(req.Header, keyHeader) || hasKey(req.Header, xKeyHeader)
 }

@@ -34,7 +34,7 @@ type Transport struct {
 	drainer       drainer
 	services      *services
 	conns         *connwatch.Watch
-	hostKeys      *hostKeys
+	hosts         *hosts
 }
 
 // NewTransport returns a transport, or an error that names every invalid option.
@@ -51,7 +51,7 @@ func NewTransport(opts Options) (*Transport, error) {
 		base:          opts.Base,
 		maxRetryAfter: opts.client().MaxWait(), //nolint:bodyclose // only a type argument
 		conns:         new(connwatch.Watch),
-		hostKeys:      &hostKeys{seed: maphash.MakeSeed()},
+		hosts:         &hosts{seed: maphash.MakeSeed()},
 		drainer: drainer{
 			maxBytes: cmp.Or(opts.MaxDrainBytes, defaultMaxDrainBytes),
 			timeout:  cmp.Or(opts.DrainTimeout, defaultDrainTimeout),
@@ -101,6 +101,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		t.discard(resp)
 		resp, err = c.realOutcome(err)
 	}
+	c.learnRoute(resp)
 	if err != nil {
 		return nil, c.forCaller(err)
 	}
