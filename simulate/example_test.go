@@ -3,6 +3,8 @@ package simulate_test
 import (
 	"cmp"
 	"fmt"
+	"os"
+	"strings"
 	"testing"
 	"time"
 
@@ -31,6 +33,15 @@ func Example() {
 	// capacity: 1000
 	// surge at: 5s
 	// Faults[0].Factor is -1: must be above 0 and at most 10000
+}
+
+func ExampleReadTrace() {
+	trace, err := simulate.ReadTrace(strings.NewReader(`time,duration,route
+2026-03-01T09:00:00.0Z,12ms,orders
+2026-03-01T09:00:00.4Z,1.5,reports
+`))
+	fmt.Println(trace, err)
+	// Output: [{0s 12ms orders} {400ms 1.5s reports}] <nil>
 }
 
 // The manual shows the tests below.
@@ -75,6 +86,43 @@ func TestCheckoutOutlastsASale(t *testing.T) {
 	sale := report.Select(simulate.Filter{From: 15 * time.Second, To: 25 * time.Second})
 	if sale.Goodput < 0.8*world.Server.Capacity() {
 		t.Errorf("served %.0f requests a second in the sale\n%v", sale.Goodput, report)
+	}
+}
+
+func TestOrdersAreServedWhileReportsFail(t *testing.T) {
+	world := simulate.World{
+		Duration: time.Minute,
+		Routes: []simulate.Route{
+			{Name: "orders", Latency: simulate.Latency{Mean: 20 * time.Millisecond}},
+			{Name: "reports", Latency: simulate.Latency{Mean: 400 * time.Millisecond}, Workers: 10},
+		},
+		Callers: []simulate.Callers{{Route: "orders", Rate: 50}, {Route: "reports", Rate: 5}},
+		Faults:  []simulate.Fault{{Kind: simulate.Fail, Route: "reports", At: 20 * time.Second, For: 20 * time.Second}},
+	}
+	report := simulate.Run(t, world, simulate.FromPipeline(newUsersPipeline))
+	if orders := report.Select(simulate.Filter{Route: "orders"}); orders.ServedShare() < 0.99 {
+		t.Errorf("served %d of %d orders\n%v", orders.Served, orders.Requests, report)
+	}
+}
+
+func TestUsersPipelineBearsRecordedTraffic(t *testing.T) {
+	file, err := os.Open("testdata/trace.csv")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer file.Close()
+	trace, err := simulate.ReadTrace(file)
+	if err != nil {
+		t.Fatal(err)
+	}
+	world := simulate.World{
+		Duration: trace[len(trace)-1].At + time.Second,
+		Server:   simulate.Server{Workers: 2, Latency: simulate.Latency{Mean: 20 * time.Millisecond}},
+		Routes:   []simulate.Route{{Name: "orders"}, {Name: "reports"}},
+		Callers:  []simulate.Callers{{Trace: trace, CancelAfter: 5 * time.Second}},
+	}
+	if report := simulate.Run(t, world, simulate.FromPipeline(newUsersPipeline)); report.Harmed() {
+		t.Errorf("worse than a bare call\n%v", report)
 	}
 }
 

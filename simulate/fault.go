@@ -76,8 +76,10 @@ func (f Fault) span() span { return span{f.At, f.For} }
 
 // concerns reports whether f reaches the calls of a route at an endpoint.
 func (f Fault) concerns(endpoint, route string) bool {
-	return (f.Endpoint == "" || f.Endpoint == endpoint) && (f.Route == "" || f.Route == route)
+	return (f.Endpoint == "" || f.Endpoint == endpoint) && f.onRoute(route)
 }
+
+func (f Fault) onRoute(route string) bool { return f.Route == "" || f.Route == route }
 
 // timeline is the faults that concern one server, or one group of callers.
 type timeline []Fault
@@ -89,7 +91,7 @@ func (w *World) timeline(keep func(Fault) bool) timeline {
 // surges returns the faults that change the rate of c.
 func (w *World) surges(c Callers) timeline {
 	return w.timeline(func(f Fault) bool {
-		return f.Kind == Surge && f.concerns("", c.Route) && (f.Callers == "" || f.Callers == c.Name)
+		return f.Kind == Surge && f.onRoute(c.Route) && (f.Callers == "" || f.Callers == c.Name)
 	})
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"os"
 	"os/exec"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -14,36 +13,35 @@ import (
 )
 
 func TestGeneratedWorldsAreValidAndVaried(t *testing.T) {
-	var all []string
-	for seed := range uint64(2000) {
-		w := Generate(seed)
-		require.NoError(t, w.Validate(), "seed %d", seed)
-		require.Equal(t, w, Generate(seed))
-		all = append(all, w.String())
-	}
-	for _, setting := range []string{
-		"AttemptTimeout:", "Clients:", "Layers:", "MaxInFlight:", "RefusalCost:", "Thrash:", "SlowShare:", "lognormal",
-		"Items:", "Deadline:", "CancelAfter:", "impatient", "Sticky:",
-		`"fail"`, `"fail at once"`, `"refuse"`, `"hang"`, `"slow"`, `"freeze"`, `"surge"`, `"resize"`,
+	for name, c := range map[string]struct {
+		generate func(uint64) World
+		settings string
+	}{
+		"clients": {Generate, `AttemptTimeout:,Clients:,Layers:,MaxInFlight:,RefusalCost:,Thrash:,SlowShare:,lognormal,Items:,Deadline:,` +
+			`CancelAfter:,impatient,Sticky:,"fail","fail at once","refuse","hang","slow","freeze","surge","resize"`},
+		"servers": {GenerateServer, `Inbound:,Thrash:,SlowShare:,IgnoresContext:,Burst:,Deadline:,CancelAfter:,Priority: critical,Tenant:,` +
+			`"fail at once","slow","freeze","surge","resize"`},
+		"pools": {GeneratePool, `replica-4,Endpoint:,Clients:,Workers:`},
+		"mixed": {GenerateMixed, `Inbound:,IgnoresContext:,Clients:,Layers:,Endpoints:,Endpoint:,"events",Path:,Workers:,SharedCores:,NoLimit:,` +
+			`Stream:,SlowShare:,FanOut:,Deadline:,CancelAfter:,"fail","fail at once","refuse","hang","slow","freeze","surge"`},
 	} {
-		assert.True(t, slices.ContainsFunc(all, func(w string) bool { return strings.Contains(w, setting) }), setting)
+		var all strings.Builder
+		for seed := range uint64(2000) {
+			w := c.generate(seed)
+			require.NoError(t, w.Validate(), "%s, seed %d", name, seed)
+			require.Equal(t, w, c.generate(seed))
+			all.WriteString(w.String())
+		}
+		for setting := range strings.SplitSeq(c.settings, ",") {
+			assert.Positive(t, strings.Count(all.String(), setting), "%s: %s", name, setting)
+		}
 	}
 }
 
-func TestGeneratedServersAreValidAndVaried(t *testing.T) {
-	var all []string
+func TestGeneratedServersBeginWithinTheirCapacity(t *testing.T) {
 	for seed := range uint64(2000) {
 		w := GenerateServer(seed)
-		require.NoError(t, w.Validate(), "seed %d", seed)
-		require.Equal(t, w, GenerateServer(seed))
 		require.LessOrEqual(t, w.Rate(), w.Server.Capacity(), "seed %d", seed)
-		all = append(all, w.String())
-	}
-	for _, setting := range []string{
-		"Thrash:", "SlowShare:", "IgnoresContext:", "Burst:", "Deadline:", "CancelAfter:", "Priority: critical", "Tenant:",
-		`"fail at once"`, `"slow"`, `"freeze"`, `"surge"`, `"resize"`,
-	} {
-		assert.True(t, slices.ContainsFunc(all, func(w string) bool { return strings.Contains(w, setting) }), setting)
 	}
 }
 

@@ -1,6 +1,7 @@
 package simulate
 
 import (
+	"bufio"
 	"cmp"
 	"encoding/csv"
 	"errors"
@@ -40,7 +41,7 @@ func ReadTrace(r io.Reader) ([]Arrival, error) {
 		return nil, errors.New("simulate: the reader of the trace is nil")
 	}
 	limited := &io.LimitedReader{R: r, N: maxTraceBytes + 1}
-	trace, err := readTrace(csv.NewReader(limited))
+	trace, err := readTrace(bufio.NewReader(limited))
 	if limited.N == 0 {
 		err = errors.New("it is larger than 512 MiB")
 	}
@@ -50,7 +51,14 @@ func ReadTrace(r io.Reader) ([]Arrival, error) {
 	return trace, nil
 }
 
-func readTrace(rows *csv.Reader) (trace []Arrival, _ error) {
+// byteOrderMark is what spreadsheets begin a file with.
+const byteOrderMark = "\ufeff"
+
+func readTrace(r *bufio.Reader) (trace []Arrival, _ error) {
+	if start, _ := r.Peek(len(byteOrderMark)); string(start) == byteOrderMark {
+		_, _ = r.Discard(len(byteOrderMark)) // Those bytes are in the buffer.
+	}
+	rows := csv.NewReader(r)
 	header, err := rows.Read()
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
@@ -60,6 +68,7 @@ func readTrace(rows *csv.Reader) (trace []Arrival, _ error) {
 		return nil, errors.New(`its first line must name a column "time" or "timestamp"`)
 	}
 	var origin time.Time
+	var earliest, latest time.Duration // from the origin
 	for {
 		row, err := rows.Read()
 		if errors.Is(err, io.EOF) {
@@ -80,10 +89,12 @@ func readTrace(rows *csv.Reader) (trace []Arrival, _ error) {
 		if len(trace) == 0 {
 			origin = when
 		}
-		if when.Sub(origin).Abs() >= check.MaxDuration || len(trace) == maxRequests {
+		since := when.Sub(origin)
+		earliest, latest = min(earliest, since), max(latest, since)
+		if latest >= earliest+check.MaxDuration || len(trace) == maxRequests {
 			return nil, fmt.Errorf("line %d: must have at most %d arrivals, within 24h", line, maxRequests)
 		}
-		trace = append(trace, Arrival{At: when.Sub(origin), Duration: took, Route: strings.Clone(route.of(row))})
+		trace = append(trace, Arrival{At: since, Duration: took, Route: strings.Clone(route.of(row))})
 	}
 }
 
@@ -104,9 +115,8 @@ func fromTheFirst(trace []Arrival) ([]Arrival, error) {
 type column int
 
 func findColumn(header []string, names ...string) column {
-	const byteOrderMark = "\ufeff" // Spreadsheets begin a file with it.
 	return column(slices.IndexFunc(header, func(name string) bool {
-		return slices.Contains(names, strings.ToLower(strings.Trim(name, " \t"+byteOrderMark)))
+		return slices.Contains(names, strings.ToLower(strings.TrimSpace(name)))
 	}))
 }
 

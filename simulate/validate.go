@@ -234,15 +234,14 @@ func (f Fault) problems(w *World) error {
 	}
 	needs(&p, "Share", f.Share != 0, "a Kind that hits calls", f.Kind != Freeze && f.Kind != Surge && f.Kind != Resize)
 	needs(&p, "Kind", f.Kind == Resize, "the Workers of the server or the route", f.Route == "" && w.Server.Workers > 0 ||
-		slices.ContainsFunc(w.Routes, func(r Route) bool { return r.Workers > 0 && f.concerns(f.Endpoint, r.Name) }))
+		slices.ContainsFunc(w.Routes, func(r Route) bool { return r.Workers > 0 && f.onRoute(r.Name) }))
 	needs(&p, "Route", f.Route != "" && f.Kind == Freeze, "the route's own Workers, or NoLimit", w.route(f.Route).pool() != "")
-	needs(&p, "Kind", f.Kind == Surge, "callers with a Rate", slices.ContainsFunc(w.Callers, func(c Callers) bool {
-		return c.Rate > 0 && f.concerns(f.Endpoint, c.Route)
-	}))
+	surges := func(c Callers) bool { return c.Rate > 0 && f.onRoute(c.Route) }
+	needs(&p, "Kind", f.Kind == Surge, "callers with a Rate", slices.ContainsFunc(w.Callers, surges))
 	needs(&p, "Endpoint", f.Endpoint != "", "a Kind other than Surge, and an endpoint of that Name",
 		f.Kind != Surge && slices.ContainsFunc(w.Endpoints, func(e balancer.Endpoint) bool { return e.Name == f.Endpoint }))
 	needs(&p, "Callers", f.Callers != "", "a Kind of Surge, and a group of that Name with a Rate",
-		f.Kind == Surge && slices.ContainsFunc(w.Callers, func(c Callers) bool { return c.Name == f.Callers && c.Rate > 0 }))
+		f.Kind == Surge && slices.ContainsFunc(w.Callers, func(c Callers) bool { return c.Name == f.Callers && surges(c) }))
 	return p.Err()
 }
 

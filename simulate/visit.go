@@ -91,7 +91,7 @@ func (r *run) serve(id int, client ExecuteFunc) {
 	}
 	v.Context, req.began = ctx, r.now()
 	for i, f := range r.world.Faults {
-		req.stuck = req.stuck || f.Sticky && f.span().has(req.began) && f.concerns(f.Endpoint, v.route.Name) && r.world.sticksTo(i, id)
+		req.stuck = req.stuck || f.Sticky && f.span().has(req.began) && f.onRoute(v.route.Name) && r.world.sticksTo(i, id)
 	}
 
 	err := v.execute(client)

@@ -11,7 +11,41 @@ import (
 
 func TestInvalidWorldIsRefusedByField(t *testing.T) {
 	fault := func(f Fault) func(*World) { return func(w *World) { w.Faults = []Fault{f} } }
+	route := func(r ...Route) func(*World) { return func(w *World) { w.Routes = r } }
+	trace := func(a ...Arrival) func(*World) { return func(w *World) { w.Callers[0] = Callers{Trace: a} } }
 	for want, change := range map[string]func(*World){
+		"Routes has 101 routes":                                         route(make([]Route, 101)...),
+		`Routes[0].Name is ""`:                                          route(Route{}),
+		`Routes[1].Name is "a"`:                                         route(Route{Name: "a"}, Route{Name: "a"}),
+		`Routes[0].Path is "orders"`:                                    route(Route{Name: "a", Path: "orders"}),
+		`Routes[0].Path is "/a?b"`:                                      route(Route{Name: "a", Path: "/a?b"}),
+		"Routes[0].Latency.Mean is -1ns":                                route(Route{Name: "a", Latency: Latency{Mean: -1}}),
+		"Routes[0].Stream.Mean is 0s":                                   route(Route{Name: "a", Stream: Latency{Shape: Exponential}}),
+		"Routes[0].Workers is -1":                                       route(Route{Name: "a", Workers: -1}),
+		"Routes[0].NoLimit is set, and so is Workers":                   route(Route{Name: "a", Workers: 1, NoLimit: true}),
+		"Server.Latency.Mean is 0s: must":                               func(w *World) { w.Server, w.Routes, w.Callers[0].Route = Server{}, []Route{{Name: "a"}}, "a" },
+		"Server.Quota.Tenant has no effect":                             func(w *World) { w.Server.Quota = Quota{Requests: 1, Period: second, Tenant: "x"} },
+		`Callers[0].Route is "typo"`:                                    func(w *World) { w.Callers[0].Route = "typo" },
+		"Callers[0].At is 10s":                                          func(w *World) { w.Callers[0].At = w.Duration },
+		"Callers[0].For is -1ns":                                        func(w *World) { w.Callers[0].For = -1 },
+		"Callers[0].For has no effect":                                  func(w *World) { w.Callers[0] = Callers{Workers: 1, Items: 1, For: second} },
+		"Callers[0].FanOut is 101":                                      func(w *World) { w.Callers[0].FanOut = 101 },
+		"Callers make about 3000000 requests":                           func(w *World) { w.Callers[0].FanOut, w.Callers[0].Rate = 100, 3000 },
+		"Callers[0].Trace is set, and so is Rate":                       func(w *World) { w.Callers[0].Trace = make([]Arrival, 1) },
+		"Callers[0].Trace[1].At is 1s: must be at least 2s":             trace(Arrival{At: 2 * second}, Arrival{At: second}),
+		"Callers[0].Trace[0].At is 10s":                                 trace(Arrival{At: 10 * second}),
+		"Callers[0].Trace[0].Duration is -1ns":                          trace(Arrival{Duration: -1}),
+		`Callers[0].Trace[0].Route is "typo"`:                           trace(Arrival{Route: "typo"}),
+		`Faults[0].Route is "typo"`:                                     fault(Fault{Kind: Fail, Route: "typo"}),
+		"Faults[0].Route has no effect without the route's own Workers": func(w *World) { *w = twoRoutes(Fault{Kind: Freeze, Route: "a"}) },
+		"without the Workers of the server or the route": func(w *World) {
+			*w = twoRoutes(Fault{Kind: Resize, Factor: 2, Route: "a"})
+			w.Server.Workers = 5
+		},
+		"Faults[0].Callers has no effect": func(w *World) {
+			*w = twoRoutes(Fault{Kind: Surge, Factor: 2, Route: "a", Callers: "of b"})
+			w.Callers[1].Name = "of b"
+		},
 		"Duration is 0s":                      func(w *World) { w.Duration = 0 },
 		"MeasureFrom is 1m0s":                 func(w *World) { w.MeasureFrom = time.Minute },
 		"MeasureFrom is set, and so is Items": func(w *World) { w.MeasureFrom, w.Callers[0] = second, Callers{Workers: 1, Items: 1} },
