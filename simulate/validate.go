@@ -1,6 +1,7 @@
 package simulate
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/url"
@@ -90,9 +91,15 @@ func (w *World) requests() (n float64) {
 
 func (w *World) needsServerLatency() bool {
 	return slices.ContainsFunc(w.Routes, func(r Route) bool { return r.Latency == Latency{} }) ||
-		slices.ContainsFunc(w.Callers, func(c Callers) bool {
-			return c.Route == "" && (len(c.Trace) == 0 || slices.ContainsFunc(c.Trace, func(a Arrival) bool { return a.Route == "" }))
-		})
+		slices.ContainsFunc(w.Callers, func(c Callers) bool { return c.call("") })
+}
+
+// call reports whether some requests of c are for the named route.
+func (c Callers) call(route string) bool {
+	if len(c.Trace) == 0 {
+		return c.Route == route
+	}
+	return slices.ContainsFunc(c.Trace, func(a Arrival) bool { return cmp.Or(a.Route, c.Route) == route })
 }
 
 func (s Server) problems() error {
@@ -178,6 +185,9 @@ func (c Callers) problems(w *World) error {
 	needs(&p, "At", c.At != 0, "Rate", c.Rate != 0)
 	needs(&p, "For", c.For != 0, "Rate", c.Rate != 0)
 	within(&p, "FanOut", c.FanOut, 0, maxFanOut)
+	if c.FanOut > 1 && slices.ContainsFunc(w.Routes, func(r Route) bool { return r.Stream.Mean > 0 && c.call(r.Name) }) {
+		p.Addf("FanOut", "is set, and so is the route's Stream: a request has one response to follow")
+	}
 	switch pool := c.Workers != 0 || c.Items != 0; {
 	case len(c.Trace) > 0 && (pool || c.Rate != 0):
 		p.Addf("Trace", "is set, and so is Rate, Workers or Items: make two groups")

@@ -14,6 +14,10 @@ func TestInvalidWorldIsRefusedByField(t *testing.T) {
 	route := func(r ...Route) func(*World) { return func(w *World) { w.Routes = r } }
 	trace := func(a ...Arrival) func(*World) { return func(w *World) { w.Callers[0] = Callers{Trace: a} } }
 	for want, change := range map[string]func(*World){
+		"Callers[0].FanOut is set, and so is the route's Stream": func(w *World) {
+			*w = twoRoutes()
+			w.Callers[0].FanOut, w.Routes[0].Stream.Mean = 2, second
+		},
 		"Routes has 101 routes":                                         route(make([]Route, 101)...),
 		`Routes[0].Name is ""`:                                          route(Route{}),
 		`Routes[1].Name is "a"`:                                         route(Route{Name: "a"}, Route{Name: "a"}),

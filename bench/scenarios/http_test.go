@@ -15,6 +15,7 @@ import (
 
 	"github.com/holdfast/holdfast/adapter/resilienthttp"
 	"github.com/holdfast/holdfast/outcome"
+	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/simulate"
 	"github.com/holdfast/holdfast/strategy/limiter"
 	"github.com/holdfast/holdfast/strategy/standard"
@@ -22,10 +23,11 @@ import (
 
 const serviceHost = "service.test"
 
-// newRequest returns the GET that stands for the simulated request of ctx.
+// newRequest returns the GET that stands for the simulated request of ctx. It drops the world's route, so
+// that an adapter has only the path to go by.
 func newRequest(ctx context.Context) *http.Request {
 	r := http.Request{Method: http.MethodGet, Host: serviceHost, URL: &url.URL{Scheme: "http", Host: serviceHost, Path: simulate.Path(ctx)}}
-	return r.WithContext(ctx)
+	return r.WithContext(pipeline.WithRoute(ctx, ""))
 }
 
 // statusFor returns the status that stands for the error of a simulated call.
