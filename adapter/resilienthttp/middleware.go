@@ -26,13 +26,16 @@ import (
 // priority, which the calls that it makes inherit.
 // Its latency ends when it flushes, hijacks the connection or has written 32 KiB. A pipeline inside the handler is an execution of its own. A request whose
 // context ends before the handler starts gets a 503. An exempt request reports no events.
+//
+// The body of an HTTP/2 request is read into memory while it waits, up to 64 MiB for all of them. A
+// request for which there is no room gets a 503.
 func NewMiddleware(opts ServerOptions) (Middleware, error) {
 	server, err := protocol.NewServer(opts.server())
 	if err != nil {
 		return nil, fmt.Errorf("invalid middleware:\n%w", err)
 	}
-	routes := new(protocol.Routes)
-	return func(next http.Handler) http.Handler { return &shedder{&opts, server, routes, next} }, nil
+	routes, bodies := new(protocol.Routes), new(room)
+	return func(next http.Handler) http.Handler { return &shedder{&opts, server, routes, bodies, next} }, nil
 }
 
 // Middleware puts a handler behind a limiter. The status page can show one that [NewMiddleware] has made.
@@ -55,6 +58,7 @@ type shedder struct {
 	opts   *ServerOptions
 	server *protocol.Server
 	routes *protocol.Routes
+	bodies *room
 	next   http.Handler
 }
 
@@ -125,7 +129,16 @@ func (s *shedder) admit(w *watchedWriter, r *http.Request) error {
 	if route == "" {
 		route, unsure = s.routes.Name(method, path)
 	}
-	return s.server.Admit(context.WithValue(r.Context(), incomingKey{}, r), route, func(a *protocol.Admission) error {
+	ctx := r.Context()
+	var body *readAhead
+	if r.ProtoMajor >= 2 && hasBody(r) && r.ContentLength != 0 {
+		original := r
+		r, ctx, body = withReadAhead(r, s.bodies)
+		defer copyBack(original, r)
+		defer body.finish()
+	}
+	return s.server.Admit(context.WithValue(ctx, incomingKey{}, r), route, func(a *protocol.Admission) error {
+		body.stop()
 		w.admission = a
 		s.serve(w, r)
 		if unsure && !unknownPath(w.status) {
