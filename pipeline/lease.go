@@ -35,7 +35,8 @@ type Lease struct {
 type Ending struct {
 	// Began is when it began to answer. It is zero if it never did, or if nobody said so.
 	Began time.Time
-	// Err is nil if it came to its end, and matches [context.Canceled] if its reader left first.
+	// Err is nil if it came to its end. It matches [context.Canceled] if its reader left first, and
+	// [context.DeadlineExceeded] if it ran out of time.
 	Err error
 }
 
@@ -87,6 +88,16 @@ func (l *Lease) watch(f func(Ending)) (_ Ending, ended bool) {
 		l.unfollow = context.AfterFunc(l.Context, func() { l.End(l.Context.Err()) })
 	}
 	return Ending{}, false
+}
+
+// Watched reports whether anybody is waiting for the end of l.
+func (l *Lease) Watched() bool {
+	if l == nil {
+		return false
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return !l.ended && len(l.watchers) > 0
 }
 
 // Release is End with no error.

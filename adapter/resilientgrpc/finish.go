@@ -66,8 +66,11 @@ func (s *stream) finish(err error) {
 
 // endOf returns the error of a stream's lease, which states its kind, given what finished the stream.
 func endOf(err error) error {
-	if status.Code(err) == codes.Canceled {
+	switch status.Code(err) {
+	case codes.Canceled:
 		return context.Canceled
+	case codes.DeadlineExceeded:
+		err = &attemptError{err: err, ctxErr: context.DeadlineExceeded}
 	}
 	return outcome.Mark(withoutEOF(err), kindOf(err))
 }

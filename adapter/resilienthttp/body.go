@@ -23,7 +23,8 @@ type body struct {
 	onlyAnswer bool            // the request cannot be sent again, so the call keeps this response if it is discarded
 	accepted   bool            // the status is a success, so a write has taken effect
 	closed     atomic.Bool
-	uploading  bool // the request's body may flow on after the response has ended
+	unread     atomic.Int64 // of Content-Length, and negative if that is unknown
+	uploading  bool         // the request's body may flow on after the response has ended
 }
 
 // wrap returns b around rc, which may be nil.
@@ -70,13 +71,30 @@ func (b *body) readAsCaller(p []byte) (int, error) {
 
 func (b *body) read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
+	b.unread.Add(-int64(n))
 	if err != nil {
-		b.lease.End(endOf(err))
+		b.lease.End(b.blame(endOf(err)))
 	}
 	if err == io.EOF && !b.uploading {
 		b.release() // net/http forgives a missing Close here, too
 	}
 	return n, err
+}
+
+// blame returns why a body has ended in err, which may be nil. If that was the caller's doing, the base
+// transport's error may read like the server's fault.
+func (b *body) blame(err error) error {
+	if err == nil {
+		return nil
+	}
+	err = b.call.showClientTimeout(b.ctx, err)
+	if reason := pipeline.From(b.ctx).Err(); reason != nil {
+		return reason
+	}
+	if b.closed.Load() || b.call.canceledByChannel() {
+		return context.Canceled
+	}
+	return err
 }
 
 // endOf returns what the error of a Read says of how a body ended.
@@ -104,7 +122,11 @@ func (b *body) readInsidePipeline(p []byte) (int, error) {
 func (b *body) Close() error {
 	b.closed.Store(true)
 	defer b.release()
-	defer b.lease.End(context.Canceled)
+	var early error
+	if b.unread.Load() != 0 { // A decoder stops at the last byte, and may never see io.EOF.
+		early = b.blame(context.Canceled)
+	}
+	defer b.lease.End(early)
 	return b.ReadCloser.Close()
 }
 

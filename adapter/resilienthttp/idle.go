@@ -27,6 +27,7 @@ type idleBody struct {
 	io.ReadCloser // may be closed more than once
 	ctx           pipeline.Context
 	release       context.CancelFunc
+	lease         *pipeline.Lease
 	limit         time.Duration
 	expired       chan struct{} // closed when the timer has ended the body
 
@@ -35,8 +36,8 @@ type idleBody struct {
 	timeout error       // of every Read, once the timer has fired
 }
 
-func newIdleBody(ctx context.Context, release context.CancelFunc, rc io.ReadCloser, limit time.Duration) *idleBody {
-	return &idleBody{ReadCloser: rc, ctx: pipeline.From(ctx), release: release, limit: limit, expired: make(chan struct{})}
+func newIdleBody(ctx context.Context, release context.CancelFunc, lease *pipeline.Lease, rc io.ReadCloser, limit time.Duration) *idleBody {
+	return &idleBody{ReadCloser: rc, ctx: pipeline.From(ctx), release: release, lease: lease, limit: limit, expired: make(chan struct{})}
 }
 
 func (b *idleBody) Read(p []byte) (int, error) {
@@ -64,7 +65,7 @@ func (b *idleBody) timedRead(p []byte) (n int, stalled bool, err error) {
 		if stalled {
 			<-b.expired
 			// The body's own error is our doing, and may even be io.EOF.
-			b.timeout = &outcome.TimeoutError{Limit: b.limit, Err: errIdle}
+			b.timeout = b.stall()
 			err = b.timeout
 		}
 	}()
@@ -72,9 +73,12 @@ func (b *idleBody) timedRead(p []byte) (n int, stalled bool, err error) {
 	return n, false, err
 }
 
+func (b *idleBody) stall() error { return &outcome.TimeoutError{Limit: b.limit, Err: errIdle} }
+
 // expire unblocks a Read in both ways, since some bodies heed only their context and others only Close.
 func (b *idleBody) expire() {
 	defer close(b.expired)
+	b.lease.End(b.stall()) // The end of the context would pass for a reader who left.
 	b.release()
 	closeBody(b.ReadCloser)
 }

@@ -24,12 +24,13 @@ func (c *call) receive(ctx context.Context, release context.CancelFunc, resp *ht
 	if q := c.transport.opts.Quotas; q != nil {
 		q.followers().Feed(ctx, resp, cmp.Or(q.MaxPause, defaultMaxPause))
 	}
-	if err := c.watchBody(ctx, release, resp, &s.sendTrace); err != nil {
+	if err := c.watchBody(ctx, release, resp, s); err != nil {
 		return nil, err
 	}
 	b := &s.body
 	*b = body{ctx: ctx, release: release, call: c, uploading: hasBody(c.req), accepted: resp.StatusCode/100 == http.StatusOK/100}
 	if !bodiless(c.req, resp) {
+		b.unread.Store(cmp.Or(resp.ContentLength, -1)) // Base may have left it unset.
 		b.lease = &s.lease
 		b.lease.Context, b.lease.NoPermits = ctx, c.leases == nil
 		b.lease.Begin(pipeline.From(ctx).Clock().Now())
@@ -70,15 +71,15 @@ func answerOf(resp *http.Response) answer {
 
 // watchBody applies IdleTimeout and AwaitFirstByte to resp. Neither is for the connection that a
 // 101 hands over, whose protocol says who speaks first and what silence means.
-func (c *call) watchBody(ctx context.Context, release context.CancelFunc, resp *http.Response, trace *sendTrace) error {
-	t := c.transport
+func (c *call) watchBody(ctx context.Context, release context.CancelFunc, resp *http.Response, s *sending) error {
+	t, trace := c.transport, &s.sendTrace
 	await := t.opts.AwaitFirstByte && c.expectsFirstByte(resp, trace)
 	if !await && t.opts.IdleTimeout == 0 || resp.Body == nil || resp.Body == http.NoBody || resp.StatusCode == http.StatusSwitchingProtocols {
 		return nil
 	}
 	resp.Body = &closedOnce{Reader: resp.Body, close: sync.OnceValue(resp.Body.Close)}
 	if t.opts.IdleTimeout > 0 {
-		resp.Body = newIdleBody(ctx, release, resp.Body, t.opts.IdleTimeout)
+		resp.Body = newIdleBody(ctx, release, &s.lease, resp.Body, t.opts.IdleTimeout)
 	}
 	if await {
 		peeked, err := awaitFirstByte(ctx, resp.Body)

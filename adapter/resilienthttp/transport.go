@@ -109,7 +109,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c.leases.handOver(resp), nil
+	return endWhenDropped(c.leases.handOver(resp)), nil
 }
 
 // execute runs the pipeline that serves the call.
