@@ -21,7 +21,7 @@ import (
 	"github.com/holdfast/holdfast/strategy/standard"
 )
 
-var enabled = flag.Bool("realtime", false, "run the tests, which take a minute and need a quiet machine")
+var enabled = flag.Bool("realtime", false, "run the tests, which take five minutes and need a quiet machine")
 
 const (
 	ms     = time.Millisecond
@@ -101,9 +101,7 @@ func TestSurgeWithCallersWhoCancel(t *testing.T) {
 // makes one request through the standard stack, and reports whether it was served.
 func start(t *testing.T, attemptTimeout time.Duration, work func(*http.Request, time.Duration)) (get func(context.Context) bool, began time.Time) {
 	t.Helper()
-	if !*enabled {
-		t.Skip("needs a quiet machine: run make realtime")
-	}
+	skipUnlessEnabled(t)
 	began = time.Now()
 	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { work(r, time.Since(began)) }))
 	t.Cleanup(server.Close)
@@ -120,13 +118,24 @@ func start(t *testing.T, attemptTimeout time.Duration, work func(*http.Request, 
 			t.Error(err)
 			return false
 		}
-		resp, err := client.Do(req)
-		if err != nil {
-			return false
-		}
-		_, err = io.Copy(io.Discard, resp.Body)
-		return resp.Body.Close() == nil && err == nil && resp.StatusCode == http.StatusOK
+		return isServed(client, req)
 	}, began
+}
+
+func skipUnlessEnabled(t *testing.T) {
+	t.Helper()
+	if !*enabled {
+		t.Skip("needs a quiet machine: run make realtime")
+	}
+}
+
+func isServed(client *http.Client, req *http.Request) bool {
+	resp, err := client.Do(req)
+	if err != nil {
+		return false
+	}
+	_, err = io.Copy(io.Discard, resp.Body)
+	return resp.Body.Close() == nil && err == nil && resp.StatusCode == http.StatusOK
 }
 
 // arrive makes requests at random times until to. Of those that begin at from or later,
