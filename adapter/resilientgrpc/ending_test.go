@@ -74,8 +74,8 @@ func TestWaitingUploadsDoNotStarveTheAdmittedOnes(t *testing.T) {
 			}
 			assert.NoError(t, stream.Send(&pb.StreamingOutputCallRequest{Payload: payload}))
 			echo, err := stream.Recv()
-			assert.NoError(t, errors.Join(err, stream.CloseSend()))
 			assert.Len(t, echo.GetPayload().GetBody(), len(payload.GetBody()))
+			assert.NoError(t, errors.Join(err, stream.CloseSend()))
 		})
 	}
 	wg.Wait()

@@ -17,14 +17,17 @@ import (
 	"github.com/holdfast/holdfast/pipeline"
 )
 
-// watchEnding returns a pipeline that follows each body to its end, as a balancer does.
-func watchEnding() (*pipeline.Pipeline[*http.Response], <-chan error) {
+// watchEnding returns a transport that follows each body to its end, as a balancer does.
+//
+//nolint:bodyclose // The responses are passed on.
+func watchEnding(t *testing.T, opts options) (http.RoundTripper, <-chan error) {
 	endings := make(chan error, 1)
-	return pipelineOf(pipeline.StrategyFunc[*http.Response](func(ctx pipeline.Context, next pipeline.Next[*http.Response]) outcome.Outcome[*http.Response] {
+	opts.Pipeline = pipelineOf(pipeline.StrategyFunc[*http.Response](func(ctx pipeline.Context, next pipeline.Next[*http.Response]) outcome.Outcome[*http.Response] {
 		out := next.Call(ctx)
 		pipeline.LeaseOf(ctx, out).OnEnd(func(e pipeline.Ending) { endings <- e.Err })
 		return out
-	})), endings
+	}))
+	return newTransport(t, opts), endings
 }
 
 func TestALeaseSaysWhoEndedAStalledBody(t *testing.T) {
@@ -42,7 +45,7 @@ func TestALeaseSaysWhoEndedAStalledBody(t *testing.T) {
 		for range 20 { // The Read races with the end of the context.
 			synctest.Test(t, func(t *testing.T) {
 				s := inMemory(t, stallAfter("start"))
-				p, endings := watchEnding()
+				rt, endings := watchEnding(t, options{Base: s.base, IdleTimeout: c.idle})
 				ctx, cancel := context.WithCancelCause(t.Context())
 				defer cancel(nil)
 				if c.deadline > 0 {
@@ -50,7 +53,7 @@ func TestALeaseSaysWhoEndedAStalledBody(t *testing.T) {
 					defer stop()
 					ctx = timed
 				}
-				client := http.Client{Transport: newTransport(t, options{Base: s.base, Pipeline: p, IdleTimeout: c.idle}), Timeout: c.clientTimeout}
+				client := http.Client{Transport: rt, Timeout: c.clientTimeout}
 				resp, err := client.Do(get(t, s.url).WithContext(ctx))
 				require.NoError(t, err)
 				defer func() { _ = resp.Body.Close() }()
@@ -70,8 +73,8 @@ func TestALeaseSaysWhoEndedAStalledBody(t *testing.T) {
 func TestABodyThatIsClosedAfterItsLastByteHasEndedWell(t *testing.T) {
 	bothProtocols(t, func(t *testing.T, http2 bool) {
 		s := loopback(t, http2, func(_ int, w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "all") })
-		p, endings := watchEnding()
-		resp, err := newTransport(t, options{Base: s.base, Pipeline: p}).RoundTrip(get(t, s.url))
+		rt, endings := watchEnding(t, options{Base: s.base})
+		resp, err := rt.RoundTrip(get(t, s.url))
 		require.NoError(t, err)
 		_, err = io.ReadFull(resp.Body, make([]byte, len("all")))
 		require.NoError(t, errors.Join(err, resp.Body.Close()))
@@ -85,8 +88,8 @@ func TestAWatchedResponseHasItsTrailer(t *testing.T) {
 			w.(http.Flusher).Flush()
 			w.Header().Set(http.TrailerPrefix+"Sum", "7")
 		})
-		p, endings := watchEnding()
-		resp, err := newTransport(t, options{Base: s.base, Pipeline: p}).RoundTrip(get(t, s.url))
+		rt, endings := watchEnding(t, options{Base: s.base})
+		resp, err := rt.RoundTrip(get(t, s.url))
 		require.NoError(t, err)
 		_, err = io.ReadAll(resp.Body)
 		require.NoError(t, errors.Join(err, resp.Body.Close(), <-endings))
@@ -97,8 +100,8 @@ func TestAWatchedResponseHasItsTrailer(t *testing.T) {
 func TestTheLeaseOfADroppedBodyEnds(t *testing.T) {
 	bothProtocols(t, func(t *testing.T, http2 bool) {
 		s := loopback(t, http2, stallAfter("start"))
-		p, endings := watchEnding()
-		resp, err := newTransport(t, options{Base: s.base, Pipeline: p}).RoundTrip(get(t, s.url)) //nolint:bodyclose // That is the test.
+		rt, endings := watchEnding(t, options{Base: s.base})
+		resp, err := rt.RoundTrip(get(t, s.url)) //nolint:bodyclose // That is the test.
 		require.NoError(t, err)
 		body := resp.Body
 		runtime.GC()

@@ -145,7 +145,7 @@ func (b *readAhead) Read(p []byte) (int, error) {
 	if n == 0 && err == nil {
 		n, err = b.body.Read(p)
 	}
-	if err == io.EOF {
+	if err == io.EOF { //nolint:errorlint // A wrapped EOF is a broken stream.
 		maps.Copy(b.trailer, b.serversTrailer)
 	}
 	return n, err

@@ -75,8 +75,8 @@ func TestWaitingUploadsDoNotStarveTheAdmittedOnesOnTheirConnection(t *testing.T)
 				}
 				wg.Go(func() {
 					answer, err := fetch(s.base, req)
-					assert.NoError(t, err)
 					assert.Equal(t, "whole 7", answer)
+					assert.NoError(t, err)
 				})
 				if i == 0 {
 					awaitQueued(t, l, 1) // The others then find its connection.
