@@ -51,7 +51,7 @@ test: ## Test every module, with the race detector if there is a C compiler
 		$(if $(RACE),&& { list="$(allocating)"; [ -z "$$list" ] || $(GO) test -run '^Test.*Alloc' $$list; }))
 
 # These repeat, at other sizes and seeds, what the other tests of servers and pools do under the race detector.
-REPEATS := TestServersMeetTheirTargets|TestAHundredWorlds|TestEndpoints
+REPEATS := TestServersMeetTheirTargets|TestASampleOfWorlds|TestMixedTraffic|TestEndpoints
 
 soak: ## Run the long checks: the HTTP soak, and the simulations at full size and under the race detector
 	@cd bench && $(GO) test $(RACE) ./soak
@@ -91,7 +91,7 @@ scenarios: ## Run the failure scenarios beside other libraries, and redraw docs/
 # Simulations make much garbage and keep little, so the collector is told to run seldom.
 scoreboard: ## Score the defaults on WORLDS worlds of each of GENERATORS, from SEED; WORLDS=1 shows one in full
 	@cd bench/scenarios && GOGC=1000 GOMEMLIMIT=1GiB $(GO) test -count=1 -timeout 0 -run '^TestScoreboard$$' \
-		-generators '$(GENERATORS)' -worlds $(WORLDS) -seed $(SEED) $(if $(SCORES),-scores '$(abspath $(SCORES))')
+		-generators '$(GENERATORS)' -worlds $(WORLDS) -seed $(SEED) $(if $(SCORES),-scores '$(abspath $(SCORES))') $(if $(REDRAW),-docs "$(CURDIR)/docs")
 
 overload: ## Overload a real CPU-bound HTTP server from a second process, with and without limiters
 	@cd bench && $(GO) run ./overload

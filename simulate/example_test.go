@@ -3,7 +3,6 @@ package simulate_test
 import (
 	"cmp"
 	"fmt"
-	"os"
 	"strings"
 	"testing"
 	"time"
@@ -35,13 +34,16 @@ func Example() {
 	// Faults[0].Factor is -1: must be above 0 and at most 10000
 }
 
+const recorded = `time,duration,route
+2026-03-01T09:00:00.000Z,12ms,orders
+2026-03-01T09:00:00.400Z,1.5,reports
+2026-03-01T09:00:00.410Z,,orders
+`
+
 func ExampleReadTrace() {
-	trace, err := simulate.ReadTrace(strings.NewReader(`time,duration,route
-2026-03-01T09:00:00.0Z,12ms,orders
-2026-03-01T09:00:00.4Z,1.5,reports
-`))
+	trace, err := simulate.ReadTrace(strings.NewReader(recorded))
 	fmt.Println(trace, err)
-	// Output: [{0s 12ms orders} {400ms 1.5s reports}] <nil>
+	// Output: [{0s 12ms orders} {400ms 1.5s reports} {410ms 0s orders}] <nil>
 }
 
 // The manual shows the tests below.
@@ -106,11 +108,7 @@ func TestOrdersAreServedWhileReportsFail(t *testing.T) {
 }
 
 func TestUsersPipelineBearsRecordedTraffic(t *testing.T) {
-	file, err := os.Open("testdata/trace.csv")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer file.Close()
+	file := strings.NewReader(recorded)
 	trace, err := simulate.ReadTrace(file)
 	if err != nil {
 		t.Fatal(err)

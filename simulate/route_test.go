@@ -233,8 +233,8 @@ func TestAQuotaMayBeOneTenantsAndGiveNoHint(t *testing.T) {
 		if err != nil {
 			_, hinted := outcome.RetryAfter(err)
 			assert.False(t, hinted)
-			assert.ErrorIs(t, err, ErrOverQuota)
 			assert.Equal(t, outcome.KindOverloaded, outcome.KindOf(err))
+			assert.ErrorIs(t, err, ErrOverQuota)
 		}
 		return err
 	}))

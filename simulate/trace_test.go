@@ -44,7 +44,7 @@ func TestABadTraceIsRefusedByLine(t *testing.T) {
 		"time\n\"1\n":                   "line 2",
 	} {
 		_, err := ReadTrace(strings.NewReader(text))
-		assert.ErrorContains(t, err, want, text)
+		require.ErrorContains(t, err, want, text)
 	}
 	_, err := ReadTrace(strings.NewReader("time\n" + strings.Repeat("x", 10_000)))
 	require.Error(t, err)

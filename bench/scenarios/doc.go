@@ -4,7 +4,8 @@
 // Whether a call fails depends on its request and its number within that request, or on the time,
 // so every client meets the same faults. Nested clients each have the attempt timeout, so an outer
 // one cuts short the retries inside it. The tests also repeat the scenarios at a tenth and ten
-// times their sizes and times, and check the generated worlds of seeds 0 to 99. Where a server
+// times their sizes and times, and hold the generated worlds of seeds 0 to 99 to the scoreboard, with
+// room for chance. Where a server
 // with two workers misses its target, they ask only for the goodput, 97% of a favoured group, or
 // no harm.
 //

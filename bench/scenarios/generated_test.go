@@ -33,15 +33,30 @@ const mostHarmed, worstLoss = 0.01, 0.10
 type generator struct {
 	name     string
 	generate func(uint64) simulate.World
+	// These are the mean and the standard deviation of the gains of commit 9107a1d, in the recorded worlds.
+	// They must be measured again when the generator or the simulator changes.
+	releaseGain, releaseSpread float64
 }
+
+const recordedSeed, recordedWorlds = 5_000_000, 1000
 
 func allGenerators() []generator {
 	return []generator{
-		{"clients", simulate.Generate},
-		{"servers", simulate.GenerateServer},
-		{"pools", simulate.GeneratePool},
-		{"mixed", simulate.GenerateMixed},
+		{"clients", simulate.Generate, 0.0874, 0.189},
+		{"servers", simulate.GenerateServer, 0.0650, 0.177},
+		{"pools", simulate.GeneratePool, 0.0700, 0.159},
+		{"mixed", simulate.GenerateMixed, 0.0178, 0.124},
 	}
+}
+
+// allowance returns how far the mean gain of all may be below the release's by chance. In the recorded
+// worlds only the runs differ. In others it is two standard errors of the difference between the samples.
+func (g generator) allowance(all scores) float64 {
+	const betweenRuns = 0.001
+	if len(all) == recordedWorlds && all[0].seed == recordedSeed {
+		return betweenRuns
+	}
+	return 2 * g.releaseSpread * math.Sqrt(1.0/recordedWorlds+1/float64(len(all)))
 }
 
 // defaultsFor returns what a user with no settings would put in front of the calls of w. Only a client
@@ -153,8 +168,9 @@ func scoreRows() []scoreRow {
 			return fmt.Sprintf("%.1f", 100*all.worstLoss()), all.worstLoss() < worstLoss
 		}},
 		{"Worlds where a healthy route loses 5", "At most 1%", few(score.lostRoute)},
-		{"The mean gain", "Above 0", func(_ generator, all scores) (string, bool) {
-			return fmt.Sprintf("%+.2f", 100*all.meanGain()), all.meanGain() > 0
+		{"The mean gain", "That of 9107a1d, less chance", func(g generator, all scores) (string, bool) {
+			gain, allowance := all.meanGain(), g.allowance(all)
+			return fmt.Sprintf("%+.1f (%+.1f less %.1f)", 100*gain, 100*g.releaseGain, 100*allowance), gain >= g.releaseGain-allowance
 		}},
 		{"The mean extra load", "", func(_ generator, all scores) (string, bool) {
 			return fmt.Sprintf("%+.1f%%", 100*all.mean(func(s score) float64 { return s.extraLoad })), true
@@ -162,16 +178,44 @@ func scoreRows() []scoreRow {
 	}
 }
 
-func TestScoreboard(t *testing.T) {
-	if *worlds < 1 {
-		t.Skip("slow, and differs from run to run: run make scoreboard")
+// scoreboard returns the table for the scores of each generator, and the targets that they miss.
+func scoreboard(chosen []generator, results []scores) (table string, misses []string) {
+	header := []string{"Against a bare call", "Target"}
+	for _, g := range chosen {
+		header = append(header, "`"+g.name+"`")
 	}
-	var chosen []generator
+	var rows [][]string
+	for _, row := range scoreRows() {
+		cells := []string{row.name, row.target}
+		for i, g := range chosen {
+			cell, met := row.judge(g, results[i])
+			if !met {
+				misses, cell = append(misses, g.name+": "+row.name), cell+", missed"
+			}
+			cells = append(cells, cell)
+		}
+		rows = append(rows, cells)
+	}
+	return report.Table(header, rows...), misses
+}
+
+func chosenGenerators(t *testing.T) (chosen []generator) {
 	for name := range strings.SplitSeq(*generators, ",") {
 		i := slices.IndexFunc(allGenerators(), func(g generator) bool { return g.name == name })
-		require.GreaterOrEqual(t, i, 0, "no generator is named %q: choose from clients, servers, pools and mixed", name)
+		if i < 0 {
+			t.Fatalf("no generator is named %q: choose from clients, servers, pools and mixed", name)
+		}
 		chosen = append(chosen, allGenerators()[i])
 	}
+	return chosen
+}
+
+func TestScoreboard(t *testing.T) {
+	if *worlds == 0 {
+		t.Skip("slow, and differs from run to run: run make scoreboard")
+	}
+	require.Positive(t, *worlds, "the number of worlds")
+	chosen := chosenGenerators(t)
 	if *worlds == 1 {
 		for _, g := range chosen {
 			w := g.generate(*firstSeed)
@@ -180,44 +224,63 @@ func TestScoreboard(t *testing.T) {
 		return
 	}
 
-	header, csv := []string{fmt.Sprint("From seed ", *firstSeed), "Target"}, []byte("generator,seed,gain,route_loss,extra_load\n")
-	var rows [][]string
-	for _, row := range scoreRows() {
-		rows = append(rows, []string{row.name, row.target})
-	}
-	var misses []string
+	var results []scores
+	csv := []byte("generator,seed,gain,route_loss,extra_load\n")
 	for _, g := range chosen {
 		all := g.play(t, *firstSeed, *worlds)
-		fmt.Printf("Harmed %s:\n%s\n", g.name, cmp.Or(all.harmed(), "  none\n"))
-		header = append(header, g.name)
-		for i, row := range scoreRows() {
-			cell, met := row.judge(g, all)
-			if !met {
-				misses, cell = append(misses, g.name+": "+row.name), cell+", missed"
-			}
-			rows[i] = append(rows[i], cell)
-		}
+		results = append(results, all)
+		fmt.Printf("Harmed in %s, of %d worlds from seed %d:\n%s\n", g.name, *worlds, *firstSeed, cmp.Or(all.harmed(), "  none\n"))
 		for _, s := range all {
 			csv = fmt.Appendf(csv, "%s,%d,%.4f,%.4f,%.4f\n", g.name, s.seed, s.gain, s.routeLoss, s.extraLoad)
 		}
 	}
-	fmt.Println(report.Table(header, rows...))
-	if *scoresFile != "" {
-		require.NoError(t, os.WriteFile(*scoresFile, csv, 0o644))
-	}
+	table, misses := scoreboard(chosen, results)
+	fmt.Println(table)
 	if len(misses) > 0 {
 		t.Errorf("targets missed:\n%s", strings.Join(misses, "\n"))
 	}
+	if *scoresFile != "" {
+		require.NoError(t, os.WriteFile(*scoresFile, csv, 0o644))
+	}
+	if *docsDir != "" {
+		rewriteSection(t, "scoreboard", table)
+	}
 }
 
-// A design that harms one world in a hundred harms more than three of them once in fifty tries.
-func TestAHundredWorldsOfEachKindKeepToTheScoreboard(t *testing.T) {
-	const n, mostByChance = 100, 3
+func TestScoreboardFailsOnlyBeyondItsTargets(t *testing.T) {
+	g := generator{name: "g", releaseGain: 0.05, releaseSpread: 0.1} // Fresh seeds are allowed 0.9 points.
+	for name, c := range map[string]struct {
+		first       uint64
+		usual       float64
+		odd         score
+		odds        int
+		missedInRow string
+	}{
+		"within all":            {1, 0.044, score{gain: -0.099, routeLoss: 0.05}, 10, ""},
+		"too many lose":         {1, 0.06, score{gain: -0.02}, 11, "Worlds that lose 2 points"},
+		"one loses much":        {1, 0.06, score{gain: -0.1}, 1, "The worst loss"},
+		"too many routes":       {1, 0.06, score{routeLoss: 0.05}, 11, "Worlds where a healthy route loses 5"},
+		"too little gain":       {1, 0.04, score{}, 0, "The mean gain"},
+		"less on the same ones": {recordedSeed, 0.048, score{}, 0, "The mean gain"},
+	} {
+		all := slices.Concat(slices.Repeat(scores{{seed: c.first, gain: c.usual}}, recordedWorlds-c.odds), slices.Repeat(scores{c.odd}, c.odds))
+		_, misses := scoreboard([]generator{g}, []scores{all})
+		assert.Equal(t, c.missedInRow, strings.TrimPrefix(strings.Join(misses, ", "), "g: "), name)
+	}
+}
+
+// A design that harms one world in a hundred stays within these counts in 49 samples of 50.
+func TestASampleOfWorldsKeepsToTheScoreboard(t *testing.T) {
+	n, mostByChance := 100, 3
+	if testing.Short() {
+		n, mostByChance = 20, 1
+	}
 	for _, g := range allGenerators() {
 		all := g.play(t, 0, n)
-		assert.LessOrEqual(t, all.count(score.lost), mostByChance, "%s:\n%s", g.name, all.harmed())
-		assert.LessOrEqual(t, all.count(score.lostRoute), mostByChance, "%s:\n%s", g.name, all.harmed())
-		assert.Less(t, all.worstLoss(), worstLoss, "%s:\n%s", g.name, all.harmed())
-		assert.Positive(t, all.meanGain(), g.name)
+		harmed := g.name + ":\n" + all.harmed()
+		assert.LessOrEqual(t, all.count(score.lost), mostByChance, harmed)
+		assert.LessOrEqual(t, all.count(score.lostRoute), mostByChance, harmed)
+		assert.Less(t, all.worstLoss(), worstLoss, harmed)
+		assert.GreaterOrEqual(t, all.meanGain(), g.releaseGain-g.allowance(all), g.name)
 	}
 }

@@ -114,14 +114,14 @@ func readAzureTrace(t *testing.T, path string) []simulate.Arrival {
 	require.NoError(t, err)
 	require.NotEmpty(t, rows)
 	require.Equal(t, []string{"TIMESTAMP", "ContextTokens", "GeneratedTokens"}, rows[0])
-	tokens := func(text string) time.Duration {
+	tokens := func(text string, each time.Duration) time.Duration {
 		n, err := strconv.Atoi(text)
 		require.NoError(t, err)
-		return time.Duration(n)
+		return time.Duration(n) * each
 	}
 	timed := bytes.NewBufferString("time,duration\n")
 	for _, row := range rows[1:] {
-		fmt.Fprintf(timed, "%s,%v\n", row[0], perCall+tokens(row[1])*perContextToken+tokens(row[2])*perGeneratedToken)
+		fmt.Fprintf(timed, "%s,%v\n", row[0], perCall+tokens(row[1], perContextToken)+tokens(row[2], perGeneratedToken))
 	}
 	trace, err := simulate.ReadTrace(timed)
 	require.NoError(t, err)

@@ -14,7 +14,7 @@ import (
 	"github.com/holdfast/holdfast/simulate"
 )
 
-var docsDir = flag.String("docs", "", "run TestReport, and rewrite scenarios.md and its charts in this `folder`")
+var docsDir = flag.String("docs", "", "have TestReport and TestScoreboard rewrite scenarios.md and its charts in this `folder`")
 
 // A contender is a row of a table.
 type contender struct {
@@ -58,26 +58,28 @@ func TestReport(t *testing.T) {
 	if *docsDir == "" {
 		t.Skip("slow, and rewrites the docs: run make scenarios")
 	}
-	old, err := os.ReadFile(filepath.Join(*docsDir, "scenarios.md"))
-	require.NoError(t, err)
-
-	page := string(old)
 	for name, table := range map[string]func(*testing.T) string{
 		"harm": harmTable, "help": helpTable, "servers": serverTable, "scenarios": failureTable, "hedging": hedgingTable, "beyond": beyondTable,
 		"endpoints": endpointTable, "mixed": mixedTable,
 	} {
 		text := table(t)
 		fmt.Print("\n", text)
-		page, err = report.Replace(page, name, text)
-		require.NoError(t, err)
+		rewriteSection(t, name, text)
 	}
-	write := func(name, text string) {
-		require.NoError(t, os.WriteFile(filepath.Join(*docsDir, name), []byte(text), 0o644))
-	}
-	write("scenarios.md", page)
 	for _, name := range []string{"stall", "surge-cancelled"} {
-		write(name+".svg", simulate.Chart(measureColumns(t, scenario(t, name))...))
+		chart := simulate.Chart(measureColumns(t, scenario(t, name))...)
+		require.NoError(t, os.WriteFile(filepath.Join(*docsDir, name+".svg"), []byte(chart), 0o644))
 	}
+}
+
+// rewriteSection puts text between the named markers of scenarios.md.
+func rewriteSection(t *testing.T, name, text string) {
+	path := filepath.Join(*docsDir, "scenarios.md")
+	old, err := os.ReadFile(path)
+	require.NoError(t, err)
+	page, err := report.Replace(string(old), name, text)
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(path, []byte(page), 0o644))
 }
 
 func measureColumns(t *testing.T, w simulate.World) (results []simulate.Result) {
