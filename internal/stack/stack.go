@@ -12,13 +12,13 @@ import (
 )
 
 // Adaptive returns a copy of opts for a stack with the given key and attempt timeout.
-// A call waits for a permit no longer than a bare call would wait for its answer.
+// The limit is outside that timeout, so it is told of it.
 func Adaptive(opts limiter.AdaptiveOptions, key func(context.Context) string, maxKeys int, attemptTimeout time.Duration) limiter.AdaptiveOptions {
 	if opts.Key == nil {
 		opts.Key, opts.MaxKeys = key, maxKeys
 	}
-	if most := max(attemptTimeout, opts.OverloadWait); attemptTimeout > 0 && opts.MaxQueue > 0 && (opts.MaxWait == 0 || opts.MaxWait > most) {
-		opts.MaxWait = most
+	if opts.MaxLatency == 0 || attemptTimeout > 0 && attemptTimeout < opts.MaxLatency {
+		opts.MaxLatency = attemptTimeout
 	}
 	return opts
 }

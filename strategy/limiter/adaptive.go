@@ -13,35 +13,34 @@ import (
 
 // AdaptiveOptions configure an [Adaptive]. Start from [AdaptiveDefaults].
 type AdaptiveOptions struct {
-	// The limit starts at MaxLimit, and never falls below MinLimit, which is at least 1.
+	// The routes that are limited may always have MinLimit calls in flight, which is at least 1.
+	// All routes together never have more than MaxLimit.
 	MinLimit, MaxLimit int
 	// MaxLatency, unless 0, counts a call that takes longer as timed out.
 	MaxLatency time.Duration
 	// MaxQueue is the number of calls that may wait for a permit. 0 refuses them at once.
 	MaxQueue int
-	// MaxWait, unless 0, is the longest time in the queue. A call waits less if it would
-	// have no time left for its answer, and only briefly once an overload is so deep that
-	// it would have failed with no limiter too.
+	// MaxWait, unless 0, is the longest time in the queue. Otherwise a call waits as long as its caller
+	// does, unless an overload is so deep that it would have failed with no limiter too.
 	MaxWait time.Duration
-	// OverloadWait is the time that a call may wait even then. From MaxWait up, calls are
-	// served strictly in turn, which suits workers that have nothing else to do.
+	// OverloadWait is the time for which a call keeps its turn and its place even then. A long
+	// one suits workers that have nothing else to do.
 	OverloadWait time.Duration
-	// Key, if set, gives each key a limit of its own, for at most MaxKeys keys. A
-	// new key replaces one with no calls, whose limit is forgotten. If none is
-	// found, it shares the limit of the empty key.
+	// Key, if set, gives each key a limit and a queue of its own. A key is kept while
+	// it has calls, and those with none are dropped once there are over MaxKeys in all.
 	Key     func(context.Context) string
 	MaxKeys int
 	// Tenant, if set, names the caller. Tenants that wait at one priority share the limit
 	// equally, and what one leaves unused goes to the others. MaxTenants of them, or 1,024
-	// if that is 0, are told apart at a time. The rest count as the tenant with no name.
+	// if that is 0, are told apart at a time, and the rest count as one. Calls with no
+	// tenant have a share for each route.
 	Tenant     func(context.Context) string
 	MaxTenants int
 }
 
-// AdaptiveDefaults returns a limit that moves between 1 and 100,000, for which up to
-// 10,000 calls may wait for up to 10 seconds.
+// AdaptiveDefaults returns a limit that moves between 1 and 100,000, for which up to 10,000 calls may wait.
 func AdaptiveDefaults() AdaptiveOptions {
-	return AdaptiveOptions{MinLimit: 1, MaxLimit: 100_000, MaxQueue: 10_000, MaxWait: 10 * time.Second, MaxKeys: keyed.DefaultMax}
+	return AdaptiveOptions{MinLimit: 1, MaxLimit: 100_000, MaxQueue: 10_000, MaxKeys: keyed.DefaultMax}
 }
 
 // Validate reports every invalid field.
@@ -65,11 +64,10 @@ func (o *AdaptiveOptions) maxWait() time.Duration {
 	return o.MaxWait
 }
 
-// Adaptive is a [Limiter] of the calls in flight that finds its own limit. It
-// delays no call until it sees a queue build at the dependency, quick refusals
-// or a run of timeouts. Then it admits enough calls to keep the dependency busy, and
-// lifts the limit when that no longer helps. The other calls wait in its queue, or
-// are refused with [ErrAtCapacity]. Pipelines that share one need the same clock.
+// Adaptive is a [Limiter] of the calls in flight that finds its own limit. It delays no call until the
+// prompt answers of its [pipeline.Route] have stopped, and calls are lost or pile up. Then it admits enough
+// calls of that route to keep the dependency busy, until they no longer press on the limit. The others
+// wait in its queue, or are refused with [ErrAtCapacity]. Pipelines that share one need the same clock.
 // Make one with [NewAdaptive].
 type Adaptive struct {
 	settings check.Settings[AdaptiveOptions]
@@ -99,7 +97,10 @@ func (a *Adaptive) Configure(opts AdaptiveOptions) error {
 	}
 	for _, s := range a.states.All() {
 		s.mu.Lock()
-		s.WakeFront()
+		if s.owner != nil {
+			opts, now := s.read()
+			s.admitQueued(now, opts)
+		}
 		s.mu.Unlock()
 	}
 	return nil
@@ -132,16 +133,23 @@ func (a *Adaptive) acquire(ctx pipeline.Context, permit *Permit) error {
 	}
 	tenant := keyed.Of(ctx, opts.Tenant)
 	key := keyed.Of(ctx, opts.Key)
-	e := a.states.Use(key, opts.MaxKeys, (*adaptiveState).idle)
-	defer e.Done()
+	route := pipeline.Route(ctx.Context)
+	e := a.states.UseOwn(key, opts.MaxKeys, nil)
+	defer func() {
+		if permit.issuer == nil { // A listener may also have panicked.
+			e.Done()
+		}
+	}()
 	s := &e.State
-	s.announce(ctx, key, opts)
-	w, err := s.enter(ctx, a, opts, tenant, permit)
+	s.announce(ctx, key)
+	w, err := s.enter(ctx, a, e, tenant, route, permit)
 	if w != nil {
 		err = s.await(ctx, w, s, permit)
 	}
 	if err != nil {
 		permit.refusal.by = a
+	} else if f := permit.token.flight; f.suspect {
+		s.follow(ctx, f)
 	}
 	return err
 }

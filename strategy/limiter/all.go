@@ -243,6 +243,12 @@ func (p *permits) refund(admission) {
 	}
 }
 
+func (p *permits) respond(_ admission, kind outcome.Kind) {
+	for i := range p.slots {
+		respond(p.slots[i].permit.issuer, p.slots[i].permit.token, kind)
+	}
+}
+
 func (s *slot) take(ctx pipeline.Context) (err error) {
 	if r, ok := s.limiter.(*Rate); ok {
 		s.permit.refusal.by = r

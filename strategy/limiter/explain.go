@@ -4,9 +4,15 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
 
 	"github.com/holdfast/holdfast/internal/keyed"
 	"github.com/holdfast/holdfast/pipeline"
+	"github.com/holdfast/holdfast/strategy/limiter/internal/adaptive"
 	"github.com/holdfast/holdfast/strategy/limiter/internal/bucket"
 )
 
@@ -40,8 +46,7 @@ func (c *Concurrency) explain(ctx pipeline.Context, r refusal, err error) (key, 
 func (a *Adaptive) explain(ctx pipeline.Context, r refusal, err error) (key, reason string) {
 	opts, _ := a.settings.Load()
 	key = keyed.Of(ctx, opts.Key)
-	state := cmp.Or(a.states.Find(key), a.states.Find(""))
-	return key, r.whatBecameOf(err) + ": " + cmp.Or(state.whyLimited(opts), "the adaptive limit was reached")
+	return key, r.whatBecameOf(err) + ": " + cmp.Or(a.states.Find(key).whyLimited(), "the adaptive limit was reached")
 }
 
 func (r *Rate) explain(ctx pipeline.Context, _ refusal, err error) (key, reason string) {
@@ -61,48 +66,68 @@ func explainStock(l bucket.Stock, opts *RateOptions) string {
 		l.Tokens, l.Queued, opts.Limit, opts.Period, opts.burst(), opts.MaxQueue)
 }
 
-// evidence is the figures from which the reason for an adaptive limit is written.
-type evidence struct {
-	opts  *AdaptiveOptions
-	limit int
-	full  bool // The calls in flight have reached MaxLimit.
-	phase phase
-	// These are of the latest window, and of the dependency with no queue.
-	strained, mean, idleMean float64
-}
+const (
+	// A reason names at most maxNamedRoutes routes.
+	maxNamedRoutes = 8
+	// In an overload thousands of refusals share a reason, so it is worded once in reasonLife for each limit.
+	reasonLife = 100 * time.Millisecond
+)
 
-// worded caches the latest reason, since in an overload thousands of refusals share one.
+// worded is the latest reason for an adaptive limit.
 type worded struct {
-	evidence
-	text string
+	text  string
+	limit int
+	until time.Duration
 }
 
-// whyLimited returns the reason why s limits calls, or "" if it does not.
-func (s *adaptiveState) whyLimited(opts *AdaptiveOptions) string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	c, full := &s.control, s.InFlight() >= opts.MaxLimit
-	if !full && (c.limit == 0 || s.InFlight() == 0 && s.watch.Elapsed()-s.lastEnded > forgetAfter) {
+// whyLimited returns the reason why s limits calls, or "" if it does not or is nil.
+func (s *adaptiveState) whyLimited() string {
+	if s == nil {
 		return ""
 	}
-	e := evidence{opts, s.limit(opts), full, c.phase, c.latest.overloaded + c.latest.late, c.latest.mean, c.idle.mean}
-	if s.reason == nil || s.reason.evidence != e {
-		s.reason = &worded{e, e.String()}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.owner == nil {
+		return ""
 	}
-	return s.reason.text
+	opts, now := s.read()
+	s.law.Review(now)
+	switch cached := &s.notice.reason; {
+	case s.InFlight() >= opts.MaxLimit:
+		return fmt.Sprintf("every permit is in use (MaxLimit is %d)", opts.MaxLimit)
+	case s.law.Limit() == 0:
+		return ""
+	case cached.limit != s.limit(opts) || now >= cached.until:
+		*cached = worded{s.wordLimit(opts), s.limit(opts), now + reasonLife}
+	}
+	return s.notice.reason.text
 }
 
-func (e evidence) String() string {
-	why := "calls piled up faster than they were answered"
-	switch {
-	case e.full:
-		return fmt.Sprintf("every permit is in use (MaxLimit is %d)", e.opts.MaxLimit)
-	case e.phase == stalled:
-		why = "no call is answered in time"
-	case e.strained > 0:
-		why = fmt.Sprintf("%.0f%% of recent calls were refused or timed out", 100*min(e.strained, 1))
-	case e.mean > 0 && e.idleMean > 0:
-		why = fmt.Sprintf("calls slow down under load: they take %v now, and %v with no queue", rounded(seconds(e.mean)), rounded(seconds(e.idleMean)))
+func (s *adaptiveState) wordLimit(opts *AdaptiveOptions) string {
+	var limited []string
+	add := func(name string, r *route) {
+		trouble := "piled up"
+		switch r.Cause() {
+		case adaptive.NotLimited:
+			return
+		case adaptive.Losses:
+			trouble = "were refused, timed out or were given up"
+		}
+		limited = append(limited, fmt.Sprintf("%s, which usually take %v, slowed down and %s", name, rounded(r.Baseline()), trouble))
 	}
-	return fmt.Sprintf("the limit is %d because %s (MinLimit is %d, MaxLimit is %d)", e.limit, why, e.opts.MinLimit, e.opts.MaxLimit)
+	for _, name := range slices.Sorted(maps.Keys(s.routes.named)) {
+		add("calls of "+strconv.Quote(name), s.routes.named[name])
+	}
+	if len(s.routes.named) == 0 {
+		add("calls", &s.routes.unnamed)
+	} else {
+		add("calls with no route of their own", &s.routes.unnamed)
+	}
+	if more := len(limited) - maxNamedRoutes; more > 0 {
+		limited = append(limited[:maxNamedRoutes], fmt.Sprintf("%d more routes did too", more))
+	}
+	if s.law.Stalled() {
+		limited = append(limited, "none of them is answered in time")
+	}
+	return fmt.Sprintf("the limit is %d because %s (MinLimit is %d, MaxLimit is %d)", s.limit(opts), strings.Join(limited, "; "), opts.MinLimit, opts.MaxLimit)
 }

@@ -147,7 +147,7 @@ func (a *Adaptive) Inspect() inspect.Details {
 		States: statesOf(a.states.Listed(opts.Key != nil), func(state *adaptiveState) inspect.State {
 			l := state.load(opts)
 			s := inspect.State{Kind: "adaptive", Status: "watching", Readings: l.readings()}
-			s.Reason = state.whyLimited(opts)
+			s.Reason = state.whyLimited()
 			if s.Reason != "" {
 				s.Status, s.Health = "limiting", inspect.Degraded
 			}

@@ -28,9 +28,12 @@ func (s *concurrencyState) load(opts *ConcurrencyOptions) load {
 func (s *adaptiveState) load(opts *AdaptiveOptions) load {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.owner != nil {
+		s.law.Review(s.watch.Elapsed()) // With no calls, nothing else would end a limit.
+	}
 	l := load{limit: int64(s.limit(opts)), inFlight: int64(s.InFlight()), queued: int64(s.Len())}
 	if w := s.Front(); w != nil {
-		l.delay = s.watch.Elapsed() - w.Call.began
+		l.delay = s.watch.Elapsed() - w.Call.arrived
 	}
 	return l
 }

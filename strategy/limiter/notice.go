@@ -55,9 +55,10 @@ func reportKeyUnknown(ctx pipeline.Context) {
 type notice struct {
 	limit     atomic.Int64 // 0 while there is none
 	announced atomic.Bool
+	reason    worded // under the lock
 }
 
-func (s *adaptiveState) announce(ctx pipeline.Context, key string, opts *AdaptiveOptions) {
+func (s *adaptiveState) announce(ctx pipeline.Context, key string) {
 	n := &s.notice
 	limit := n.limit.Load()
 	limited := limit > 0
@@ -67,10 +68,10 @@ func (s *adaptiveState) announce(ctx pipeline.Context, key string, opts *Adaptiv
 	if was := n.announced.Swap(limited); was == limited {
 		return // Another call has just reported it.
 	}
-	e := telemetry.Event{Name: OnLimitLifted, Class: telemetry.ClassChange, Severity: telemetry.Information, Key: key, Reason: "the limit no longer helps, or calls no longer reach it"}
+	e := telemetry.Event{Name: OnLimitLifted, Class: telemetry.ClassChange, Severity: telemetry.Information, Key: key, Reason: "calls no longer press on the limit"}
 	if limit > 0 {
 		e = telemetry.Event{Name: OnLimitImposed, Class: telemetry.ClassChange, Severity: telemetry.Warning, Attrs: []slog.Attr{slog.Int64(telemetry.AttrLimiterLimit, limit)}}
-		e.Key, e.Reason = key, s.whyLimited(opts)
+		e.Key, e.Reason = key, s.whyLimited()
 	}
 	ctx.Report(e)
 }

@@ -2,7 +2,6 @@ package limiter
 
 import (
 	"sync/atomic"
-	"time"
 
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/strategy/limiter/internal/bucket"
@@ -31,10 +30,7 @@ type Permit struct {
 type admission struct {
 	rate   bucket.Call   // of a Rate
 	tenant *queue.Tenant // of a Concurrency or an Adaptive
-	// The rest are an Adaptive's.
-	began, waited time.Duration
-	generation    uint32
-	repeat        bool
+	flight *flight       // of an Adaptive
 }
 
 type issuer interface {
@@ -44,6 +40,11 @@ type issuer interface {
 // refunder is an issuer that gives back more for a call that never began.
 type refunder interface {
 	refund(token admission)
+}
+
+// responder is an issuer that wants to know when a response begins, if the permit is kept for longer.
+type responder interface {
+	respond(token admission, kind outcome.Kind)
 }
 
 // NewPermit returns a permit whose Release calls release.
@@ -94,6 +95,13 @@ func (p *Permit) release(kind outcome.Kind) {
 // releaser returns a function that releases a copy of p.
 func (p Permit) releaser(kind outcome.Kind) func() { return func() { p.release(kind) } }
 
+// respond tells from, if it cares, how the response began.
+func respond(from issuer, token admission, kind outcome.Kind) {
+	if r, ok := from.(responder); ok {
+		r.respond(token, kind)
+	}
+}
+
 // refund tells from, unless it is nil, that the call never began.
 func refund(from issuer, token admission) {
 	if r, ok := from.(refunder); ok {
@@ -117,6 +125,8 @@ func (r *refundable) release(token admission, kind outcome.Kind) {
 		r.inner.release(token, kind)
 	}
 }
+
+func (r *refundable) respond(token admission, kind outcome.Kind) { respond(r.inner, token, kind) }
 
 func (r *refundable) refund(token admission) {
 	defer refund(r.inner, token)

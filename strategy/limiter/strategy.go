@@ -92,9 +92,11 @@ func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outco
 		kind      = outcome.KindRejected // A call that panics tells the limiter nothing.
 		unused    = true
 		returning bool
+		stream    = streamOf(ctx.Context, &permit)
 	)
 	defer func() {
 		defer held.Discard(next) // This discards only after a panic.
+		stream.detach()
 		if unused {
 			permit.Refund()
 		} else {
@@ -117,6 +119,8 @@ func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outco
 	if _, joined := permit.issuer.(*permits); joined && refused {
 		unused = true // Only All promises this. A lone rate limit may be all that paces a loop of refused calls.
 	} else if h := pipeline.LeaseOf(ctx, held.Outcome); h != nil && !h.NoPermits {
+		stream.detach()
+		respond(permit.issuer, permit.token, kind)
 		release := permit.releaser(kind)
 		permit = Permit{}
 		h.Keep(release)

@@ -8,6 +8,7 @@ import (
 	"github.com/holdfast/holdfast/clock"
 	"github.com/holdfast/holdfast/internal/check"
 	"github.com/holdfast/holdfast/pipeline"
+	"github.com/holdfast/holdfast/strategy/limiter/internal/adaptive"
 	"github.com/holdfast/holdfast/strategy/limiter/internal/queue"
 )
 
@@ -19,15 +20,22 @@ type fairQueue struct {
 	queue.Fair[waiting]
 }
 
-type waiter = queue.Waiter[waiting]
+type (
+	waiter = queue.Waiter[waiting]
+	lane   = queue.Lane
+)
 
 // waiting is what a fairQueue knows of a call.
 type waiting struct {
 	admission
-	watch    clock.Stopwatch // An Adaptive reads its key's stopwatch instead.
-	giveUp   time.Duration   // the last reading at which the call may be admitted
-	timeLeft time.Duration   // on arrival
-	refusal  refusal
+	watch   clock.Stopwatch // An Adaptive reads its key's stopwatch instead.
+	giveUp  time.Duration   // the last reading at which the call may be admitted
+	refusal refusal
+
+	// The rest are an Adaptive's.
+	route   *adaptive.Route
+	arrived time.Duration
+	allowed time.Duration // by its deadline and MaxWait, from its arrival
 }
 
 // permitPolicy is the policy of a limiter whose permits come back.

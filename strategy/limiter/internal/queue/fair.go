@@ -9,11 +9,7 @@ import (
 	"github.com/holdfast/holdfast/priority"
 )
 
-const (
-	levelCount = int(priority.Critical-priority.Sheddable) + 1
-	// A lane outranks another of its priority that is this many times as long.
-	farLonger = 3
-)
+const levelCount = int(priority.Critical-priority.Sheddable) + 1
 
 // Fair is a queue that also sorts its waiters into lanes, one for each priority and tenant.
 // Permits go to the highest priority, and within it to the tenant that has the fewest.
@@ -38,6 +34,7 @@ type Tenant = keyed.Entry[tenant]
 // Lane lists the waiters of one tenant at one priority, oldest first.
 type Lane struct {
 	waiters list.List
+	turn    *list.Element // the oldest waiter that has not been passed over, or nil
 	tenant  *tenant
 	level   *level
 	index   int // in its level's heap, while it has waiters
@@ -93,6 +90,7 @@ func (q *Fair[T]) LaneOf(t *Tenant, p priority.Level) *Lane {
 func (q *Fair[T]) Enqueue(l *Lane, call T) *Waiter[T] {
 	w := q.Push(call)
 	w.lane, w.lanePlace = l, l.waiters.PushBack(w)
+	l.turn = cmp.Or(l.turn, w.lanePlace)
 	if l.Len() == 1 {
 		heap.Push(&l.level.lanes, l)
 	}
@@ -109,12 +107,6 @@ func (q *Fair[T]) NextLane() *Lane {
 	return q.levels[i].lanes[0]
 }
 
-// Outranks reports whether calls wait at a lower priority than l's, or far more wait in another lane.
-func (q *Fair[T]) Outranks(l *Lane) bool {
-	below := q.LaneBelow(l)
-	return below != nil && (below.level != l.level || below.Len() > farLonger*(l.Len()+1))
-}
-
 // LaneBelow returns the lane that must make room for a newcomer to own, or nil. That is the
 // longest of the lowest priority, if that priority is lower or that lane would still be as long.
 func (q *Fair[T]) LaneBelow(own *Lane) *Lane {
@@ -127,6 +119,14 @@ func (q *Fair[T]) LaneBelow(own *Lane) *Lane {
 		}
 	}
 	return nil
+}
+
+// Choose returns the oldest waiter of l that passOver has never picked, or else the newest of all.
+func (q *Fair[T]) Choose(l *Lane, passOver func(*Waiter[T]) bool) *Waiter[T] {
+	for l.turn != nil && passOver(waiterAt[T](l.turn)) {
+		l.turn = l.turn.Next()
+	}
+	return waiterAt[T](cmp.Or(l.turn, l.waiters.Back()))
 }
 
 // Oldest returns the first waiter of l, or nil.
@@ -145,6 +145,9 @@ func (l *Lane) claimLongest() {
 }
 
 func (l *Lane) remove(place *list.Element) {
+	if l.turn == place {
+		l.turn = place.Next()
+	}
 	l.waiters.Remove(place)
 	if l.Len() > 0 {
 		return

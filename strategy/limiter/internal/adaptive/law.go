@@ -1,0 +1,248 @@
+package adaptive
+
+import (
+	"math"
+	"slices"
+	"time"
+)
+
+const (
+	// A route that is limited adds startFactor times the calls that it usually has in flight to the limit.
+	startFactor = 1.5
+	// A first limit has helped if it cut the slowdown by helpFactor. That cannot be told where more
+	// than clearLossShare of the calls are lost, since the dependency may still be working on those.
+	helpFactor     = 2.5
+	clearLossShare = 0.3
+	// A call stops counting once one that began overtakeLatencies latencies later has been answered.
+	overtakeLatencies = 4
+	// While nothing is answered, a probe goes in the time of probeAnswers usual answers, within these bounds.
+	probeAnswers  = 10
+	leastProbeGap = 0.1
+	mostProbeGap  = 2
+	// A route is no longer limited once it has not pressed on the limit for calmLatencies latencies,
+	// and at least calmTime seconds.
+	calmLatencies = 10
+	calmTime      = 2
+)
+
+// Law decides for the calls to one dependency. The routes that are in trouble share one limit, and the
+// others have none. The zero Law limits nothing.
+type Law struct {
+	// Least is the lowest limit.
+	Least int
+
+	limited []*Route
+	counted int // their calls in flight
+	episode
+	window window
+}
+
+// episode is what has been learned since the limit began.
+type episode struct {
+	search
+	// These are of the limited routes together, as last measured.
+	latency, throughput float64
+
+	measured              bool // A window has given a reading.
+	stalled, served       bool // The latest window had no answer. A call that began under the limit has had one.
+	lastStart, lastAnswer float64
+	shed, lastWait        float64 // The calls that have left the queue unserved, since it was last empty for long.
+}
+
+// Limit returns how many calls the limited routes may have in flight, or 0 if there are no such routes.
+func (l *Law) Limit() int {
+	switch {
+	case len(l.limited) == 0:
+		return 0
+	case l.stalled:
+		return l.Least
+	}
+	return max(int(math.Round(l.limit)), l.Least)
+}
+
+// Stalled reports whether the limited routes get no answers at all.
+func (l *Law) Stalled() bool { return len(l.limited) > 0 && l.stalled }
+
+// Arrive takes a new call of r, and begins or ends limits.
+func (l *Law) Arrive(r *Route, at time.Duration) {
+	l.Review(at)
+	if r.limited() {
+		return
+	}
+	if cause := r.trouble(at.Seconds()); cause != NotLimited {
+		l.impose(r, at.Seconds(), cause)
+	}
+}
+
+func (l *Law) impose(r *Route, now float64, cause Cause) {
+	if len(l.limited) == 0 {
+		l.episode = episode{search: search{floor: 1}, stalled: r.silence.cost.answers() == 0, lastAnswer: now}
+	}
+	usual := r.throughput(now) * r.usual.baseline()
+	l.limit += startFactor*usual + math.Sqrt(usual) + 1 // Chance moves a count by its square root.
+	l.latency, l.throughput = max(l.latency, r.usual.baseline()), l.throughput+r.throughput(now)
+	l.limited, l.counted = append(l.limited, r), l.counted+r.inFlight.len
+	r.cause, r.lastPressed = cause, now
+	l.restart()
+}
+
+// Review frees the routes that no longer need the limit.
+func (l *Law) Review(at time.Duration) {
+	now, calm := at.Seconds(), max(calmTime, calmLatencies*l.latency)
+	for i, r := range slices.Backward(l.limited) {
+		// Calls may have stopped because a breaker is open, so calm needs answers.
+		if r.callers.waiting == 0 && (r.lastAnswer-r.lastPressed > calm || now-r.lastPressed > max(calm, memory)) {
+			r.usual.resume(now, l.floor)
+			r.cause, r.silence = NotLimited, silence{}
+			l.limited, l.counted = slices.Delete(l.limited, i, i+1), l.counted-r.inFlight.len
+			l.restart()
+		}
+	}
+}
+
+// restart forgets the readings that a change of circumstances has made useless.
+func (l *Law) restart() {
+	l.anchor = reading{}
+	l.window.reset()
+}
+
+// Admits reports whether a call of r may start.
+func (l *Law) Admits(r *Route, at time.Duration) bool {
+	return !r.limited() || l.counted < l.Limit() || at >= l.nextProbe()
+}
+
+// NextChance returns when, at the earliest, [Law.Admits] may change its answer although no call has ended.
+func (l *Law) NextChance(at time.Duration) time.Duration {
+	return max(l.nextProbe(), at+duration(leastProbeGap))
+}
+
+// nextProbe is when one call may pass the limit, since calls that hang could keep every permit.
+func (l *Law) nextProbe() time.Duration {
+	gap := min(max(probeAnswers/l.throughput, leastProbeGap), mostProbeGap)
+	return duration(max(l.lastStart+gap, l.lastAnswer+promptFactor*l.latency))
+}
+
+// Start puts c in flight. It asked for a permit at the time arrived.
+func (l *Law) Start(c *Call, r *Route, arrived, at time.Duration) {
+	now := at.Seconds()
+	*c = Call{route: r, arrived: arrived.Seconds(), began: now, limited: r.limited()}
+	r.inFlight.push(c)
+	r.silence.calls.add(now)
+	r.silence.unpaid.add(now)
+	if !c.limited {
+		return
+	}
+	l.counted, l.lastStart = l.counted+1, now
+	c.probe = l.stalled || l.counted > l.Limit()
+	if !c.probe && l.counted == l.Limit() && !l.window.full(now) {
+		l.window.enter(c)
+	}
+}
+
+// Finish stops counting c. It may be called again.
+func (l *Law) Finish(c *Call) {
+	if !c.counted {
+		return
+	}
+	l.window.leave(c)
+	c.route.inFlight.remove(c)
+	if c.route.limited() {
+		l.counted--
+	}
+}
+
+// Judge learns from what became of c, which may still be in flight. Only the first verdict counts.
+func (l *Law) Judge(c *Call, at time.Duration, v Verdict) {
+	if c.judged || v == Unsent {
+		return
+	}
+	c.judged = true
+	now, r := at.Seconds(), c.route
+	took, baseline := max(now-c.began, instant), r.usual.baseline()
+	r.silence.ended.ended++
+	switch {
+	case v == Answered:
+		l.overtake(c, now, max(took, baseline))
+		r.callers.answered(now - c.arrived)
+		l.alive(c, now)
+		l.measure(c, now, took, true)
+		r.answered(now, took)
+	case v == Failed && r.usual.isPrompt(took): // No queue kept it, but it is no measure of a good call.
+		l.alive(c, now)
+	case v == Refused || took >= baseline: // A caller who allows less time says nothing of the dependency.
+		if v != Refused && c.began > c.arrived {
+			r.callers.cutShort(took)
+		}
+		l.measure(c, now, max(took, baseline), false)
+		r.lost(now, c.began)
+	}
+	if v == Left {
+		r.callers.left(now - c.arrived)
+	}
+}
+
+// overtake stops counting the calls that began long before c, which was answered. They are long polls or
+// have hung, and are in no queue. While the route is silent, one quick answer may be chance.
+func (l *Law) overtake(c *Call, now, latency float64) {
+	r := c.route
+	for r.inFlight.oldest != nil && c.began-r.inFlight.oldest.began > overtakeLatencies*latency && (c.probe || !r.silent(now)) {
+		l.Finish(r.inFlight.oldest)
+	}
+}
+
+// alive notes that the dependency has responded to c, which ends a stall.
+func (l *Law) alive(c *Call, now float64) {
+	if !c.route.limited() {
+		return
+	}
+	l.lastAnswer, c.route.lastAnswer, l.served = now, now, l.served || c.limited
+	if l.stalled {
+		l.stalled, l.shed = false, 0
+		l.restart()
+	}
+}
+
+// measure adds c to the cost of the calls before the limit or under it, and moves the limit if the window is over.
+func (l *Law) measure(c *Call, now, took float64, answered bool) {
+	r, w := c.route, &l.window
+	if !c.limited && r.silence.calls.includes(c.began) {
+		r.silence.cost.add(&r.usual, took, answered)
+	}
+	if !r.limited() {
+		return
+	}
+	if member := w.leave(c); member {
+		w.add(&r.usual, took, answered)
+	}
+	if !w.over(now) {
+		return
+	}
+	if w.answers() == 0 {
+		l.stall()
+		return
+	}
+	total, limit := w.total(now), float64(l.Limit())
+	l.latency = total.time / total.calls
+	l.throughput = limit * total.answers() / total.time
+	l.step(reading{limit: limit, slowdown: total.slowdown(), doubt: w.doubt(), unhelped: l.unhelped(total)}, float64(l.Least))
+	l.measured = true
+	w.reset()
+}
+
+// stall lets only probes through until one is answered.
+func (l *Law) stall() {
+	if l.served { // The dependency could answer, so the limit may have been what stalled it.
+		l.scale(deepestCut, float64(l.Least))
+	}
+	l.stalled = true
+	l.restart()
+}
+
+// unhelped reports whether first, the cost at the first limit, shows no queue that the limit has ended.
+func (l *Law) unhelped(first cost) bool {
+	before := &l.limited[0].silence.cost
+	if l.measured || first.lostShare() >= clearLossShare {
+		return false
+	}
+	return before.answers() == 0 || before.lostShare() < clearLossShare && before.slowdown() < helpFactor*first.slowdown()
+}

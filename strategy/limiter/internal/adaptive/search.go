@@ -1,0 +1,79 @@
+package adaptive
+
+import "math"
+
+const (
+	// The limit is raised toward a slowdown of aimHigh times the floor, by a factor from leastRaise
+	// to mostRaise. It so passes tooSlow, and is cut to where it should give aimLow. That is a little
+	// less than the dependency can take, which is how a floor that is too high comes to light.
+	aimLow     = 0.85
+	aimHigh    = 1.4
+	tooSlow    = 1.8
+	leastRaise = 1.07
+	mostRaise  = 1.5
+	deepestCut = 0.35
+	// A change of the limit by the factor bigStep is a test. The slowdown follows it if it changes by at
+	// least the power leastResponse of that factor.
+	bigStep       = 1.8
+	leastResponse = 0.5
+	// With no queue the limit grows as much as the floor does, by a factor from double to mostJump.
+	double   = 2
+	mostJump = 4
+	// A cut that brings the slowdown below belowFloor times the floor is followed by another.
+	belowFloor = 0.92
+)
+
+// reading is the slowdown that a window showed at a limit.
+type reading struct {
+	limit, slowdown, doubt float64
+	// unhelped says that this first limit has made calls no better than they were with none.
+	unhelped bool
+}
+
+// search moves the limit. Fewer calls in flight are quicker only if they queue at the dependency, so
+// each change of the limit is also a test for a queue.
+type search struct {
+	limit   float64
+	floor   float64 // the slowdown with no queue
+	anchor  reading // where the limit last turned
+	cutting bool
+}
+
+// step sets the next limit, which is at least least.
+func (s *search) step(r reading, least float64) {
+	if s.anchor.limit == 0 {
+		s.anchor = r
+	}
+	low, high := r.slowdown/r.doubt, r.slowdown*r.doubt
+	better := high < belowFloor*s.floor
+	s.floor = min(s.floor, high)
+	slow, by, turned := low > tooSlow*s.floor, 0.0, true
+	switch {
+	case s.ignored(r) || slow && r.unhelped:
+		by = min(max(low/s.floor, double), mostJump)
+		s.floor = max(s.floor, low)
+	case s.cutting && better && r.limit > least:
+		by = 1.0 / double
+	case slow && r.limit > least:
+		by = max(aimLow*s.floor/low, deepestCut)
+	case slow:
+		by = double
+	default:
+		if s.cutting {
+			s.floor = max(s.floor, low)
+		}
+		by, turned = min(max(aimHigh*s.floor/low, leastRaise), mostRaise), s.cutting
+	}
+	if turned {
+		s.anchor = r
+	}
+	s.scale(by, least)
+}
+
+// ignored reports whether the limit has taken a big step since the anchor, and the slowdown has not followed.
+func (s *search) ignored(r reading) bool {
+	step := math.Log(r.limit / s.anchor.limit)
+	return math.Abs(step) >= math.Log(bigStep) && math.Log(r.slowdown/s.anchor.slowdown)/step <= leastResponse
+}
+
+func (s *search) scale(by, least float64) { s.limit, s.cutting = max(s.limit*by, least), by < 1 }
