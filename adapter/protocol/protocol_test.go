@@ -3,6 +3,7 @@ package protocol_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"testing"
 	"time"
 
@@ -95,5 +96,37 @@ func TestAdmitReturnsOnlyWhyARequestWasNotServed(t *testing.T) {
 		require.ErrorIs(t, refusal, limiter.ErrAtCapacity)
 		assert.Equal(t, time.Second, wait)
 		return errDown
+	}))
+}
+
+// keySpy is a context that notes the keys that it is asked for.
+type keySpy struct {
+	context.Context
+	keys []any
+}
+
+func (s *keySpy) Value(key any) any {
+	s.keys = append(s.keys, key)
+	return s.Context.Value(key)
+}
+
+func TestAPipelineInAHandlerDoesNotFindTheServersStream(t *testing.T) {
+	spy := &keySpy{Context: t.Context()}
+	permit, err := limiter.NewAdaptive(limiter.AdaptiveDefaults()).Acquire(pipeline.From(spy))
+	require.NoError(t, err)
+	permit.Release(outcome.KindAnswered)
+	findsStream := func(ctx context.Context) bool {
+		return slices.ContainsFunc(spy.keys, func(key any) bool { _, ok := ctx.Value(key).(*limiter.Stream); return ok })
+	}
+	require.True(t, findsStream(&limiter.Stream{Context: t.Context()}))
+
+	charging := limiter.NewRate(limiter.RateOptions{Limit: 1, Period: time.Second, Key: pipeline.Route, MaxKeys: 2})
+	s, err := protocol.NewServer(protocol.ServerOptions{Limiter: charging})
+	require.NoError(t, err)
+	require.NoError(t, s.Admit(t.Context(), "route", func(a *protocol.Admission) error {
+		ctx, _ := a.HandlerContext(t.Context())
+		assert.True(t, limiter.Charged(ctx))
+		assert.False(t, findsStream(ctx))
+		return nil
 	}))
 }

@@ -2,6 +2,7 @@ package resilientgrpc_test
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -116,6 +117,101 @@ func TestServerCountsACancellationAtTheDeadlineAsATimeout(t *testing.T) {
 			require.Error(t, err)
 			synctest.Wait()
 			assert.Equal(t, recorder{want}, results)
+		})
+	}
+}
+
+func TestWhenAStreamHasBegun(t *testing.T) {
+	for name, c := range map[string]struct {
+		clientStreams, deadline, sends, began bool
+	}{
+		"a watch":               {began: true},
+		"a client's stream":     {clientStreams: true, deadline: true, began: true},
+		"a query":               {deadline: true},
+		"a query that answered": {deadline: true, sends: true, began: true},
+	} {
+		bubble(t, name, func(t *testing.T) {
+			var failure error
+			record := telemetry.ListenerFunc(func(_ context.Context, e telemetry.Event) { failure = e.Err })
+			shed := shedding(t, resilientgrpc.ServerOptions{Listeners: []telemetry.Listener{record}})
+			client := connect(t, &service{stream: func(ss sender, _ int32) error {
+				if c.sends {
+					_ = ss.Send(&chunk{})
+				}
+				<-ss.Context().Done()
+				return ss.Context().Err()
+			}}, own(nil), shed...)
+			ctx, leave := context.WithCancel(t.Context())
+			time.AfterFunc(time.Second, leave)
+			if c.deadline {
+				timed, cancel := context.WithTimeout(ctx, time.Hour)
+				defer cancel()
+				ctx = timed
+			}
+			if c.clientStreams {
+				_, err := client.FullDuplexCall(ctx)
+				require.NoError(t, err)
+				<-ctx.Done()
+			} else {
+				_, _ = download(ctx, client)
+			}
+			synctest.Wait()
+			assert.Equal(t, c.began, failure == nil, "its client may leave")
+		})
+	}
+}
+
+func TestQuietWatchesDoNotKeepAServerFromRecovering(t *testing.T) {
+	for name, watchFor := range map[string]time.Duration{"no deadline": 0, "a deadline": time.Hour} {
+		bubble(t, name, func(t *testing.T) {
+			shed, err := resilientgrpc.NewServerInterceptors(resilientgrpc.ServerOptions{})
+			require.NoError(t, err)
+			var (
+				watching atomic.Int32
+				calls    sync.WaitGroup
+				workers  = make(chan struct{}, 10)
+			)
+			watch := func() {
+				ctx := t.Context()
+				if watchFor > 0 {
+					timed, cancel := context.WithTimeout(ctx, watchFor)
+					defer cancel()
+					ctx = timed
+				}
+				_ = shed.Stream(shed, &ownStream{ctx: ctx}, &grpc.StreamServerInfo{FullMethod: "/s/Watch", IsServerStream: true}, func(any, grpc.ServerStream) error {
+					watching.Add(1)
+					<-ctx.Done()
+					return nil
+				})
+			}
+			load := func(n int, gap time.Duration) int32 {
+				var served atomic.Int32
+				for i := range n {
+					if i%3 == 0 && watching.Load() < 2000 {
+						go watch()
+					}
+					calls.Go(func() {
+						ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+						defer cancel()
+						_, err := shed.Unary(ctx, nil, &grpc.UnaryServerInfo{FullMethod: "/s/Get"}, func(context.Context, any) (any, error) {
+							workers <- struct{}{}
+							defer func() { <-workers }()
+							time.Sleep(50 * time.Millisecond)
+							return nil, nil
+						})
+						if err == nil && ctx.Err() == nil {
+							served.Add(1)
+						}
+					})
+					time.Sleep(gap)
+				}
+				calls.Wait()
+				return served.Load()
+			}
+			load(3000, 10*time.Millisecond)
+			assert.Greater(t, load(12_000, 2500*time.Microsecond), int32(3000), "half of capacity, in an overload of 30 s")
+			assert.Greater(t, load(3000, 10*time.Millisecond), int32(2970))
+			assert.GreaterOrEqual(t, watching.Load(), int32(2000))
 		})
 	}
 }
