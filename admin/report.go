@@ -180,7 +180,7 @@ func (h *handler) matchStates(p sourcedPipeline, l inspect.Layer, q query) []mat
 	list := make([]match, 0, len(l.States))
 	for i := range l.States {
 		m := match{State: &l.States[i], shownKey: h.showKey(l.States[i].Key)}
-		if !q.finds(m.shownKey, known(m.Health).String()) && !q.finds(h.show(m.Status)) {
+		if !q.finds(m.shownKey, known(m.Health).String()) && !q.finds(h.show(m.Status), h.show(m.Reason)) {
 			continue
 		}
 		if m.shownKey != m.Key {
@@ -229,7 +229,7 @@ func (h *handler) viewEvents(entries []entry, now time.Time, q query) []eventVie
 			Count: e.count, First: e.first.UTC(), Last: e.last.UTC(), Age: max(now.Sub(e.last), 0),
 		}
 		v.What = plainWords(v.Name, e.class)
-		if q.selects("layer", v.Layer) && q.finds(v.Pipeline, v.Instance, v.Layer, v.Key, v.What) {
+		if q.selects("layer", v.Layer) && q.finds(v.Pipeline, v.Instance, v.Layer, v.Key, v.What, v.Reason) {
 			list = append(list, v)
 		}
 	}
