@@ -112,9 +112,8 @@ func (s *keySpy) Value(key any) any {
 
 func TestAPipelineInAHandlerDoesNotFindTheServersStream(t *testing.T) {
 	spy := &keySpy{Context: t.Context()}
-	permit, err := limiter.NewAdaptive(limiter.AdaptiveDefaults()).Acquire(pipeline.From(spy))
-	require.NoError(t, err)
-	permit.Release(outcome.KindAnswered)
+	inner := pipeline.Must(pipeline.New(pipeline.Options{}, limiter.New(limiter.Options[any]{Limiter: limiter.NewAdaptive(limiter.AdaptiveDefaults())})))
+	require.NoError(t, pipeline.Run(spy, inner, func(context.Context) error { return nil }))
 	findsStream := func(ctx context.Context) bool {
 		return slices.ContainsFunc(spy.keys, func(key any) bool { _, ok := ctx.Value(key).(*limiter.Stream); return ok })
 	}

@@ -215,3 +215,33 @@ func TestQuietWatchesDoNotKeepAServerFromRecovering(t *testing.T) {
 		})
 	}
 }
+
+func TestTheLifeOfAQuietWatchIsNotLatency(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		opts := limiter.AdaptiveDefaults()
+		opts.MaxLatency = 500 * time.Millisecond
+		shed, err := resilientgrpc.NewServerInterceptors(resilientgrpc.ServerOptions{Limiter: limiter.NewAdaptive(opts)})
+		require.NoError(t, err)
+		var (
+			watches sync.WaitGroup
+			atOnce  atomic.Int32
+		)
+		for _, life := range []time.Duration{10 * time.Millisecond, 10 * time.Second} {
+			for range 2000 {
+				watches.Go(func() {
+					start := time.Now()
+					_ = shed.Stream(shed, &ownStream{ctx: t.Context()}, &grpc.StreamServerInfo{FullMethod: "/s/Watch", IsServerStream: true}, func(any, grpc.ServerStream) error {
+						if time.Since(start) == 0 {
+							atOnce.Add(1)
+						}
+						time.Sleep(life)
+						return nil
+					})
+				})
+				time.Sleep(5 * time.Millisecond)
+			}
+		}
+		watches.Wait()
+		assert.EqualValues(t, 4000, atOnce.Load())
+	})
+}

@@ -245,19 +245,24 @@ func TestMiddlewareAdaptsToRequestsSlowerThanMaxLatency(t *testing.T) {
 			opts := limiter.AdaptiveDefaults()
 			opts.MaxLatency = time.Second
 			l := limiter.NewAdaptive(opts)
-			h := mwWrap(t, l, func(http.ResponseWriter, *http.Request) { time.Sleep(c.takes) })
-			ctx, leave := context.WithCancel(t.Context())
-			defer leave()
+			prompt := mwWrap(t, l, func(http.ResponseWriter, *http.Request) { time.Sleep(time.Millisecond) })
+			later := mwWrap(t, l, func(http.ResponseWriter, *http.Request) { time.Sleep(c.takes) })
 			var wg sync.WaitGroup
-			for range 100 {
-				wg.Go(func() { mwGet(ctx, h) })
+			defer wg.Wait()
+			for _, h := range []http.Handler{prompt, later} {
+				for range 500 {
+					ctx, leave := context.WithCancel(t.Context())
+					wg.Go(func() {
+						defer leave()
+						if c.leaves {
+							defer time.AfterFunc(1500*time.Millisecond, leave).Stop()
+						}
+						mwGet(ctx, h)
+					})
+					time.Sleep(10 * time.Millisecond)
+				}
 			}
-			synctest.Wait()
-			if c.leaves {
-				leave()
-			}
-			wg.Wait()
-			assert.Equal(t, c.cuts, mwGauge(l, telemetry.GaugeLimit) < 100, name)
+			assert.Equal(t, c.cuts, mwGauge(l, telemetry.GaugeLimit) < int64(opts.MaxLimit), name)
 		})
 	}
 }

@@ -53,7 +53,7 @@ func TestWaitingUploadsDoNotStarveTheAdmittedOnesOnTheirConnection(t *testing.T)
 	}{
 		"large":          {8, 2 * megabyte, false},
 		"unknown length": {8, 2 * megabyte, true},
-		"many small":     {200, 20_000, false},
+		"many small":     {90, 40_000, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			payload := make([]byte, c.size)
