@@ -10,9 +10,9 @@ type turn struct {
 	choice *Choice
 	past   bool // The choice is that of an attempt which has ended; see [Detach].
 
+	left   bool // guarded by the race's lock
 	race   *Race
 	cancel context.CancelCauseFunc
-	left   bool // guarded by the race's lock
 }
 
 type turnKey struct{}
@@ -44,6 +44,9 @@ func presentTurn(ctx context.Context) *turn {
 type Choice struct {
 	// Endpoint is the endpoint's name.
 	Endpoint string
+	// HasLeft, unless nil, reports whether the endpoint has since left its pool, so that state kept for it can go.
+	// It may be kept, and called at any time.
+	HasLeft func() bool
 	Chooser
 
 	turn turn // A balancer can so make its choice and the context in one allocation.
