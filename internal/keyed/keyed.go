@@ -62,7 +62,8 @@ type Entry[V any] struct {
 	table        *Table[V] // nil in the shared entry
 	key          string
 	users        int
-	older, newer *Entry[V] // its neighbours while it has no users
+	owner        atomic.Pointer[owner] // nil until [Entry.Follow]
+	older, newer *Entry[V]             // its neighbours while it has no users
 }
 
 // Use returns key's entry, which stays in the table until Done. At limit keys, it removes an unused entry for
@@ -95,6 +96,7 @@ func (t *Table[V]) use(key string, limit int, drop func(*V) bool, own bool) *Ent
 		if t.entries == nil {
 			t.entries = make(map[string]*Entry[V])
 		}
+		t.forget(t.unused.oldest)                        // A pool whose endpoints keep changing then stays small, though nobody lists it.
 		e = &Entry[V]{table: t, key: strings.Clone(key)} // it may be a slice of a large request
 		t.entries[e.key] = e
 	} else if e.users == 0 {
@@ -179,6 +181,7 @@ func (e *Entry[V]) Done() {
 func (t *Table[V]) All() []*V {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.sweep()
 	all := make([]*V, 0, len(t.entries)+1)
 	if t.sharedUsed.Load() || len(t.entries) == 0 {
 		all = append(all, &t.shared.State)
@@ -197,6 +200,7 @@ func (t *Table[V]) Listed(hasKeys bool) iter.Seq2[string, *V] {
 			return
 		}
 		t.mu.Lock()
+		t.sweep()
 		entries := slices.AppendSeq(make([]*Entry[V], 0, len(t.entries)), maps.Values(t.entries))
 		t.mu.Unlock()
 		for _, e := range entries {

@@ -48,6 +48,7 @@ func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outco
 		key := s.Circuits.keyOf(ctx)
 		e := s.Circuits.use(key)
 		defer e.Done()
+		e.Follow(ctx)
 		c = &e.State
 		if !e.Shared() {
 			call.key = key

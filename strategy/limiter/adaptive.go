@@ -135,6 +135,7 @@ func (a *Adaptive) acquire(ctx pipeline.Context, permit *Permit) error {
 	key := keyed.Of(ctx, opts.Key)
 	route := pipeline.Route(ctx.Context)
 	e := a.states.UseOwn(key, opts.MaxKeys, nil)
+	e.Follow(ctx)
 	defer func() {
 		if permit.issuer == nil { // A listener may also have panicked.
 			e.Done()

@@ -114,6 +114,7 @@ func (c *Concurrency) acquire(ctx pipeline.Context, permit *Permit) error {
 	}
 	tenant := keyed.Of(ctx, opts.Tenant)
 	e := c.states.UseOwn(keyed.Of(ctx, opts.Key), opts.MaxKeys, nil)
+	e.Follow(ctx)
 	s := &e.State
 	w, err := s.enter(ctx, c, e, tenant, permit)
 	if w != nil {
