@@ -2,8 +2,8 @@
 //
 // A [Pool] has the endpoints and what has been learned of them. Each attempt gets one, which
 // the operation reads with [Chosen]. Tiers are used in order. Within a tier, calls follow the
-// weights, and avoid an endpoint that is slow, failing or crowded. A retry or a hedge goes to an
-// endpoint that its execution has not tried.
+// weights, and avoid an endpoint that is slow, failing or crowded, by the standard of each call's route.
+// A retry or a hedge goes to an endpoint that its execution has not tried.
 //
 // Most programs set the Pool of the standard stack. [New] is the layer for a pipeline of your
 // own: put it inside the retry or hedge, and outside what is for one endpoint.
@@ -13,7 +13,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/holdfast/holdfast/inspect"
 	"github.com/holdfast/holdfast/internal/loop"
@@ -57,7 +56,7 @@ type strategy[T any] struct {
 func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outcome.Outcome[T] {
 	// A pool with every endpoint ejected is one dependency that is down, and a breaker knows
 	// how to treat that. At any other time it could only keep calls from a good endpoint.
-	if t := s.Pool.table.Load(); t != nil && t.allEjected && s.inOutage != nil {
+	if t := s.Pool.table.Load(); t != nil && t.allEjected() && s.inOutage != nil {
 		return s.inOutage.Execute(ctx, next)
 	}
 	return s.balance(ctx, next)
@@ -72,7 +71,7 @@ func (s *strategy[T]) balance(ctx pipeline.Context, next pipeline.Next[T]) (out 
 	var (
 		x       = s.Pool.executions.Shared(ctx)
 		refused []*endpoint
-		queue   *endpoint // the first whose layers would have let the call wait
+		queue   *choice // the first whose layers would have let the call wait
 	)
 	for len(refused) < maxMoves {
 		if err := loop.NotStarted(ctx, out.Err); err != nil {
@@ -93,14 +92,14 @@ func (s *strategy[T]) balance(ctx pipeline.Context, next pipeline.Next[T]) (out 
 		}
 		refused = append(refused, c.endpoint)
 		if queue == nil && c.wouldWait.Load() {
-			queue = c.endpoint
+			queue = c
 		}
 	}
 	switch {
 	case len(refused) == 0:
 		out.Err = ErrNoEndpoints
 	case queue != nil:
-		latest, _ := s.call(ctx, next, &choice{pool: s.Pool, endpoint: queue, isLast: true}, s.Pool.now())
+		latest, _ := s.call(ctx, next, &choice{endpoint: queue.endpoint, route: queue.route, isLast: true}, s.Pool.now())
 		out = keepRefusal(ctx, latest, out.Err)
 	}
 	return out
@@ -112,35 +111,4 @@ func keepRefusal[T any](ctx pipeline.Context, out outcome.Outcome[T], refusal er
 		out.Err = loop.Interrupted(ctx, out.Err, refusal)
 	}
 	return out
-}
-
-// call sends the attempt to one endpoint, and tells the pool how it went.
-func (s *strategy[T]) call(ctx pipeline.Context, next pipeline.Next[T], c *choice, began time.Duration) (_ outcome.Outcome[T], refused bool) {
-	var held loop.Held[T]
-	epoch := c.endpoint.begin(began)
-	defer func() {
-		c.endpoint.inFlight.Add(-1)
-		c.ended.Store(true)
-		held.Discard(next)
-	}()
-	if c.isProbe {
-		// A probe that always lost to its hedge could never show that its endpoint is back.
-		defer ctx.Postpone(c.endpoint.probeTime(s.Pool.table.Load().latency))()
-	}
-	c.Endpoint, c.Chooser = c.endpoint.name, c
-	inner := ctx.WithChoice(&c.Choice)
-	refused = held.Try(inner, next)
-
-	r := report{endpoint: c.endpoint, epoch: epoch, isProbe: c.isProbe, now: s.Pool.now()}
-	r.took = r.now - began
-	s.judge(inner, held.Outcome, &r)
-	r.timed = r.timed && !c.untimed.Load()
-	changes := s.Pool.learn(&r)
-	if r.hint > 0 && ctx.TiedEndpoint() == "" {
-		if wait, ok := s.Pool.waitBesides(c.endpoint, r.now); ok && wait < r.hint {
-			ctx.ReplaceHint(wait)
-		}
-	}
-	s.Pool.announce(ctx, changes, s.OnStateChange)
-	return held.Take(), refused
 }

@@ -7,7 +7,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/backoff"
 	"github.com/holdfast/holdfast/pipeline"
+	"github.com/holdfast/holdfast/strategy/balancer/internal/health"
 )
 
 // Chosen returns the name of the endpoint that the nearest balancer has given this attempt, or ""
@@ -22,8 +24,9 @@ func Chosen(ctx context.Context) string {
 // choice is the [pipeline.Choice] of one call.
 type choice struct {
 	pipeline.Choice
-	pool     *Pool
 	endpoint *endpoint
+	status   *status // the endpoint's, when it was chosen
+	route    health.Route
 	isProbe  bool
 	isLast   bool // The call can go to no other endpoint, so it may wait for this one.
 
@@ -32,7 +35,7 @@ type choice struct {
 }
 
 func (c *choice) MoveOn() bool {
-	if c.isLast || c.ended.Load() || len(c.pool.table.Load().all) < 2 {
+	if c.isLast || c.ended.Load() || c.endpoint.pool.table.Load().usable < 2 {
 		return false
 	}
 	c.wouldWait.Store(true)
@@ -40,8 +43,8 @@ func (c *choice) MoveOn() bool {
 }
 
 func (c *choice) HasAlternative() bool {
-	_, known := c.pool.waitBesides(c.endpoint, c.pool.now())
-	return known
+	p := c.endpoint.pool
+	return p.table.Load().waitBesides(c.endpoint, p.now()) < backoff.Forever
 }
 
 func (c *choice) IgnoreLatency() { c.untimed.Store(true) }
@@ -66,15 +69,28 @@ type history struct {
 func (x *execution) choose(ctx pipeline.Context, p *Pool, now time.Duration, refused []*endpoint) *choice {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	c, s := &x.first, search{pool: p, table: p.table.Load(), random: ctx.Randomizer(), now: now, refused: refused}
+	var tried []*endpoint
+	c, t := &x.first, p.table.Load()
 	if c.endpoint != nil {
 		ctx.ReplaceHint(-1) // It was about an earlier attempt.
-		c, s.tried = new(choice), x.triedSince(ctx.Account().Polls, refused)
+		c, tried = new(choice), x.triedSince(ctx.Account().Polls, refused)
 	}
-	if tied := ctx.TiedEndpoint(); tied != "" { // A write may have taken effect there, and no other endpoint would know.
-		c.endpoint, c.isLast = s.table.find(tied), true
-	} else {
-		c.endpoint, c.isProbe = s.run()
+	c.route = health.RouteOf(pipeline.Route(ctx.AsContext()))
+	switch tied := ctx.TiedEndpoint(); {
+	case tied != "": // A write may have taken effect there, and no other endpoint would know.
+		if e := find(t.listed, tied); e != nil && e.status.Load().isUsable() {
+			c.endpoint, c.isLast = e, true
+		}
+	case len(tried) == 0 && len(t.serving) > 0:
+		c.endpoint = p.probeFor(ctx, c.route, now) // A first attempt makes the best probe, since it can still be retried.
+		c.isProbe = c.endpoint != nil
+		if !c.isProbe {
+			c.endpoint = t.first(ctx.Randomizer(), now)
+		}
+	default:
+		// Refusals suggest an overload, whose excess must not all go to the ejected endpoints.
+		s := search{table: t, now: now, tried: tried, refused: refused, careful: len(refused) > 0 || p.isWrite(ctx, c.route)}
+		c.endpoint = s.run(ctx.Randomizer())
 	}
 	if c.endpoint == nil {
 		return nil
@@ -83,7 +99,6 @@ func (x *execution) choose(ctx pipeline.Context, p *Pool, now time.Duration, ref
 		h.tried = slices.DeleteFunc(h.tried[max(len(h.tried)+1-maxTried, 0):], func(e *endpoint) bool { return e == c.endpoint })
 		h.tried = append(h.tried, c.endpoint)
 	}
-	c.pool = p
 	return c
 }
 
@@ -96,12 +111,4 @@ func (x *execution) triedSince(polls int, refused []*endpoint) []*endpoint {
 		*x.later = history{polls: polls, tried: slices.Clone(refused)} // The waiter may be inside the balancer.
 	}
 	return x.later.tried
-}
-
-// find returns the endpoint of that name, or nil if it is drained or has left the pool.
-func (t *table) find(name string) *endpoint {
-	if i := slices.IndexFunc(t.all, func(e *endpoint) bool { return e.name == name }); i >= 0 {
-		return t.all[i]
-	}
-	return nil
 }

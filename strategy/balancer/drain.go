@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/holdfast/holdfast/inspect"
 	"github.com/holdfast/holdfast/pipeline"
@@ -15,59 +14,56 @@ func (s *strategy[T]) control(ctx context.Context, c inspect.Command) error {
 	if c.Key == "" && s.outageBreaker != nil {
 		return s.outageBreaker.Inspect().Control(ctx, c)
 	}
-	e, err := s.Pool.beginCommand(c)
-	if err != nil {
-		return err
+	var (
+		p, at = s.Pool, pipeline.From(context.WithoutCancel(ctx))
+		e     *endpoint
+		err   error
+	)
+	drained := p.edit(p.now(), func(ed *edit) { // A drain takes effect with its check, or two at once could empty the pool.
+		e = find(slices.Concat(ed.listed, ed.absent), c.Key)
+		switch {
+		case e == nil:
+			err = errors.New("the endpoint has just left the pool")
+		case c.Action == inspect.Drain && e.status.Load().tier != nil && ed.isLast(e):
+			err = errors.New("it is the last endpoint that is not drained, so every call would be refused")
+		case c.Action == inspect.Drain:
+			ed.setDrained(e, true)
+		}
+	})
+	if err == nil {
+		p.command(at, e, c, s.OnStateChange)
+		p.announce(at, drained, s.OnStateChange)
 	}
-	defer e.commands.Add(-1)
-	at := pipeline.From(context.WithoutCancel(ctx))
-	e.manual.Set(at, c, func() { s.Pool.announce(at, s.Pool.followHold(e), s.OnStateChange) })
+	return err
+}
+
+func (ed *edit) isLast(e *endpoint) bool {
+	return !slices.ContainsFunc(ed.listed, func(other *endpoint) bool { return other != e && other.status.Load().isUsable() })
+}
+
+// command begins or ends the hold on e, and keeps e drained for as long as it has one.
+func (p *Pool) command(at pipeline.Context, e *endpoint, c inspect.Command, hook func(StateChange)) {
+	e.manual.Set(at, c, func() {
+		p.announce(at, p.edit(p.now(), func(ed *edit) { ed.setDrained(e, e.manual.Hold() != nil) }), hook)
+	})
+}
+
+func (ed *edit) setDrained(e *endpoint, drained bool) {
+	switch {
+	case drained == (e.status.Load().State == Drained):
+	case drained:
+		ed.move(e, StateChange{To: Drained, Reason: "drained"})
+	default:
+		e.update(func(s *status) { s.restEnd = 0 })
+		ed.move(e, StateChange{To: Serving, Reason: "released"})
+		ed.absent = slices.DeleteFunc(slices.Clone(ed.absent), func(other *endpoint) bool { return other == e })
+	}
+}
+
+// find returns the endpoint of that name, or nil.
+func find(list []*endpoint, name string) *endpoint {
+	if i := slices.IndexFunc(list, func(e *endpoint) bool { return e.name == name }); i >= 0 {
+		return list[i]
+	}
 	return nil
 }
-
-// beginCommand returns the endpoint that c names, and marks it as busy with a command. Busy endpoints do not count
-// as spare, or two drains at once could empty the pool.
-func (p *Pool) beginCommand(c inspect.Command) (*endpoint, error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	t := p.table.Load()
-	known := slices.Concat(t.listed, t.absent)
-	i := slices.IndexFunc(known, func(e *endpoint) bool { return e.name == c.Key })
-	if i < 0 {
-		return nil, errors.New("the endpoint has just left the pool")
-	}
-	e := known[i]
-	canStandIn := func(other *endpoint) bool { return other != e && other.commands.Load() == 0 }
-	if c.Action == inspect.Drain && slices.Contains(t.all, e) && !slices.ContainsFunc(t.all, canStandIn) {
-		return nil, errors.New("it is the last endpoint that is not drained, so every call would be refused")
-	}
-	e.commands.Add(1)
-	return e, nil
-}
-
-// followHold drains e if it has a hold, and otherwise returns it to service.
-func (p *Pool) followHold(e *endpoint) (changes []StateChange) {
-	p.rebuild(func(opts PoolOptions) PoolOptions {
-		changes = e.followHold(&opts, p.now())
-		return opts
-	})
-	return changes
-}
-
-func (e *endpoint) followHold(opts *PoolOptions, now time.Duration) []StateChange {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	switch held := e.manual.Hold() != nil; {
-	case e.state == removed || held == (e.state == Drained):
-		return nil
-	case held:
-		e.epoch.Add(1)
-		e.leftAt = now
-		return e.enter(nil, StateChange{To: Drained, Reason: "drained"})
-	}
-	e.streak, e.restEnd, e.heardAt = streak{}, 0, now
-	e.failing.Store(false)
-	return e.restore(nil, opts, now, "released")
-}
-
-func (e *endpoint) isDrained() bool { return e.stateAt(0) == Drained }

@@ -147,9 +147,7 @@ func TestADrainOutlastsAnAbsenceFromThePool(t *testing.T) {
 		assert.Equal(t, map[string]int{"b": 100}, r.traffic(time.Second))
 
 		require.NoError(t, pool.Configure(named("a")))
-		_, err := r.request()
-		require.ErrorIs(t, err, balancer.ErrNoEndpoints)
-		assert.Equal(t, []string{" empty failing", "a drained degraded"}, r.shown())
+		assert.Equal(t, []string{"a serving healthy"}, r.shown(), "it is the only one left")
 
 		require.NoError(t, pool.Configure(named("b")))
 		require.NoError(t, r.apply(inspect.Command{Action: inspect.Release, Key: "a"}))
@@ -183,5 +181,23 @@ func TestAnEjectedEndpointIsNotProbedWhileDrained(t *testing.T) {
 		require.NoError(t, r.apply(inspect.Command{Action: inspect.Release, Key: "a"}))
 		assert.Equal(t, balancer.Serving, stateOf(pool, "a"))
 		assert.Contains(t, r.states()[0].Readings, inspect.Reading{Name: "failed_in_a_row"})
+	})
+}
+
+func TestADrainEndsWhenNoOtherEndpointIsLeft(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pool := poolOf("a", "b")
+		r := newRig(t, over(pool))
+		require.NoError(t, r.drain("a"))
+		require.NoError(t, pool.Configure(named("a")))
+		assert.Nil(t, r.states()[0].Hold)
+		assert.Equal(t, map[string]int{"a": 10}, r.traffic(100*time.Millisecond))
+		assert.Len(t, r.events.Named(balancer.OnEndpointReturned), 1)
+		ended := r.events.Named(telemetry.OnHoldEnded)
+		require.Len(t, ended, 1)
+		assert.Contains(t, ended[0].Reason, "no other endpoint")
+
+		require.NoError(t, pool.Configure(named("a", "b")))
+		assert.Equal(t, balancer.Serving, stateOf(pool, "a"))
 	})
 }

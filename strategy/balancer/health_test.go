@@ -289,3 +289,134 @@ func TestASlowStartEndsOnTimeInALargeAndQuietPool(t *testing.T) {
 		assert.Equal(t, slices.Repeat([]string{"first"}, 30), r.takeCalls())
 	})
 }
+
+// workers answers after d with n calls at a time, and loses those that have waited for patience.
+func workers(n int, d, patience time.Duration) func(context.Context) error {
+	slots := make(chan struct{}, n)
+	return func(context.Context) error {
+		select {
+		case slots <- struct{}{}:
+			time.Sleep(d)
+			<-slots
+			return nil
+		case <-time.After(patience):
+			return outcome.Mark(errDown, outcome.KindOverloaded)
+		}
+	}
+}
+
+func TestCallsAreNotMovedToEndpointsThatHaveNoRoom(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, over(poolOf("full", "also full")))
+		r.set(workers(1, time.Second, 0), "full")
+		r.set(workers(1, 40*time.Millisecond, 0), "also full")
+		r.traffic(10 * time.Second)
+		before := len(r.events.Named(balancer.OnEndpointEjected))
+		assert.InDelta(t, 1000, r.traffic(20 * time.Second)["full"], 200)
+		assert.Len(t, r.events.Named(balancer.OnEndpointEjected), before)
+	})
+}
+
+func TestAnEndpointThatHangsGetsFewCallsBeforeAnyTimesOut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, over(poolOf("a", "b", "c")))
+		r.set(taking(20*time.Millisecond), "b", "c")
+		r.set(taking(time.Minute), "a")
+		assert.Less(t, r.traffic(10 * time.Second)["a"], 30)
+	})
+}
+
+func TestAProbeWhoseCallerLeavesEarlyIsRepeated(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pool := tiersOf("a", "b")
+		r := newRig(t, over(pool))
+		r.set(failWith(errDown), "a")
+		r.traffic(20 * time.Second)
+		time.Sleep(time.Minute)
+		r.set(taking(100*time.Millisecond), "a")
+		ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
+		defer cancel()
+		_, _ = r.pipeline.Execute(ctx, r.operation)
+		_, _ = r.request()
+		assert.Equal(t, []string{"a", "a"}, r.takeCalls())
+		assert.Equal(t, balancer.Serving, stateOf(pool, "a"))
+	})
+}
+
+func TestAQuietPoolGivesASuspectAnotherChance(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, over(poolOf("a", "b")))
+		r.set(taking(10*time.Millisecond), "a", "b")
+		r.traffic(time.Second)
+		r.set(taking(100*time.Millisecond), "a")
+		r.traffic(5 * time.Second)
+		r.set(r.answers["b"], "a")
+		calls := 0
+		for range 60 {
+			time.Sleep(10 * time.Second)
+			calls += r.traffic(10 * time.Millisecond)["a"]
+		}
+		assert.Greater(t, calls, 15)
+	})
+}
+
+func TestATierIsNotEjectedForFailuresThatAreQuickerThanItsAnswers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, over(poolOf("good", "1", "2", "3", "4", "5", "6", "7")))
+		r.set(taking(2*time.Second), "good")
+		r.set(failWith(errDown), "1", "2", "3", "4", "5", "6", "7")
+		r.traffic(5 * time.Second)
+		for _, e := range r.events.Named(balancer.OnEndpointEjected) {
+			assert.NotEqual(t, "good", e.Key)
+		}
+	})
+}
+
+func TestAfterALongOutageEveryEndpointIsProbedAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pool := poolOf("a", "b", "c")
+		r := newRig(t, over(pool))
+		r.set(failWith(errDown), "a")
+		r.traffic(40 * time.Second)
+		r.set(failWith(errDown), "b", "c")
+		r.traffic(5 * time.Second)
+		r.set(nil, "a", "b", "c")
+		r.traffic(time.Second)
+		for _, e := range pool.Endpoints() {
+			assert.Equal(t, balancer.Serving, e.State, e.Name)
+		}
+	})
+}
+
+func TestATierThatGetsNoCallsIsNotProbed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, over(tiersOf("a", "b")))
+		r.set(failWith(errDown), "a", "b")
+		r.traffic(5 * time.Second)
+		r.set(nil, "a")
+		r.traffic(time.Minute)
+		assert.Zero(t, r.traffic(time.Minute)["b"])
+	})
+}
+
+func TestOnlyAReadIsRetriedAtAnEjectedEndpoint(t *testing.T) {
+	for want, ctx := range map[string]context.Context{"a": context.Background(), "b": pipeline.WithWrite(context.Background())} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t, retries(2), over(tiersOf("a", "b")))
+			r.set(failWith(errDown), "a")
+			r.traffic(100 * time.Millisecond)
+			r.set(failWith(errDown), "b")
+			_, _ = r.pipeline.Execute(ctx, r.operation)
+			assert.Equal(t, []string{"b", "b", want}, r.takeCalls())
+		})
+	}
+}
+
+func TestARetryAvoidsAnEndpointWhoseLatestCallFailed(t *testing.T) {
+	r := newRig(t, retries(1), over(tiersOf("a", "b", "c")))
+	r.set(failWith(errDown), "a", "b")
+	for range 2 {
+		_, _ = r.request()
+	}
+	assert.Equal(t, []string{"a", "b", "a", "c"}, r.takeCalls())
+}

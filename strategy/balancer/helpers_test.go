@@ -49,6 +49,7 @@ type rig struct {
 	t        *testing.T
 	pipeline *pipeline.Pipeline[string]
 	events   pipelinetest.Recorder
+	route    func(request int) string // nil gives traffic no routes
 
 	mu      sync.Mutex
 	answers map[string]func(context.Context) error // An endpoint that has none succeeds.
@@ -107,8 +108,12 @@ func (r *rig) takeCalls() []string {
 func (r *rig) traffic(d time.Duration) map[string]int {
 	r.takeCalls()
 	var wg sync.WaitGroup
-	for range d / (10 * time.Millisecond) {
-		wg.Go(func() { _, _ = r.request() })
+	for i := range int(d / (10 * time.Millisecond)) {
+		ctx := r.t.Context()
+		if r.route != nil {
+			ctx = pipeline.WithRoute(ctx, r.route(i))
+		}
+		wg.Go(func() { _, _ = r.pipeline.Execute(ctx, r.operation) })
 		time.Sleep(10 * time.Millisecond)
 	}
 	wg.Wait()

@@ -3,6 +3,7 @@ package balancer
 import (
 	"fmt"
 	"iter"
+	"math"
 	"slices"
 	"time"
 
@@ -12,8 +13,8 @@ import (
 )
 
 func (s *strategy[T]) countByState() []telemetry.Gauge {
-	gauges := make([]telemetry.Gauge, removed)
-	for state := range removed {
+	gauges := make([]telemetry.Gauge, numStates)
+	for state := range numStates {
 		gauges[state] = telemetry.Gauge{Name: telemetry.GaugeEndpoints, State: state.String(), Owner: s.Pool}
 	}
 	for _, e := range s.Pool.Endpoints() {
@@ -43,7 +44,7 @@ func (p *Pool) circuitState(circuits iter.Seq[inspect.State]) iter.Seq[inspect.S
 	return func(yield func(inspect.State) bool) {
 		for s := range circuits {
 			s.Actions = slices.DeleteFunc(s.Actions, func(a inspect.Action) bool { return a == inspect.HoldOpen })
-			if s.Hold == nil && !p.table.Load().allEjected {
+			if s.Hold == nil && !p.table.Load().allEjected() {
 				s.Status, s.Health, s.Reason, s.Readings = "standby", inspect.Healthy, "it acts only while every endpoint is ejected", nil
 			} else if s.Hold == nil && s.Reason != "" {
 				s.Reason = "every endpoint is ejected, and " + s.Reason
@@ -64,43 +65,41 @@ func warnings(at inspect.Place) []inspect.Warning {
 
 func (p *Pool) states(yield func(inspect.State) bool) {
 	t, now := p.table.Load(), p.now()
-	if len(t.all) == 0 && !yield(inspect.State{Kind: "pool", Status: "empty", Health: inspect.Failing, Reason: "no endpoint can be given a call"}) {
+	if len(t.listed) == 0 && !yield(inspect.State{Kind: "pool", Status: "empty", Health: inspect.Failing, Reason: "no endpoint can be given a call"}) {
 		return
 	}
-	for i, e := range t.listed {
-		s := e.inspect(t, now)
-		given := t.opts.Endpoints[i]
-		s.Readings = append(s.Readings, inspect.Reading{Name: "tier", Value: float64(given.Tier)}, inspect.Reading{Name: "weight", Value: float64(max(given.Weight, 1))})
-		if !yield(s) {
-			return
-		}
-	}
-	for _, e := range t.absent {
-		s := e.inspect(t, now)
-		s.Reason = "it has left the pool, and is still drained if it comes back"
-		if !yield(s) {
+	for _, e := range slices.Concat(t.listed, t.absent) {
+		if !yield(t.inspect(e, now)) {
 			return
 		}
 	}
 }
 
-func (e *endpoint) inspect(t *table, now time.Duration) inspect.State {
-	state := e.stateAt(now)
-	e.mu.Lock()
-	defer e.mu.Unlock()
+func (t *table) inspect(e *endpoint, now time.Duration) inspect.State {
+	const percent = 100
+	status, state, standing := e.status.Load(), t.stateOf(e, now), e.Standing(now)
 	s := inspect.State{
-		Kind: "endpoint", Key: e.name, Status: state.String(), Hold: e.manual.Hold(), Actions: []inspect.Action{inspect.Drain},
+		Kind: "endpoint", Key: e.name, Status: state.String(), Actions: []inspect.Action{inspect.Drain},
 		Readings: []inspect.Reading{
-			{Name: "in_flight", Value: float64(e.inFlight.Load())},
-			{Name: "latency_ms", Value: float64(e.latency.mean) / float64(time.Millisecond)},
-			{Name: "failed_in_a_row", Value: float64(e.streak.run)},
+			{Name: "in_flight", Value: float64(e.inFlight())},
+			{Name: "share_percent", Value: math.Round(percent * standing.Merit * standing.Warmth)},
+			{Name: "failed_in_a_row", Value: float64(e.failedInARow())},
 		},
 	}
-	if state != Serving {
-		s.Health, s.Reason = inspect.Degraded, t.opts.explain(e.reason)
+	if status.tier != nil {
+		s.Readings = append(s.Readings, inspect.Reading{Name: "tier", Value: float64(status.tier.number)}, inspect.Reading{Name: "weight", Value: float64(status.weight)})
 	}
-	if state == Ejected {
-		s.Health = inspect.Failing
+	switch why := t.opts.explain(status.reason); {
+	case state == Drained && slices.Contains(t.absent, e):
+		s.Health, s.Hold, s.Reason = inspect.Degraded, e.manual.Hold(), "it has left the pool, and is still drained if it comes back"
+	case state == Drained:
+		s.Health, s.Hold, s.Reason = inspect.Degraded, e.manual.Hold(), why
+	case status.tier == nil:
+		s.Status, s.Reason = "unused", "its weight is 0"
+	case state == Resting:
+		s.Health, s.Reason = inspect.Degraded, why
+	case state == Ejected:
+		s.Health, s.Reason = inspect.Failing, why
 	}
 	return s
 }

@@ -3,6 +3,7 @@ package balancer
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/check"
@@ -70,23 +71,28 @@ type Endpoint struct {
 	Name string
 	// Tier 0 is preferred. A later tier gets the calls that the earlier ones cannot take.
 	Tier int
-	// Weight is the endpoint's share of its tier's calls, relative to the others. 0 means 1.
+	// Weight is the endpoint's share of its tier's calls, relative to the others. 0 means 1;
+	// for no share, use [ZeroWeight].
 	Weight int
 }
+
+// ZeroWeight is the Weight of an endpoint that gets no calls, not even retries or probes. It is what
+// "weight: 0" means in a file. If every endpoint of a pool has it, they count as equal.
+const ZeroWeight = math.MinInt32
 
 // PoolOptions configure a [Pool]. A setting that is 0 has its value from [PoolDefaults].
 type PoolOptions struct {
 	// Endpoints have different names. There are at most 10,000, and there may be none.
 	Endpoints []Endpoint
-	// ConsecutiveFailures is the number of failures in a row that eject an endpoint, or more for one that often
-	// fails. While all the others are failing too, it is not ejected alone: the whole tier is, after four times
-	// this many. A missed deadline counts only if it was twice the endpoint's usual latency.
+	// ConsecutiveFailures is the number of failed calls or broken streams in a row that eject an endpoint, or
+	// more on routes that often fail. A whole tier is ejected after four times this many. A call whose
+	// caller left counts only if it had taken half as long again as is usual for its route.
 	ConsecutiveFailures int
 	// BreakDuration is the time until an ejected endpoint gets a call as a probe. It doubles
 	// with each probe, up to MaxBreakDuration. After eight failed probes, the whole pool makes two in each BreakDuration.
 	BreakDuration, MaxBreakDuration time.Duration
-	// SlowStart is the longest time over which an endpoint that has returned grows to its full
-	// share. It takes no more than half as long as the endpoint was away.
+	// SlowStart is the longest time over which an endpoint that is added or has returned grows to its
+	// full share. A return takes no more than half as long as the endpoint was away.
 	SlowStart time.Duration
 	// MaxRest is the longest that an endpoint's retry-after hint keeps calls from it.
 	MaxRest time.Duration
@@ -120,7 +126,9 @@ func (o PoolOptions) Validate() error {
 			first[e.Name] = i
 		}
 		own.AtLeast("Tier", e.Tier, 0)
-		own.AtLeast("Weight", e.Weight, 0)
+		if e.Weight != ZeroWeight {
+			own.AtLeast("Weight", e.Weight, 0)
+		}
 		if err := own.Err(); err != nil {
 			p.Nested(fmt.Sprintf("Endpoints[%d]", i), err)
 		}

@@ -3,12 +3,15 @@ package balancer
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/holdfast/holdfast/clock"
+	"github.com/holdfast/holdfast/inspect"
 	"github.com/holdfast/holdfast/pipeline"
+	"github.com/holdfast/holdfast/strategy/balancer/internal/health"
 	"github.com/holdfast/holdfast/strategy/breaker"
 )
 
@@ -23,18 +26,20 @@ type Pool struct {
 	table      atomic.Pointer[table]
 	watch      atomic.Pointer[clock.Stopwatch] // All the pool's times are read from this.
 
-	// mu guards the replacement of table. Lock it before any endpoint's lock.
-	mu sync.Mutex
-	// probesPaidAt limits the rate of probes: each one moves it later, and a success resets it.
-	probesPaidAt time.Duration
+	answers, streams health.Routes
+	writes           [health.Slots]atomic.Bool // whether the latest call of each route turned out to be a write
+	readsUntil       atomic.Int64              // when writes may be probes, unless a read comes first
+
+	mu           sync.Mutex    // It guards each [edit].
+	probesPaidAt time.Duration // limits the rate of probes: each one moves it later, and a success resets it
 }
 
 // NewPool returns a pool whose endpoints are all serving. [pipeline.New] reports invalid options.
 func NewPool(opts PoolOptions) *Pool {
-	p := &Pool{executions: pipeline.NewKey[execution]("balancer")}
-	p.table.Store(&table{members: new(members)})
+	p := &Pool{executions: pipeline.NewKey[execution]("balancer"), streams: health.Routes{OfStreams: true}}
+	p.table.Store(newTable(members{}, 0))
 	if err := p.Configure(opts); err != nil {
-		p.table.Store(&table{members: &members{err: err}})
+		p.table.Store(newTable(members{err: err}, 0))
 	}
 	return p
 }
@@ -49,7 +54,8 @@ func (p *Pool) Validate() error {
 }
 
 // Configure replaces the options, if they are valid. An endpoint that keeps its name keeps its
-// state, and calls in flight go on.
+// state, a new one has a slow start, and calls in flight go on. If only drained endpoints are
+// left, the next call ends their drains.
 func (p *Pool) Configure(opts PoolOptions) error {
 	if p.table.Load() == nil {
 		return fmt.Errorf("the Pool %w", errNotMade)
@@ -57,20 +63,9 @@ func (p *Pool) Configure(opts PoolOptions) error {
 	if err := opts.Validate(); err != nil {
 		return err
 	}
-	p.rebuild(func(PoolOptions) PoolOptions { return opts.filled() })
+	opts.Endpoints = slices.Clone(opts.Endpoints)
+	p.edit(p.now(), func(ed *edit) { ed.replace(opts.filled()) })
 	return nil
-}
-
-// rebuild applies change to the options, under mu, and publishes the new members.
-func (p *Pool) rebuild(change func(PoolOptions) PoolOptions) {
-	p.mu.Lock()
-	old := p.table.Load()
-	t := p.publish(old.replace(change(old.opts)), p.now())
-	p.mu.Unlock()
-	// An endpoint is available again, so let waiting calls go. Skip a closed circuit, as Close would end its hold.
-	if old.allEjected && !t.allEjected && p.circuit.State() != breaker.Closed {
-		p.circuit.Close()
-	}
 }
 
 // Endpoints returns the endpoints as they were given, each with its state.
@@ -81,7 +76,7 @@ func (p *Pool) Endpoints() []EndpointState {
 	}
 	now, list := p.now(), make([]EndpointState, len(t.listed))
 	for i, e := range t.listed {
-		list[i] = EndpointState{Endpoint: t.opts.Endpoints[i], State: e.stateAt(now), InFlight: int(e.inFlight.Load())}
+		list[i] = EndpointState{Endpoint: t.opts.Endpoints[i], State: t.stateOf(e, now), InFlight: e.inFlight()}
 	}
 	return list
 }
@@ -102,7 +97,7 @@ func (p *Pool) now() time.Duration {
 	return 0
 }
 
-// prepare refreshes the table if it is stale, and returns the time.
+// prepare ends the rests that are over, and the drains if no other endpoint is left. It returns the time.
 func (p *Pool) prepare(ctx pipeline.Context, hook func(StateChange)) (time.Duration, error) {
 	if err := p.Validate(); err != nil {
 		return 0, fmt.Errorf("invalid pool: %w", err)
@@ -110,77 +105,20 @@ func (p *Pool) prepare(ctx pipeline.Context, hook func(StateChange)) (time.Durat
 	if p.watch.Load() == nil {
 		p.watch.CompareAndSwap(nil, new(clock.Start(ctx.Clock())))
 	}
-	now := p.now()
-	if t := p.table.Load(); t.isStale(now) {
-		p.announce(ctx, p.refresh(t, now), hook)
+	t, now := p.table.Load(), p.now()
+	if now >= t.nextReturn {
+		p.announce(ctx, p.edit(now, func(ed *edit) {
+			for _, e := range t.resting {
+				if s := e.status.Load(); s.State == Resting && now >= s.restEnd {
+					ed.move(e, StateChange{To: Serving, Reason: "rested"})
+				}
+			}
+		}), hook)
+	}
+	for i := 0; t.usable == 0 && i < len(t.listed); i++ {
+		if e := t.listed[i]; !e.hasLeft() {
+			p.command(ctx, e, inspect.Command{Action: inspect.Release, Note: "the pool has no other endpoint"}, hook)
+		}
 	}
 	return now, nil
-}
-
-// refresh replaces the stale table, unless another call has. It returns any changes of state.
-func (p *Pool) refresh(stale *table, now time.Duration) (changes []StateChange) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.table.Load() != stale {
-		return nil
-	}
-	for _, e := range stale.all {
-		changes = e.passTime(changes, stale, now)
-	}
-	p.publish(stale.members, now)
-	return changes
-}
-
-// learn updates the pool after a call, and returns any changes of state.
-func (p *Pool) learn(r *report) []StateChange {
-	t, e := p.table.Load(), r.endpoint
-	if r.verdict == outOfTime {
-		r.verdict = e.verdictOnDeadline(r.took, t.latency)
-	}
-	changes, counted := e.learn(r, t)
-	tier := e.tier.Load()
-	tierIsDown := counted && tier.add(r.verdict == failure, t.opts.ConsecutiveFailures)
-	if len(changes) == 0 && !tierIsDown && (!r.isProbe || r.verdict != refusal) {
-		return nil
-	}
-
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	t = p.table.Load()
-	for _, other := range t.all {
-		switch {
-		case tierIsDown && other.tier.Load() == tier:
-			changes = other.ejectWithTier(changes, &t.opts, r)
-		case t.allEjected && r.verdict == success:
-			// The outage is probably over. Probe the others now, so that one endpoint does not take all the load.
-			other.probeNow(r.now)
-		}
-	}
-	if r.verdict == success {
-		p.probesPaidAt = 0
-	}
-	p.publish(t.members, r.now)
-	return changes
-}
-
-// publish replaces the table. The caller holds mu.
-func (p *Pool) publish(m *members, now time.Duration) *table {
-	t := newTable(m, now)
-	t.nextProbe = max(t.nextProbe, p.probesPaidAt-(probeBurst-1)*m.opts.BreakDuration/2)
-	p.table.Store(t)
-	return t
-}
-
-// waitBesides returns how long it is until an endpoint other than e will take a call, if that is known.
-func (p *Pool) waitBesides(e *endpoint, now time.Duration) (wait time.Duration, known bool) {
-	t := p.table.Load()
-	if t.servesBesides(e) {
-		return 0, true
-	}
-	for _, other := range t.resting[:min(len(t.resting), 2)] {
-		if other != e {
-			return max(other.restsUntil()-now, 0), true
-		}
-	}
-	return 0, false
 }

@@ -1,65 +1,102 @@
 package balancer
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/backoff"
+	"github.com/holdfast/holdfast/pipeline"
+	"github.com/holdfast/holdfast/strategy/balancer/internal/health"
 )
 
-// Probes risk real calls. So after probeBurst of them, a pool makes two in each BreakDuration until one succeeds.
-const probeBurst = 8
+const (
+	// Probes risk real calls. After probeBurst of them, a pool makes probesPerBreak in each BreakDuration until one succeeds.
+	probeBurst, probesPerBreak = 8, 2
+	// An endpoint that broke its streams must end one well, or keep it up for trialFactor times as long.
+	trialFactor = 2
+	// readsTick is how exact the time of the latest read is, which spares most calls a write to shared memory.
+	readsTick = 100 * time.Millisecond
+)
 
-// takeProbe returns the ejected endpoint whose probe is the most overdue, or nil.
-//
-// An endpoint in a tier that gets no calls is not probed until that tier is needed.
-func (p *Pool) takeProbe(now time.Duration) *endpoint {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	t := p.table.Load()
+// probation is what an ejected endpoint must do to return.
+type probation struct {
+	probeAt   time.Duration
+	doublings int           // how often the time between probes has doubled
+	trial     time.Duration // how long a probe's stream must last
+	trialEnd  time.Duration // when the first since its latest failure will have, or 0
+}
+
+// review returns an ejected endpoint to service after a good call, unless that has begun a stream which is on trial.
+func (ed *edit) review(c *choice, r *report) {
+	e := c.endpoint
+	switch {
+	case r.Result == health.Failed:
+		e.trialEnd = 0
+		return
+	case r.Result == health.Unknown:
+		if c.isProbe && !r.isStream { // It has shown nothing, so another is due.
+			e.probeAt, e.doublings, ed.dirty = ed.now, max(e.doublings-1, 0), true
+		}
+		return
+	}
+	e.trialEnd = cmp.Or(e.trialEnd, ed.now+e.trial)
+	if r.lives && ed.now < e.trialEnd {
+		return
+	}
+	t := e.status.Load().tier
+	for _, other := range t.members {
+		// If the whole tier was out, the outage is probably over, and e must not take all its load.
+		if !t.serves && other != e {
+			other.probeAt, other.doublings = ed.now, 0
+		}
+	}
+	t.answers.Clear()
+	t.unheard.Store(0)
+	ed.pool.probesPaidAt = 0
+	ed.move(e, StateChange{To: Serving, Reason: "answered"})
+}
+
+// probeFor returns the ejected endpoint whose probe is the most overdue, or nil. A call whose route fails
+// everywhere would show nothing, and a write is a probe only once no read has come for MaxBreakDuration.
+func (p *Pool) probeFor(ctx pipeline.Context, route health.Route, now time.Duration) *endpoint {
+	t, reads := p.table.Load(), time.Duration(p.readsUntil.Load())
+	until := now + t.opts.MaxBreakDuration
+	if now < t.nextProbe && until < reads+readsTick || p.answers.IsBroken(route, now) {
+		return nil
+	}
+	if !p.isWrite(ctx, route) {
+		p.readsUntil.Store(int64(until))
+	} else if now < reads {
+		return nil
+	}
 	if now < t.nextProbe {
 		return nil
 	}
-	defer p.publish(t.members, now)
-	if !t.toProbe.startProbe(&t.opts, now) {
-		return nil
-	}
-	p.probesPaidAt = max(p.probesPaidAt, now) + t.opts.BreakDuration/2
-	return t.toProbe
+	return p.takeProbe(now)
 }
 
-func (e *endpoint) probeDue() time.Duration { return max(e.probeAt, e.restEnd) }
+func (p *Pool) isWrite(ctx pipeline.Context, route health.Route) bool {
+	return p.writes[route].Load() || pipeline.IsWrite(ctx.AsContext())
+}
 
-// putOffProbe schedules the next probe. It is called when a probe starts, because that probe may never end.
-func (e *endpoint) putOffProbe(opts *PoolOptions, now time.Duration) {
-	d := min(backoff.Exponential(opts.BreakDuration, e.doublings), opts.MaxBreakDuration)
-	e.probeAt = now + d
-	if d < opts.MaxBreakDuration {
+// takeProbe returns nil if another call has taken the probe.
+func (p *Pool) takeProbe(now time.Duration) (e *endpoint) {
+	p.edit(now, func(ed *edit) {
+		if t := p.table.Load(); now >= t.nextProbe {
+			e = t.toProbe
+			ed.putOffProbe(e) // This cannot wait for the probe's end, which may never come.
+			p.probesPaidAt = max(p.probesPaidAt, now) + ed.opts.BreakDuration/probesPerBreak
+		}
+	})
+	return e
+}
+
+func (ed *edit) putOffProbe(e *endpoint) {
+	d := min(backoff.Exponential(ed.opts.BreakDuration, e.doublings), ed.opts.MaxBreakDuration)
+	e.probeAt, ed.dirty = ed.now+d, true
+	if d < ed.opts.MaxBreakDuration {
 		e.doublings++
 	}
 }
 
-// startProbe reports whether a probe of e is due, and if so schedules the next.
-func (e *endpoint) startProbe(opts *PoolOptions, now time.Duration) bool {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	due := e.state == Ejected && now >= e.probeDue()
-	if due {
-		e.putOffProbe(opts, now)
-	}
-	return due
-}
-
-func (e *endpoint) probeNow(now time.Duration) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.probeAt, e.doublings = now, 0
-}
-
-// probeTime returns how long a probe may take before it is hedged. It grows with the probes that
-// have failed, since e may have become slower.
-func (e *endpoint) probeTime(ofPool time.Duration) time.Duration {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	usual := max(e.latency.answered, ofPool, latencyNoise)
-	return min(backoff.Exponential(usual, e.doublings), max(4*usual, time.Second))
-}
+func (e *endpoint) probeDue() time.Duration { return max(e.probeAt, e.status.Load().restEnd) }

@@ -30,7 +30,7 @@ const (
 	Ejected              // It has failed, and gets only probes.
 	Resting              // It has asked for a pause, and gets calls only if none is serving.
 	Drained              // An operator has taken it out, and it gets no calls.
-	removed              // It is no longer in its pool.
+	numStates
 )
 
 // String returns "serving", "ejected", "resting" or "drained".
@@ -45,7 +45,8 @@ func (s State) String() string {
 type EndpointState struct {
 	Endpoint
 	State State
-	// InFlight is the number of calls that have been given the endpoint and have not returned.
+	// InFlight is the number of calls that have been given the endpoint and have not returned, or
+	// whose result lives on, as an open stream does.
 	InFlight int
 }
 
