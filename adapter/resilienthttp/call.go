@@ -60,6 +60,9 @@ func newCall(t *Transport, req *http.Request) *call {
 		}
 	}
 	c.sends = protocol.Call{Caller: c.Context, Safety: safetyOf(req, c.service), Alone: oneShot(req), MaxWait: t.maxRetryAfter, Pooled: c.service != nil}
+	if c.service != nil && (c.sends.Safety != protocol.Idempotent || c.sends.Alone) {
+		c.Context = pipeline.WithWrite(c.Context)
+	}
 	if t.opts.HoldPermits {
 		c.leases = new(openLeases)
 	}
