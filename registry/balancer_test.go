@@ -42,3 +42,19 @@ func TestAMistakeInAnEndpointHasItsKey(t *testing.T) {
 		require.ErrorContains(t, newRegistry(t, pipeline.Options{}).Load(t.Context(), file(layers)), want)
 	}
 }
+
+func TestAWeightOfZeroInAFileIsNoCalls(t *testing.T) {
+	const endpoints = "endpoints: [{name: none, weight: 0}, {name: absent}, {name: one, weight: 1}]"
+	for _, layers := range []string{"balancer: {" + endpoints + "}", "standard: {pool: {" + endpoints + "}}"} {
+		r := newRegistry(t, pipeline.Options{})
+		load(t, r, layers)
+		p, counts := get[string](t, r), map[string]int{}
+		for range 1000 {
+			name, err := p.Execute(t.Context(), func(ctx context.Context) (string, error) { return balancer.Chosen(ctx), nil })
+			require.NoError(t, err)
+			counts[name]++
+		}
+		assert.Zero(t, counts["none"], layers)
+		assert.Greater(t, min(counts["absent"], counts["one"]), 250, layers)
+	}
+}

@@ -14,6 +14,7 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
+	"github.com/holdfast/holdfast/strategy/balancer"
 	"github.com/holdfast/holdfast/strategy/chaos"
 	"github.com/holdfast/holdfast/strategy/retry"
 )
@@ -41,6 +42,11 @@ func (d *decoder) options(members []place, v reflect.Value) {
 			names = append(names, k.name)
 		}
 		d.failf(m, "is unknown: %s", known(names))
+	}
+	// Go cannot tell a Weight of 0 from none, but a file can.
+	if e, ok := reflect.TypeAssert[balancer.Endpoint](v); ok && e.Weight == 0 && slices.ContainsFunc(members, func(m place) bool { return m.name == "weight" }) {
+		e.Weight = balancer.ZeroWeight
+		v.Set(reflect.ValueOf(e))
 	}
 	if !d.custom {
 		d.effective(members, v)
