@@ -70,7 +70,7 @@ func TestANewNameStartsAfresh(t *testing.T) {
 
 func TestPermitsInUseStayCounted(t *testing.T) {
 	for _, form := range []string{
-		"concurrency_limiter: {limit: %d}", "adaptive_limiter: {max_limit: %d}", "standard: {adaptive: {max_limit: %d}}",
+		"concurrency_limiter: {limit: %d}", "adaptive_limiter: {max_limit: %d, max_queue: 0}", "standard: {adaptive: {max_limit: %d, max_queue: 0}}",
 		"rate_limiter: {limit: %d, period: 24h}",
 	} {
 		r := newRegistry(t, pipeline.Options{})

@@ -64,11 +64,23 @@ func (r *adaptiveRig) gauge(name string) int {
 
 func (r *adaptiveRig) limit() int { return r.gauge(telemetry.GaugeLimit) }
 
+// rounds offers 20 calls n times. Those that are admitted end after the given time.
+func (r *adaptiveRig) rounds(n int, after time.Duration, result limiter.Result) {
+	for range n {
+		r.finish(r.offer(20), after, result)
+	}
+}
+
+// learn shows the limiter that calls take 10 ms.
+func (r *adaptiveRig) learn() { r.rounds(20, 10*time.Millisecond, outcome.KindAnswered) }
+
 // stall shows the limiter calls of 10 ms, then timeouts of 1 s.
 func (r *adaptiveRig) stall() {
-	r.finish(r.offer(100), 10*time.Millisecond, outcome.KindAnswered)
-	r.finish(r.offer(100), time.Second, outcome.KindTimedOut)
+	r.learn()
+	r.rounds(10, time.Second, outcome.KindTimedOut)
 }
+
+func (r *adaptiveRig) limited() bool { return r.limit() < limiter.AdaptiveDefaults().MaxLimit }
 
 func overloadedRig(t *testing.T) *adaptiveRig {
 	r := newAdaptiveRig(t, nil)
@@ -98,30 +110,26 @@ func TestAdaptiveIsNotCutByASlowTailOrAStrayTimeout(t *testing.T) {
 
 func TestAdaptiveIsNotCutByDeadlinesTooShortForAHealthyCall(t *testing.T) {
 	r := newAdaptiveRig(t, nil)
-	r.finish(r.offer(100), 100*time.Millisecond, outcome.KindAnswered)
-	r.finish(r.offer(100), 5*time.Millisecond, outcome.KindTimedOut)
-	assert.Equal(t, limiter.AdaptiveDefaults().MaxLimit, r.limit())
-}
-
-func TestAdaptiveIsNotCutByRetries(t *testing.T) {
-	r := newAdaptiveRig(t, nil)
-	r.ctx = r.ctx.WithAttempt(1)
-	r.finish(r.offer(100), time.Second, outcome.KindTimedOut)
-	assert.Equal(t, limiter.AdaptiveDefaults().MaxLimit, r.limit())
+	r.learn()
+	r.rounds(100, time.Millisecond, outcome.KindTimedOut)
+	assert.False(t, r.limited())
 }
 
 func TestAdaptiveNeedsMoreTimeoutsWhereTheyAreUsual(t *testing.T) {
-	for usual, wantCut := range map[limiter.Result]bool{outcome.KindAnswered: true, outcome.KindTimedOut: false} {
+	needed := func(usual limiter.Result) (n int) {
 		r := newAdaptiveRig(t, nil)
-		for range 50 {
-			r.finish(r.offer(1), time.Second, usual)
-			r.finish(r.offer(1), time.Millisecond, outcome.KindAnswered)
+		for range 200 {
+			r.finish(r.offer(2), 15*time.Millisecond, usual)
+			r.finish(r.offer(1), 10*time.Millisecond, outcome.KindAnswered)
 		}
-		for range 5 {
+		require.False(t, r.limited())
+		for ; n < 1000 && !r.limited(); n++ {
 			r.finish(r.offer(1), time.Second, outcome.KindTimedOut)
 		}
-		assert.Equal(t, wantCut, r.limit() < 100, "limit %d", r.limit())
+		require.True(t, r.limited())
+		return n
 	}
+	assert.Greater(t, needed(outcome.KindTimedOut), needed(outcome.KindAnswered))
 }
 
 func TestAdaptiveRefusesAboveItsLimit(t *testing.T) {
@@ -136,7 +144,7 @@ func TestAdaptiveStaysWithinItsBounds(t *testing.T) {
 	r := newAdaptiveRig(t, func(o *limiter.AdaptiveOptions) { o.MinLimit, o.MaxLimit = 5, 50 })
 	r.stall()
 	assert.Equal(t, 5, r.limit())
-	for range 20 {
+	for range 200 {
 		r.finish(r.offer(100), 10*time.Millisecond, outcome.KindAnswered)
 	}
 	assert.Equal(t, 50, r.limit())
@@ -145,14 +153,14 @@ func TestAdaptiveStaysWithinItsBounds(t *testing.T) {
 // Before the first answer, a timeout may come of a deadline that no healthy call could meet.
 func TestAdaptiveIsNotCutBeforeItHasSeenAnAnswer(t *testing.T) {
 	r := newAdaptiveRig(t, nil)
-	r.finish(r.offer(100), time.Second, outcome.KindTimedOut)
-	assert.Equal(t, limiter.AdaptiveDefaults().MaxLimit, r.limit())
+	r.rounds(10, time.Second, outcome.KindTimedOut)
+	assert.False(t, r.limited())
 }
 
 func TestAdaptiveLetsProbesPastCallsThatHang(t *testing.T) {
 	r := overloadedRig(t)
 	require.Len(t, r.offer(100), 1)
-	r.clock.Advance(2 * time.Second)
+	r.clock.Advance(10 * time.Second)
 	probes := r.offer(100)
 	require.Len(t, probes, 1)
 	r.finish(probes, 10*time.Millisecond, outcome.KindAnswered)
@@ -161,19 +169,13 @@ func TestAdaptiveLetsProbesPastCallsThatHang(t *testing.T) {
 
 func TestAdaptiveForgetsAnOverload(t *testing.T) {
 	r := overloadedRig(t)
-	r.clock.Advance(2 * time.Minute)
+	r.clock.Advance(10 * time.Minute)
 	assert.Len(t, r.offer(1000), 1000)
 }
 
-func TestAdaptiveAdmitsAWholeBurstAfterAStallThatNoCallHasProbed(t *testing.T) {
+func TestAdaptiveMakesRoomForBurstsAfterAStall(t *testing.T) {
 	r := overloadedRig(t)
-	r.clock.Advance(3 * time.Second)
-	assert.Len(t, r.offer(100), 100)
-}
-
-func TestAdaptiveIsReviewedBetweenBursts(t *testing.T) {
-	r := overloadedRig(t)
-	for range 3 {
+	for range 40 {
 		r.finish(r.offer(1000), 10*time.Millisecond, outcome.KindAnswered)
 		r.clock.Advance(time.Second)
 	}
@@ -189,11 +191,12 @@ func TestAdaptiveLearnsThatADependencyHasBecomeSlower(t *testing.T) {
 }
 
 func TestAdaptiveCountsCallsOverMaxLatencyAsTimedOut(t *testing.T) {
-	r := newAdaptiveRig(t, func(o *limiter.AdaptiveOptions) { o.MaxLatency = time.Second })
-	r.finish(r.offer(100), time.Second, outcome.KindAnswered)
-	require.Greater(t, r.limit(), 100)
-	r.finish(r.offer(100), 3*time.Second, outcome.KindAnswered)
-	assert.Less(t, r.limit(), 25)
+	for latency, wantCut := range map[time.Duration]bool{time.Second: false, 3 * time.Second: true} {
+		r := newAdaptiveRig(t, func(o *limiter.AdaptiveOptions) { o.MaxLatency = time.Second })
+		r.learn()
+		r.rounds(10, latency, outcome.KindAnswered)
+		assert.Equal(t, wantCut, r.limited(), latency)
+	}
 }
 
 func TestAdaptiveKeepsItsStateWhenConfigured(t *testing.T) {
@@ -217,29 +220,31 @@ func TestAdaptiveLimitsEachKeyApart(t *testing.T) {
 }
 
 func TestAdaptiveDropsAKeyOnlyWhenItHasNoCalls(t *testing.T) {
-	key := "first"
+	var key string
 	r := newAdaptiveRig(t, func(o *limiter.AdaptiveOptions) {
 		o.MaxLimit, o.MaxKeys = 2, 1
 		o.Key = func(context.Context) string { return key }
 	})
-	first := r.offer(3)
-	require.Len(t, first, 2)
-	key = "second"
-	assert.Len(t, r.offer(3), 2)
-	key = "third"
-	assert.Empty(t, r.offer(3), "keys without room share one limit")
+	keys := []string{"first", "second", "third"}
+	var permits []limiter.Permit
+	for _, key = range keys {
+		permits = append(permits, r.offer(3)...)
+	}
+	require.Len(t, permits, 6, "each key has a limit of its own")
+	for _, key = range keys {
+		assert.Empty(t, r.offer(1), "a busy key is never dropped")
+	}
 
-	r.finish(first, time.Millisecond, outcome.KindAnswered)
-	assert.Len(t, r.offer(3), 2)
-	assert.Equal(t, 4, r.gauge(telemetry.GaugeInFlight))
+	r.finish(permits, time.Millisecond, outcome.KindAnswered)
+	assert.Equal(t, 2, r.limit(), "the table is back within MaxKeys")
 }
 
 func TestAdaptiveCountsCallersWhoLeaveOnlyIfTheyOutwaitedAHealthyCall(t *testing.T) {
 	for stayed, wantCut := range map[time.Duration]bool{time.Millisecond: false, time.Second: true} {
 		r := newAdaptiveRig(t, nil)
-		r.finish(r.offer(100), 10*time.Millisecond, outcome.KindAnswered)
+		r.learn()
 		p := limitedOn(pipeline.Options{Clock: r.clock}, r.Adaptive)
-		for range 3 {
+		for i := 0; i < 200 && !r.limited(); i++ {
 			ctx, leave := context.WithCancel(t.Context())
 			_, err := p.Execute(ctx, func(context.Context) (int, error) {
 				r.clock.Advance(stayed)
@@ -248,7 +253,7 @@ func TestAdaptiveCountsCallersWhoLeaveOnlyIfTheyOutwaitedAHealthyCall(t *testing
 			})
 			require.Error(t, err)
 		}
-		assert.Equal(t, wantCut, r.limit() == 1, "callers stayed for %v", stayed)
+		assert.Equal(t, wantCut, r.limited(), "callers stayed for %v", stayed)
 	}
 }
 

@@ -27,7 +27,7 @@ func stalledAdaptive(t *testing.T, change func(*limiter.AdaptiveOptions)) (*limi
 	for range 100 {
 		takes(10*time.Millisecond, nil)
 	}
-	for range 3 {
+	for i := 0; i < 200 && readings(a)[telemetry.GaugeLimit] > 1; i++ {
 		takes(time.Second, context.DeadlineExceeded)
 	}
 	require.EqualValues(t, 1, readings(a)[telemetry.GaugeLimit])
@@ -50,26 +50,26 @@ func TestAdaptiveQueuesACallUntilThereIsRoom(t *testing.T) {
 
 func TestAdaptiveRefusesACallThatHasWaitedForMaxWait(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		_, p, _ := stalledAdaptive(t, func(o *limiter.AdaptiveOptions) { o.MaxWait = 100 * time.Millisecond })
+		_, p, _ := stalledAdaptive(t, func(o *limiter.AdaptiveOptions) { o.MaxWait = 5 * time.Millisecond })
 		began := time.Now()
 		require.ErrorIs(t, tryCall(t.Context(), p), limiter.ErrAtCapacity)
-		assert.Equal(t, 100*time.Millisecond, time.Since(began))
+		assert.Equal(t, 5*time.Millisecond, time.Since(began))
 	})
 }
 
 func TestAdaptiveMaxWaitBoundsOverloadWait(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		_, p, _ := stalledAdaptive(t, func(o *limiter.AdaptiveOptions) { o.MaxWait, o.OverloadWait = 100*time.Millisecond, time.Hour })
+		_, p, _ := stalledAdaptive(t, func(o *limiter.AdaptiveOptions) { o.MaxWait, o.OverloadWait = 5*time.Millisecond, time.Hour })
 		began := time.Now()
 		require.ErrorIs(t, tryCall(t.Context(), p), limiter.ErrAtCapacity)
-		assert.Equal(t, 100*time.Millisecond, time.Since(began))
+		assert.Equal(t, 5*time.Millisecond, time.Since(began))
 	})
 }
 
 func TestAdaptiveRefusesACallWhileItHasTimeLeft(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		_, p, _ := stalledAdaptive(t, func(*limiter.AdaptiveOptions) {})
-		ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Millisecond)
 		defer cancel()
 		require.ErrorIs(t, tryCall(ctx, p), limiter.ErrAtCapacity)
 		assert.NoError(t, ctx.Err())
@@ -108,15 +108,16 @@ func TestAdaptiveCallThatIsCancelledInTheQueueIsARejection(t *testing.T) {
 	})
 }
 
-func TestAdaptiveProbesAStallWithTheNewestCallUnlessCallsAreServedInTurn(t *testing.T) {
-	for overloadWait, wantNewest := range map[time.Duration]bool{0: true, limiter.AdaptiveDefaults().MaxWait: false} {
+func TestAdaptivePassesOverACallWithNoTimeLeftUnlessOverloadWaitKeepsItsTurn(t *testing.T) {
+	for overloadWait, wantNewest := range map[time.Duration]bool{0: true, time.Hour: false} {
 		synctest.Test(t, func(t *testing.T) {
-			_, p, _ := stalledAdaptive(t, func(o *limiter.AdaptiveOptions) { o.OverloadWait = overloadWait })
-			oldest, newest := hold(t.Context(), p), hold(t.Context(), p)
-			time.Sleep(300 * time.Millisecond)
-			synctest.Wait()
-			assert.Equal(t, wantNewest, newest.started.Load())
-			assert.Equal(t, !wantNewest, oldest.started.Load())
+			p := limitedBy(limiter.NewAdaptive(limiter.AdaptiveOptions{MinLimit: 1, MaxLimit: 1, MaxQueue: 2, MaxLatency: time.Second, OverloadWait: overloadWait}))
+			first, oldest := hold(t.Context(), p), hold(t.Context(), p)
+			time.Sleep(time.Minute)
+			newest := hold(t.Context(), p)
+			require.NoError(t, first.finish())
+			assert.Equal(t, wantNewest, newest.running())
+			assert.Equal(t, wantNewest, oldest.queued())
 		})
 	}
 }

@@ -54,7 +54,7 @@ func ExampleNewAdaptive() {
 	for range 50 {
 		_ = pipeline.Run(context.Background(), p, func(context.Context) error { return nil })
 	}
-	for range 5 {
+	for range 50 {
 		_ = pipeline.Run(context.Background(), p, func(ctx context.Context) error {
 			<-ctx.Done() // the dependency has stalled
 			return ctx.Err()

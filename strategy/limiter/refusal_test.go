@@ -53,7 +53,7 @@ func TestAdaptiveReportsOnceWhenALimitBeginsAndWhenItEnds(t *testing.T) {
 		a, _, held := stalledAdaptive(t, func(*limiter.AdaptiveOptions) {})
 		require.NoError(t, held.finish())
 		p, events := recorded(a)
-		for range 200 {
+		for range 3000 {
 			_, err := p.Execute(t.Context(), func(context.Context) (int, error) { time.Sleep(10 * time.Millisecond); return 1, nil })
 			require.NoError(t, err)
 		}

@@ -104,7 +104,7 @@ func TestAStalledKeyLowersOnlyItsOwnLimit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		host := pipeline.NewKey[string]("host")
 		opts := standard.Defaults[int]()
-		opts.Retry, opts.Adaptive.MaxQueue = nil, 0
+		opts.Retry, opts.Breaker, opts.Adaptive.MaxQueue = nil, nil, 0
 		opts.Key = func(ctx context.Context) string { name, _ := host.Get(ctx); return name }
 		p := build(t, opts)
 		twoAtOnce := func(name string) error {
@@ -115,7 +115,7 @@ func TestAStalledKeyLowersOnlyItsOwnLimit(t *testing.T) {
 			_, err := p.Execute(host.With(t.Context(), "a"), func(context.Context) (int, error) { time.Sleep(time.Millisecond); return 0, nil })
 			require.NoError(t, err)
 		}
-		for range 3 {
+		for range 100 {
 			_, err := p.Execute(host.With(t.Context(), "a"), hang)
 			require.ErrorIs(t, err, context.DeadlineExceeded)
 		}
