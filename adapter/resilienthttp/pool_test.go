@@ -122,7 +122,7 @@ func TestANewReplicaGetsMostNewStreams(t *testing.T) {
 			<-r.Context().Done()
 		})
 		open := func() {
-			resp, err := f.RoundTrip(get(t, "http://users.test/watch")) //nolint:bodyclose // The cleanup closes it.
+			resp, err := f.RoundTrip(get(t, "http://users.test/watch"))
 			if assert.NoError(t, err) {
 				t.Cleanup(func() { _ = resp.Body.Close() })
 			}

@@ -24,7 +24,7 @@ import (
 
 const kind = "balancer"
 
-// ErrNoEndpoints is the rejection of a pool that is empty, or whose endpoints are all drained. It
+// ErrNoEndpoints is the rejection of a pool that is empty, or of a write whose endpoint is out of use. It
 // matches [outcome.ErrRejected].
 var ErrNoEndpoints = fmt.Errorf("the pool has no endpoints: %w", outcome.ErrRejected)
 

@@ -29,11 +29,11 @@ type probation struct {
 // review returns an ejected endpoint to service after a good call, unless that has begun a stream which is on trial.
 func (ed *edit) review(c *choice, r *report) {
 	e := c.endpoint
-	switch {
-	case r.Result == health.Failed:
+	switch r.Result {
+	case health.Failed:
 		e.trialEnd = 0
 		return
-	case r.Result == health.Unknown:
+	case health.Unknown:
 		if c.isProbe && !r.isStream { // It has shown nothing, so another is due.
 			e.probeAt, e.doublings, ed.dirty = ed.now, max(e.doublings-1, 0), true
 		}

@@ -75,3 +75,18 @@ func TestAnEndpointThatBrokeItsStreamsReturnsOnceOneHasLasted(t *testing.T) {
 		assert.Equal(t, balancer.Serving, stateOf(pool, "a"), "no stream has ended")
 	})
 }
+
+func TestAReaderThatClosesABodyLateEjectsNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pool := tiersOf("a", "b")
+		open := opener(t, balancer.Options[*pipeline.Lease]{Pool: pool})
+		lease, _ := open()
+		lease.End(nil)
+		for range 20 {
+			lease, endpoint := open()
+			require.Equal(t, "a", endpoint)
+			time.Sleep(500 * time.Millisecond)
+			lease.End(context.Canceled)
+		}
+	})
+}

@@ -113,14 +113,18 @@ func (r *Routes) Judge(c *Call, at *Record) {
 
 // ofLeaving decides what it means that a caller left. That is a failure only once the call was overdue.
 func (r *Routes) ofLeaving(c *Call) Result {
-	endless := r.OfStreams && c.Result == Canceled && r.Slowest(c.Route, c.Tier) == 0
-	switch {
-	case c.Took >= r.Patience(c.Route, c.Tier) && !endless:
-		return Failed
-	case r.OfStreams:
-		return Declined // Its reader has had enough.
+	if !r.OfStreams {
+		if c.Took >= r.Patience(c.Route, c.Tier) {
+			return Failed
+		}
+		return Unknown
 	}
-	return Unknown
+	// A stream's time is also its reader's, and it may have no end of its own.
+	slowest := r.Slowest(c.Route, c.Tier)
+	if c.Took < max(slowest, ample) || slowest == 0 && c.Result == Canceled {
+		return Declined
+	}
+	return Failed
 }
 
 // IsBroken reports whether a route's failures are its own: it has failed at several endpoints since it last
