@@ -39,8 +39,8 @@ func acquireForUser(ctx pipeline.Context, l Limiter) (permit Permit, err error) 
 	if err == nil {
 		permit.guard()
 	}
-	if r != nil && permit.charges != nil {
-		r.note(permit.charges)
+	if r != nil && (permit.charges != nil || permit.token.ticket.flight != nil) {
+		r.note(&permit)
 	}
 	return permit, err
 }
@@ -57,9 +57,11 @@ func IsDryRun(ctx context.Context) bool {
 type request struct {
 	dryRun bool
 
-	mu      sync.Mutex  // A wrapper may ask from other goroutines.
-	slot    *slot       // nil outside an All, and once the slot has been told or Acquire has returned
-	charges *chargeList // kept here too, since a wrapper may return a permit of its own
+	mu   sync.Mutex // A wrapper may ask from other goroutines.
+	slot *slot      // nil outside an All, and once the slot has been told or Acquire has returned
+	// These are kept here too, since a wrapper may return a permit of its own.
+	charges *chargeList
+	ticket  ticket
 }
 
 type requestKey struct{}
@@ -87,16 +89,17 @@ func (r *request) reach(l Limiter) {
 	}
 }
 
-func (r *request) note(charges *chargeList) {
+func (r *request) note(p *Permit) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.charges = charges.before(r.charges)
+	r.charges, r.ticket = p.charges.before(r.charges), r.ticket.join(p.token.ticket)
 }
 
-// end adds the noted charges to permit, and cuts r off from its All.
+// end adds what was noted to permit, and cuts r off from its All.
 func (r *request) end(permit *Permit) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.slot = nil
 	permit.charges = permit.charges.before(r.charges)
+	permit.token.ticket = permit.token.ticket.join(r.ticket)
 }

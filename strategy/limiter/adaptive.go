@@ -16,7 +16,8 @@ type AdaptiveOptions struct {
 	// The routes that are limited may always have MinLimit calls in flight, which is at least 1.
 	// All routes together never have more than MaxLimit.
 	MinLimit, MaxLimit int
-	// MaxLatency, unless 0, counts a call that takes longer as timed out.
+	// MaxLatency, unless 0, counts a call that takes longer as timed out. Newer calls may go before
+	// one that has waited so long.
 	MaxLatency time.Duration
 	// MaxQueue is the number of calls that may wait for a permit. 0 refuses them at once.
 	MaxQueue int
@@ -98,8 +99,7 @@ func (a *Adaptive) Configure(opts AdaptiveOptions) error {
 	for _, s := range a.states.All() {
 		s.mu.Lock()
 		if s.owner != nil {
-			opts, now := s.read()
-			s.admitQueued(now, opts)
+			s.review()
 		}
 		s.mu.Unlock()
 	}
@@ -149,8 +149,6 @@ func (a *Adaptive) acquire(ctx pipeline.Context, permit *Permit) error {
 	}
 	if err != nil {
 		permit.refusal.by = a
-	} else if f := permit.token.flight; f.suspect {
-		s.follow(ctx, f)
 	}
 	return err
 }

@@ -24,6 +24,8 @@ type adaptiveState struct {
 	routes routes
 	spare  []*flight
 	notice notice
+	// mixed says that calls of a route with no limit may be in the queue, because MaxLimit was reached.
+	mixed bool
 }
 
 // read returns the options and the time. Call it with the lock.
@@ -31,6 +33,14 @@ func (s *adaptiveState) read() (*AdaptiveOptions, time.Duration) {
 	opts, _ := s.owner.settings.Load()
 	s.law.Least = opts.MinLimit
 	return opts, s.watch.Elapsed()
+}
+
+// review is read for a reader of the state. With no calls, nothing else would end a limit.
+func (s *adaptiveState) review() (*AdaptiveOptions, time.Duration) {
+	opts, now := s.read()
+	s.law.Review(now)
+	s.admitQueued(now, opts)
+	return opts, now
 }
 
 func (s *adaptiveState) limit(opts *AdaptiveOptions) int {
@@ -72,6 +82,7 @@ func (s *adaptiveState) enter(ctx pipeline.Context, owner *Adaptive, e *keyed.En
 		left := min(deadline.Sub(ctx.Clock().Now()), forever)
 		call.allowed, call.giveUp = min(call.allowed, left), min(call.giveUp, now+left-min(r.Baseline(), left)/2)
 	}
+	s.mixed = s.mixed || r.Cause() == adaptive.NotLimited
 	return s.Enqueue(lane, call), nil
 }
 
@@ -109,14 +120,28 @@ func (s *adaptiveState) admitQueued(now time.Duration, opts *AdaptiveOptions) {
 		s.WakeFront()
 	}
 	for s.Len() > 0 && s.InFlight() < opts.MaxLimit {
-		w := s.Choose(s.NextLane(), func(w *waiter) bool { return s.passesOver(w, now, opts) })
-		if !s.law.Admits(w.Call.route, now) {
+		w := s.next(now, opts)
+		if w == nil {
 			return
 		}
 		s.Dismiss(w, nil)
 		s.law.EndWait(w.Call.route, w.Call.arrived, now, adaptive.Admitted)
 		s.admit(w.Call.route, w.Call.arrived, now, &w.Call.admission)
 	}
+}
+
+// next returns the waiter that may start, or nil. One that the law keeps back delays no call of a route with no limit.
+func (s *adaptiveState) next(now time.Duration, opts *AdaptiveOptions) *waiter {
+	w := s.Choose(s.NextLane(), func(w *waiter) bool { return s.passesOver(w, now, opts) })
+	if s.law.Admits(w.Call.route, now) {
+		return w
+	}
+	if !s.mixed {
+		return nil
+	}
+	w = s.Find(func(w *waiter) bool { return w.Call.route.Cause() == adaptive.NotLimited })
+	s.mixed = w != nil
+	return w
 }
 
 func (s *adaptiveState) Serve(w *waiter) time.Duration {
@@ -141,7 +166,4 @@ func (s *adaptiveState) Serve(w *waiter) time.Duration {
 	return max(wake-now, 1)
 }
 
-func (s *adaptiveState) TakeBack(w *waiter) {
-	s.GiveBack(w.Call.tenant)
-	s.land(w.Call.flight, outcome.KindRejected)
-}
+func (s *adaptiveState) TakeBack(w *waiter) { s.retire(w.Call.admission, outcome.KindRejected) }

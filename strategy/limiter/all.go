@@ -145,6 +145,7 @@ func (a *all) acquire(ctx pipeline.Context, permit *Permit) error {
 	}
 	for i := range got.slots {
 		got.slots[i].mark.End(true)
+		permit.token.ticket = permit.token.ticket.join(got.slots[i].permit.token.ticket)
 	}
 	permit.issuer = got
 	return nil
@@ -240,12 +241,6 @@ func (p *permits) release(_ admission, kind outcome.Kind) {
 func (p *permits) refund(admission) {
 	for i := range p.slots {
 		defer p.slots[i].giveBack()
-	}
-}
-
-func (p *permits) respond(_ admission, kind outcome.Kind) {
-	for i := range p.slots {
-		respond(p.slots[i].permit.issuer, p.slots[i].permit.token, kind)
 	}
 }
 

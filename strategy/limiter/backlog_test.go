@@ -2,6 +2,7 @@ package limiter_test
 
 import (
 	"context"
+	"errors"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -15,21 +16,28 @@ import (
 	"github.com/holdfast/holdfast/telemetry"
 )
 
+// stall shows the limiter of p calls of 10 ms, then timeouts until it limits them.
+func stall(ctx context.Context, t require.TestingT, p *pipeline.Pipeline[int]) {
+	for range 100 {
+		_, _ = p.Execute(ctx, takes(10*time.Millisecond, nil))
+	}
+	for i := 0; i < 200 && statesIn(p)[0].Status != "limiting"; i++ {
+		_, _ = p.Execute(ctx, takes(time.Second, context.DeadlineExceeded))
+	}
+	require.Equal(t, "limiting", statesIn(p)[0].Status)
+}
+
+func takes(d time.Duration, err error) func(context.Context) (int, error) {
+	return func(context.Context) (int, error) { time.Sleep(d); return 0, err }
+}
+
 // stalledAdaptive returns a limiter whose dependency has stopped answering, with one call in flight.
 func stalledAdaptive(t *testing.T, change func(*limiter.AdaptiveOptions)) (*limiter.Adaptive, *pipeline.Pipeline[int], *heldCall) {
 	opts := limiter.AdaptiveDefaults()
 	change(&opts)
 	a := limiter.NewAdaptive(opts)
 	p := limitedBy(a)
-	takes := func(d time.Duration, err error) {
-		_, _ = p.Execute(t.Context(), func(context.Context) (int, error) { time.Sleep(d); return 0, err })
-	}
-	for range 100 {
-		takes(10*time.Millisecond, nil)
-	}
-	for i := 0; i < 200 && readings(a)[telemetry.GaugeLimit] > 1; i++ {
-		takes(time.Second, context.DeadlineExceeded)
-	}
+	stall(t.Context(), t, p)
 	require.EqualValues(t, 1, readings(a)[telemetry.GaugeLimit])
 	return a, p, hold(t.Context(), p)
 }
@@ -133,4 +141,35 @@ func TestAdaptiveAdmitsWaitingCallsWhenConfiguredWithRoom(t *testing.T) {
 		assert.True(t, second.started.Load())
 		assert.True(t, third.started.Load())
 	})
+}
+
+func TestAdaptiveKeepsACallForAsLongAsItsCallerWaits(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, p, _ := stalledAdaptive(t, func(*limiter.AdaptiveOptions) {})
+		calls := holdMany(t.Context(), p, 500)
+		time.Sleep(30 * time.Second)
+		synctest.Wait()
+		require.Positive(t, count(calls, (*heldCall).queued))
+		for range calls {
+			finishOne(t, calls)
+		}
+		assert.Zero(t, count(calls, (*heldCall).refused))
+	})
+}
+
+func TestAdaptiveReportsNoLimitThatEndedBeforeTheNextCall(t *testing.T) {
+	for _, watched := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			a, _, first := stalledAdaptive(t, func(*limiter.AdaptiveOptions) {})
+			first.cancel()
+			time.Sleep(time.Hour)
+			if watched {
+				a.Gauges()
+			}
+			p, events := recorded(a)
+			require.NoError(t, errors.Join(tryCall(t.Context(), p), tryCall(t.Context(), p)))
+			assert.Empty(t, events.Named(limiter.OnLimitImposed))
+			assert.Empty(t, events.Named(limiter.OnLimitLifted))
+		})
+	}
 }

@@ -17,7 +17,10 @@ import (
 // roomyLimiters admit every call.
 func roomyLimiters() map[string]limiter.Limiter {
 	key := func(context.Context) string { return "a" }
+	keyedAdaptive := limiter.AdaptiveDefaults()
+	keyedAdaptive.Key = key
 	return map[string]limiter.Limiter{
+		"keyed adaptive":    limiter.NewAdaptive(keyedAdaptive),
 		"concurrency":       limiter.NewConcurrency(limiter.ConcurrencyDefaults()),
 		"keyed concurrency": limiter.NewConcurrency(limiter.ConcurrencyOptions{Limit: 1, Key: key, MaxKeys: 1}),
 		"tenants":           limiter.NewConcurrency(limiter.ConcurrencyOptions{Limit: 1, MaxQueue: 1, Tenant: key}),
@@ -27,9 +30,14 @@ func roomyLimiters() map[string]limiter.Limiter {
 	}
 }
 
+// routedStream returns a context like the one that a server gives to its pipeline.
+func routedStream(ctx context.Context) context.Context {
+	return &limiter.Stream{Context: pipeline.WithRoute(ctx, "GET /users/{id}")}
+}
+
 func TestSuccessAddsNoAllocation(t *testing.T) {
 	for name, l := range roomyLimiters() {
-		ctx, p := t.Context(), limitedBy(l)
+		ctx, p := routedStream(t.Context()), limitedBy(l)
 		require.NoError(t, tryCall(ctx, p))
 		most := 1.0
 		if name == "keyed rate" {
@@ -60,7 +68,7 @@ func TestConcurrencyReadsNoClockOnSuccess(t *testing.T) {
 func BenchmarkSuccess(b *testing.B) {
 	for name, l := range roomyLimiters() {
 		b.Run(name, func(b *testing.B) {
-			ctx, p := b.Context(), limitedBy(l)
+			ctx, p := routedStream(b.Context()), limitedBy(l)
 			for b.Loop() {
 				_ = tryCall(ctx, p)
 			}

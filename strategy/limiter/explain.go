@@ -90,17 +90,28 @@ func (s *adaptiveState) whyLimited() string {
 	if s.owner == nil {
 		return ""
 	}
-	opts, now := s.read()
-	s.law.Review(now)
-	switch cached := &s.notice.reason; {
-	case s.InFlight() >= opts.MaxLimit:
-		return fmt.Sprintf("every permit is in use (MaxLimit is %d)", opts.MaxLimit)
-	case s.law.Limit() == 0:
+	opts, now := s.review()
+	reason := s.limitReason(opts, now)
+	if s.InFlight() < opts.MaxLimit {
+		return reason
+	}
+	full := fmt.Sprintf("every permit is in use (MaxLimit is %d)", opts.MaxLimit)
+	if reason == "" {
+		return full
+	}
+	return full + ", and " + reason
+}
+
+// limitReason says which routes are limited and why, or returns "" if none is. Call it with the lock.
+func (s *adaptiveState) limitReason(opts *AdaptiveOptions, now time.Duration) string {
+	if s.law.Limit() == 0 {
 		return ""
-	case cached.limit != s.limit(opts) || now >= cached.until:
+	}
+	cached := &s.notice.reason
+	if cached.limit != s.limit(opts) || now >= cached.until {
 		*cached = worded{s.wordLimit(opts), s.limit(opts), now + reasonLife}
 	}
-	return s.notice.reason.text
+	return cached.text
 }
 
 func (s *adaptiveState) wordLimit(opts *AdaptiveOptions) string {

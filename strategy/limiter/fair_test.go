@@ -172,18 +172,12 @@ func TestTenantsBeyondMaxTenantsShareOneTurn(t *testing.T) {
 }
 
 func TestTenantsThatHaveLeftTakeNoMemory(t *testing.T) {
-	heap := func() int64 {
-		var stats runtime.MemStats
-		runtime.GC()
-		runtime.ReadMemStats(&stats)
-		return int64(stats.HeapAlloc)
-	}
 	for name, l := range fairLimiters(1, 1, 100) {
-		p, before := limitedBy(l), heap()
+		p, before := limitedBy(l), heapInUse()
 		for i := range 30_000 {
 			require.NoError(t, tryCall(tenantKey.With(t.Context(), strconv.Itoa(i)), p))
 		}
-		assert.Less(t, heap()-before, int64(1<<20), name)
+		assert.Less(t, heapInUse()-before, int64(1<<20), name)
 		runtime.KeepAlive(p)
 	}
 }

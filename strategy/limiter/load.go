@@ -29,7 +29,7 @@ func (s *adaptiveState) load(opts *AdaptiveOptions) load {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.owner != nil {
-		s.law.Review(s.watch.Elapsed()) // With no calls, nothing else would end a limit.
+		s.review()
 	}
 	l := load{limit: int64(s.limit(opts)), inFlight: int64(s.InFlight()), queued: int64(s.Len())}
 	if w := s.Front(); w != nil {

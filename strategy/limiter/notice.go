@@ -59,19 +59,29 @@ type notice struct {
 }
 
 func (s *adaptiveState) announce(ctx pipeline.Context, key string) {
-	n := &s.notice
-	limit := n.limit.Load()
-	limited := limit > 0
-	if limited == n.announced.Load() || !ctx.Listening() {
+	if limited := s.notice.limit.Load() > 0; limited == s.notice.announced.Load() || !ctx.Listening() {
 		return
 	}
-	if was := n.announced.Swap(limited); was == limited {
-		return // Another call has just reported it.
+	if e, changed := s.takeChange(); changed {
+		e.Key = key
+		ctx.Report(e)
 	}
-	e := telemetry.Event{Name: OnLimitLifted, Class: telemetry.ClassChange, Severity: telemetry.Information, Key: key, Reason: "calls no longer press on the limit"}
-	if limit > 0 {
-		e = telemetry.Event{Name: OnLimitImposed, Class: telemetry.ClassChange, Severity: telemetry.Warning, Attrs: []slog.Attr{slog.Int64(telemetry.AttrLimiterLimit, limit)}}
-		e.Key, e.Reason = key, s.whyLimited()
+}
+
+// takeChange returns the event that is due, unless another call has just taken it or the change is undone.
+func (s *adaptiveState) takeChange() (_ telemetry.Event, changed bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	opts, now := s.review()
+	limited := s.law.Limit() > 0
+	switch was := s.notice.announced.Swap(limited); {
+	case was == limited:
+		return telemetry.Event{}, false
+	case was:
+		return telemetry.Event{Name: OnLimitLifted, Class: telemetry.ClassChange, Severity: telemetry.Information, Reason: "calls no longer press on the limit"}, true
 	}
-	ctx.Report(e)
+	return telemetry.Event{
+		Name: OnLimitImposed, Class: telemetry.ClassChange, Severity: telemetry.Warning, Reason: s.limitReason(opts, now),
+		Attrs: []slog.Attr{slog.Int(telemetry.AttrLimiterLimit, s.limit(opts))},
+	}, true
 }

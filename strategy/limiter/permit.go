@@ -30,7 +30,7 @@ type Permit struct {
 type admission struct {
 	rate   bucket.Call   // of a Rate
 	tenant *queue.Tenant // of a Concurrency or an Adaptive
-	flight *flight       // of an Adaptive
+	ticket ticket        // of an Adaptive, or of those in an All or behind a wrapper
 }
 
 type issuer interface {
@@ -40,11 +40,6 @@ type issuer interface {
 // refunder is an issuer that gives back more for a call that never began.
 type refunder interface {
 	refund(token admission)
-}
-
-// responder is an issuer that wants to know when a response begins, if the permit is kept for longer.
-type responder interface {
-	respond(token admission, kind outcome.Kind)
 }
 
 // NewPermit returns a permit whose Release calls release.
@@ -95,13 +90,6 @@ func (p *Permit) release(kind outcome.Kind) {
 // releaser returns a function that releases a copy of p.
 func (p Permit) releaser(kind outcome.Kind) func() { return func() { p.release(kind) } }
 
-// respond tells from, if it cares, how the response began.
-func respond(from issuer, token admission, kind outcome.Kind) {
-	if r, ok := from.(responder); ok {
-		r.respond(token, kind)
-	}
-}
-
 // refund tells from, unless it is nil, that the call never began.
 func refund(from issuer, token admission) {
 	if r, ok := from.(refunder); ok {
@@ -125,8 +113,6 @@ func (r *refundable) release(token admission, kind outcome.Kind) {
 		r.inner.release(token, kind)
 	}
 }
-
-func (r *refundable) respond(token admission, kind outcome.Kind) { respond(r.inner, token, kind) }
 
 func (r *refundable) refund(token admission) {
 	defer refund(r.inner, token)

@@ -92,11 +92,12 @@ func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outco
 		kind      = outcome.KindRejected // A call that panics tells the limiter nothing.
 		unused    = true
 		returning bool
-		stream    = streamOf(ctx.Context, &permit)
+		ticket    = permit.token.ticket
+		stream    = attach(ctx.Context, ticket)
 	)
 	defer func() {
 		defer held.Discard(next) // This discards only after a panic.
-		stream.detach()
+		stream.detach(ticket)
 		if unused {
 			permit.Refund()
 		} else {
@@ -111,6 +112,7 @@ func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outco
 		return outcome.Outcome[T]{Err: err}
 	}
 	unused = false
+	ticket.follow(ctx)
 	refused := held.Try(charged, next)
 	kind = pipeline.KindOf(ctx, held.Outcome)
 	if kind.IsFault() && s.follower != nil {
@@ -119,8 +121,7 @@ func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outco
 	if _, joined := permit.issuer.(*permits); joined && refused {
 		unused = true // Only All promises this. A lone rate limit may be all that paces a loop of refused calls.
 	} else if h := pipeline.LeaseOf(ctx, held.Outcome); h != nil && !h.NoPermits {
-		stream.detach()
-		respond(permit.issuer, permit.token, kind)
+		ticket.respond(kind)
 		release := permit.releaser(kind)
 		permit = Permit{}
 		h.Keep(release)

@@ -2,6 +2,7 @@ package limiter
 
 import (
 	"context"
+	"slices"
 	"sync"
 
 	"github.com/holdfast/holdfast/outcome"
@@ -12,9 +13,9 @@ import (
 type Stream struct {
 	context.Context
 
-	mu     sync.Mutex
-	issuer responder // of the innermost permit that is out and cares
-	token  admission
+	mu      sync.Mutex
+	tickets []ticket  // one for each layer or attempt that has a permit
+	first   [1]ticket // saves the usual call an allocation
 }
 
 type streamKey struct{}
@@ -27,34 +28,43 @@ func (s *Stream) Value(key any) any {
 	return s.Context.Value(key)
 }
 
-// Begin tells the [Adaptive] that admitted the call that the response has begun. The call's latency
-// ends there, and from then on it counts only toward MaxLimit. Later calls of Begin do nothing.
+// Begin tells each [Adaptive] that admitted the call that the response has begun. The call's latency
+// ends there, and from then on it counts only toward MaxLimit. Later calls of Begin do nothing, and
+// nor does one after the call has returned.
 func (s *Stream) Begin() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.issuer != nil {
-		s.issuer.respond(s.token, outcome.KindAnswered)
-		s.issuer = nil
+	for _, t := range s.tickets {
+		t.respond(outcome.KindAnswered)
 	}
+	s.tickets = nil
 }
 
-// streamOf returns the Stream of ctx, with p attached, or nil. Detach p before it is returned.
-func streamOf(ctx context.Context, p *Permit) *Stream {
-	issuer, cares := p.issuer.(responder)
-	if !cares {
+// attach adds t to the Stream of ctx, and returns that. It returns nil if there is no need to detach t.
+func attach(ctx context.Context, t ticket) *Stream {
+	if t.flight == nil {
 		return nil
 	}
-	s, _ := ctx.Value(streamKey{}).(*Stream)
-	s.attach(issuer, p.token)
+	s, ok := ctx.Value(streamKey{}).(*Stream)
+	if !ok {
+		return nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.tickets == nil {
+		s.tickets = s.first[:0]
+	}
+	s.tickets = append(s.tickets, t)
 	return s
 }
 
-func (s *Stream) attach(issuer responder, token admission) {
-	if s != nil {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.issuer, s.token = issuer, token
+func (s *Stream) detach(t ticket) {
+	if s == nil {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if i := slices.Index(s.tickets, t); i >= 0 {
+		s.tickets = slices.Delete(s.tickets, i, i+1)
 	}
 }
-
-func (s *Stream) detach() { s.attach(nil, admission{}) }

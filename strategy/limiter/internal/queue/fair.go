@@ -129,6 +129,20 @@ func (q *Fair[T]) Choose(l *Lane, passOver func(*Waiter[T]) bool) *Waiter[T] {
 	return waiterAt[T](cmp.Or(l.turn, l.waiters.Back()))
 }
 
+// Find returns a waiter that matches, or nil. It is of the highest priority that has one, and the oldest in its lane.
+func (q *Fair[T]) Find(match func(*Waiter[T]) bool) *Waiter[T] {
+	for i := levelCount - 1; i >= 0; i-- {
+		for _, l := range q.levels[i].lanes {
+			for place := l.waiters.Front(); place != nil; place = place.Next() {
+				if w := waiterAt[T](place); match(w) {
+					return w
+				}
+			}
+		}
+	}
+	return nil
+}
+
 // Oldest returns the first waiter of l, or nil.
 func (q *Fair[T]) Oldest(l *Lane) *Waiter[T] { return waiterAt[T](l.waiters.Front()) }
 
