@@ -86,6 +86,39 @@ func TestPermitsInUseStayCounted(t *testing.T) {
 	}
 }
 
+func TestAnAdaptiveLimitsWaitsMeanWhatTheFileSays(t *testing.T) {
+	for keys, want := range map[string][]string{
+		"overload_wait: 10s":              {"first", "older", "newer"},
+		"overload_wait: 1h, max_wait: 3s": {"first", "newer"},
+	} {
+		for _, form := range []string{"adaptive_limiter: %s", "standard: {adaptive: %s}"} {
+			synctest.Test(t, func(t *testing.T) {
+				r := newRegistry(t, pipeline.Options{})
+				load(t, r, fmt.Sprintf(form, "{max_limit: 1, max_latency: 2s, "+keys+"}"))
+				p := get[string](t, r)
+				var served []string
+				var callers sync.WaitGroup
+				call := func(name string, takes time.Duration) {
+					callers.Go(func() {
+						_, _ = p.Execute(t.Context(), func(context.Context) (string, error) {
+							time.Sleep(takes)
+							served = append(served, name)
+							return "", nil
+						})
+					})
+					synctest.Wait()
+				}
+				call("first", 5*time.Second)
+				call("older", 0)
+				time.Sleep(4900 * time.Millisecond)
+				call("newer", 0)
+				callers.Wait()
+				assert.Equal(t, want, served, "%s with %s", form, keys)
+			})
+		}
+	}
+}
+
 func TestAKeptLimiterTakesTheNewLimit(t *testing.T) {
 	r := newRegistry(t, pipeline.Options{})
 	load(t, r, "concurrency_limiter: {limit: 1}")

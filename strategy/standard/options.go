@@ -37,8 +37,8 @@ type Options[T any] struct {
 	Budget *budget.Options
 	// Breaker stops calls during an outage.
 	Breaker *breaker.Options[T]
-	// Adaptive queues calls during an overload, for no longer than AttemptTimeout
-	// unless its OverloadWait says so. Limiter, if set, takes its place.
+	// Adaptive queues the calls of an overloaded route until their deadline or TotalTimeout. Its
+	// MaxLatency is at most AttemptTimeout. Limiter, if set, takes its place.
 	Adaptive *limiter.AdaptiveOptions
 	Limiter  limiter.Limiter
 	// DryRun has the breaker and the limiter only report what they would refuse. The other parts act as ever.
