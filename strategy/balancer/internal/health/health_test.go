@@ -60,7 +60,7 @@ func TestFailuresCountForLessOnARouteThatOftenFails(t *testing.T) {
 	assert.InDelta(t, 1, p.a.Merit(0), 0)
 }
 
-func TestOnlyAnEndpointThatAnswersInTroubleIsStrained(t *testing.T) {
+func TestOnlyAnEndpointThatAnswersWhileItLosesCallsIsStrained(t *testing.T) {
 	answer := health.Call{Result: health.Succeeded, Took: usual}
 	for name, c := range map[string]struct {
 		trouble  health.Call
@@ -68,7 +68,7 @@ func TestOnlyAnEndpointThatAnswersInTroubleIsStrained(t *testing.T) {
 		strained bool
 	}{
 		"it is overloaded": {health.Call{Result: health.Failed, Busy: true}, 1, true},
-		"it is late":       {health.Call{Result: health.Succeeded, Took: 10 * usual}, 0, true},
+		"it is late":       {health.Call{Result: health.Succeeded, Took: 10 * usual}, 0, false},
 		"it hangs":         {health.Call{Result: health.Failed, Busy: true}, 0, false},
 		"it has a bug":     {health.Call{Result: health.Failed}, 1, false},
 	} {
@@ -80,4 +80,11 @@ func TestOnlyAnEndpointThatAnswersInTroubleIsStrained(t *testing.T) {
 		assert.Less(t, p.a.Merit(0), 0.05, name)
 		assert.InDelta(t, 1, p.a.Merit(time.Minute), 0, name)
 	}
+}
+
+func TestTheFirstSlowAnswersOfARouteAreNoSurprise(t *testing.T) {
+	p := new(pool)
+	p.give(&p.b, 10, health.Call{Result: health.Succeeded, Took: usual})
+	p.give(&p.a, 5, health.Call{Result: health.Succeeded, Took: 100 * usual})
+	assert.InDelta(t, 1, p.a.Merit(0), 0)
 }

@@ -19,9 +19,9 @@ const (
 	suspectOdds, downOdds, maxOdds = 256, 3000, 64 * suspectOdds
 	// A suspect's share grows back over forgetAfter while nothing is heard of it.
 	forgetAfter = 20 * time.Second
-	// An endpoint is strained for strainLasts after it answers while the odds that it is slow pass strainOdds,
-	// or while it loses strainLosses of about lossMemory calls to load. One that hangs does not answer.
-	strainLasts, strainOdds, strainLosses, lossMemory = 10 * time.Second, 1000, 0.15, 16
+	// An endpoint is strained for strainLasts after it answers while it loses strainLosses of about
+	// lossMemory calls to load. One that hangs does not answer.
+	strainLasts, strainLosses, lossMemory = 10 * time.Second, 0.15, 16
 )
 
 // Record is the evidence against an endpoint or a tier. The zero Record has none. It is safe for concurrent use.
@@ -69,7 +69,7 @@ func (r *Record) Add(c *Call) {
 	losses := r.losses.load() * (1 - 1.0/lossMemory)
 	if failed && c.Busy {
 		losses += 1.0 / lossMemory
-	} else if !failed && (r.losses.load() > strainLosses || r.slow.load() > strainOdds) {
+	} else if !failed && r.losses.load() > strainLosses {
 		r.strainedUntil.Store(int64(c.Now + strainLasts))
 	}
 	r.losses.store(losses)
