@@ -71,6 +71,14 @@ type Entry[V any] struct {
 //
 // Drop runs under the table's lock. If it is nil, any state can go.
 func (t *Table[V]) Use(key string, limit int, drop func(*V) bool) *Entry[V] {
+	if e := t.TryUse(key, limit, drop); e != nil {
+		return e
+	}
+	return t.useShared()
+}
+
+// TryUse is [Table.Use], but returns nil if there is no room for key.
+func (t *Table[V]) TryUse(key string, limit int, drop func(*V) bool) *Entry[V] {
 	return t.use(key, limit, drop, false)
 }
 
@@ -91,7 +99,7 @@ func (t *Table[V]) use(key string, limit int, drop func(*V) bool, own bool) *Ent
 	e := t.entries[key]
 	if e == nil {
 		if fits := t.shrinkTo(limit - 1); !fits && !own {
-			return t.useShared()
+			return nil
 		}
 		if t.entries == nil {
 			t.entries = make(map[string]*Entry[V])

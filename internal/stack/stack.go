@@ -35,7 +35,7 @@ func Budget(opts budget.Options, key func(context.Context) string, maxKeys int) 
 func Breaker[T any]() *breaker.Options[T] {
 	return &breaker.Options[T]{
 		ConsecutiveFailures:    20,
-		MaxConsecutiveFailures: 160,
+		MaxConsecutiveFailures: 640,
 		IgnoreRetries:          true,
 		ConsecutiveDuration:    250 * time.Millisecond,
 		BreakDuration:          100 * time.Millisecond,

@@ -4,6 +4,9 @@
 // opens, and rejects calls with an [*OpenError] for the length of a break. Then
 // it is half open: one call passes as a probe, and closes or opens it again.
 //
+// The failures of one [pipeline.Route] are not held against another. A route that has not failed may probe an
+// open circuit at once, and one that keeps failing while others are served is cut off alone.
+//
 // Start from [Defaults]. To read, control or share the state, set a [Circuit] in
 // the options; for a circuit per host or shard, set [Circuits].
 package breaker
@@ -45,14 +48,14 @@ func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outco
 	call.ctx, call.hook, call.dryRun = ctx, s.OnStateChange, s.DryRun
 	c := s.Circuit
 	if s.Circuits != nil {
-		key := s.Circuits.keyOf(ctx)
-		e := s.Circuits.use(key)
+		call.key = s.Circuits.keyOf(ctx)
+		e := s.Circuits.use(call.key)
+		if e == nil { // A circuit that it shared could refuse the call for another key's failures.
+			return next.Call(ctx)
+		}
 		defer e.Done()
 		e.Follow(ctx)
 		c = &e.State
-		if !e.Shared() {
-			call.key = key
-		}
 	}
 	var (
 		admitted admission
@@ -103,14 +106,11 @@ func (s *strategy[T]) afterCall(c *Circuit, call *callInfo, a *admission, out ou
 	if !counts {
 		return
 	}
-	p, good := a.period, !failed && !slow
+	p := a.period
 	if !failed {
-		p.endRun()
-		if s.RejectionDelay > 0 {
-			c.noteSuccess(watch.Elapsed(), s.RejectionDelay/2)
-		}
+		s.noteAnswer(c, call.ctx, *a, watch, slow)
 	}
-	switch {
+	switch good := !failed && !slow; {
 	case a.probe == 0 && s.IgnoreRetries && call.ctx.Attempt() > 0:
 	case a.probe == 0 && good:
 		if s.samples() {
@@ -118,17 +118,42 @@ func (s *strategy[T]) afterCall(c *Circuit, call *callInfo, a *admission, out ou
 		}
 	case good:
 		c.countGoodProbe(call, *a, s.SuccessThreshold)
-	case c.isCounting(p):
-		reason := "a probe failed"
-		if a.probe == 0 {
-			reason = s.whyTrips(p, p.addBad(p.watch.Elapsed(), s.window(), a.successesBefore, failed, slow))
-		}
-		if reason != "" {
-			f := failure{reason: reason, err: pipeline.ErrorOf(call.ctx, out), took: watch.Elapsed(), byDeadline: out.Err != nil && call.ctx.Err() != nil}
-			c.open(call, *a, s.breakDuration(call.ctx, out, a.failedProbes()), f)
-		}
+	default:
+		s.countBad(c, call, *a, out, failure{took: watch.Elapsed(), byDeadline: out.Err != nil && call.ctx.Err() != nil}, failed, slow)
 	}
 	call.deliver(c)
+}
+
+// noteAnswer records a call that did not fail, even if it is a retry that is otherwise ignored.
+func (s *strategy[T]) noteAnswer(c *Circuit, ctx pipeline.Context, a admission, watch clock.Stopwatch, slow bool) {
+	a.period.endRun(a.period.watch, s.MaxConsecutiveFailures > 0)
+	c.routeAnswered(ctx, a, slow)
+	if s.RejectionDelay > 0 {
+		c.noteSuccess(watch.Elapsed(), s.RejectionDelay/2)
+	}
+}
+
+// countBad counts a call that failed or was slow. That may open the circuit, or cut off the call's route.
+func (s *strategy[T]) countBad(c *Circuit, call *callInfo, a admission, out outcome.Outcome[T], f failure, failed, slow bool) {
+	ctx, p := call.ctx, a.period
+	var run routeRun
+	if failed {
+		run = c.routeFailed(ctx, a, f)
+	}
+	if !c.isCounting(p) {
+		return
+	}
+	f.reason = "a probe failed"
+	if a.probe == 0 {
+		f.reason = s.whyTrips(p, p.addBad(p.watch.Elapsed(), s.window(), a.successesBefore, failed, slow))
+	}
+	switch {
+	case f.reason != "":
+		f.err = pipeline.ErrorOf(ctx, out)
+		c.open(call, a, s.breakDuration(ctx, out, a.failedProbes()), f)
+	case s.cutsOff(run):
+		c.cutOff(ctx, max(s.BreakDuration, s.MaxBreakDuration))
+	}
 }
 
 // judge says whether a call failed, and whether it tells anything of the dependency.
@@ -172,13 +197,49 @@ func (s *strategy[T]) whyTrips(p *period, sum totals) string {
 	return ""
 }
 
+// dueShare is the number of successes that a run must have missed, as a share of ConsecutiveFailures. It is
+// below 1 so that it does not delay the opening when all the usual calls fail.
+const dueShare = 2.0 / 3
+
+// runIsTooLong reports whether the failures in a row show an outage.
 func (s *strategy[T]) runIsTooLong(p *period, sum totals) bool {
-	if s.ConsecutiveFailures == 0 || sum.run < int64(s.ConsecutiveFailures) {
+	if s.ConsecutiveFailures == 0 {
 		return false
 	}
-	least := float64(s.ConsecutiveFailures)
-	needed := max(min(math.Ldexp(least, p.doublingsLeft()), float64(s.MaxConsecutiveFailures)), least)
-	return float64(sum.run) >= needed && float64(sum.runLasted) >= needed/least*float64(s.ConsecutiveDuration)
+	most := s.longestRun()
+	doubled := math.Ldexp(float64(s.ConsecutiveFailures), p.doublingsLeft())
+	if !s.isRunOf(min(doubled, most), sum.run, sum.runLasted) {
+		return false
+	}
+	// A flood of calls that always fail makes long runs between the successes of the rest.
+	due := dueShare * float64(s.ConsecutiveFailures) * float64(p.gap.Load())
+	return float64(sum.run) >= most || float64(sum.runLasted) >= min(due, s.spanOf(most))
+}
+
+// cutsOff reports whether a route has failed for so long, while others were served, that its calls are hopeless.
+// With MaxWait they would wait, and keep workers from the routes that do work.
+func (s *strategy[T]) cutsOff(run routeRun) bool {
+	switch {
+	case !run.alone || s.MaxWait > 0:
+		return false
+	case s.ConsecutiveFailures > 0:
+		return s.isRunOf(s.longestRun(), int64(run.failures), run.began.Elapsed())
+	}
+	return s.FailureRatio > 0 && run.failures >= s.MinimumThroughput
+}
+
+// longestRun returns the most failures in a row that the breaker ever asks for.
+func (s *strategy[T]) longestRun() float64 {
+	return float64(max(s.ConsecutiveFailures, s.MaxConsecutiveFailures))
+}
+
+// spanOf returns the nanoseconds that a run of n failures must last.
+func (s *strategy[T]) spanOf(n float64) float64 {
+	return n / float64(s.ConsecutiveFailures) * float64(s.ConsecutiveDuration)
+}
+
+func (s *strategy[T]) isRunOf(n float64, failures int64, lasted time.Duration) bool {
+	return float64(failures) >= n && float64(lasted) >= s.spanOf(n)
 }
 
 func (s *strategy[T]) breakDuration(ctx pipeline.Context, out outcome.Outcome[T], failedProbes int) time.Duration {

@@ -22,6 +22,7 @@ type Circuit struct {
 	mu      sync.Mutex
 	state   State
 	current *period // nil until the first call, and after a manual change
+	routes  routes
 	// manual keeps the operator's hold. followHold copies it to state and heldClosed.
 	manual     pipeline.Override
 	heldClosed bool
@@ -72,13 +73,11 @@ type outage struct {
 	dueProbe                             int             // the number of that probe
 	// failureTook is how long the latest failed call took, if the breaker timed it.
 	failureTook time.Duration
-	// tooShort is the longest deadline that a call has missed. Any other failure resets it to 0.
-	tooShort time.Duration
 	// doublings is saved from the closed period, for the next one to build on.
 	doublings int
 }
 
-// failure describes the call that opens a circuit.
+// failure describes a call that failed or was slow.
 type failure struct {
 	reason     string
 	err        error
@@ -109,6 +108,14 @@ func (c *Circuit) wakeWaiting() {
 	}
 }
 
+// nextChange returns a channel that wakeWaiting closes. The caller holds mu.
+func (c *Circuit) nextChange() <-chan struct{} {
+	if c.changed == nil {
+		c.changed = make(chan struct{})
+	}
+	return c.changed
+}
+
 // admission describes a call that the circuit let in.
 type admission struct {
 	period          *period
@@ -127,8 +134,8 @@ type refusal struct {
 
 // admit fills in a, or returns a refusal. Run call.deliver afterwards.
 func (c *Circuit) admit(call *callInfo, a *admission) *refusal {
-	a.period = c.closed.Load()
-	if a.period != nil {
+	if p := c.closed.Load(); p != nil && !c.routes.failing.Load() {
+		a.period = p
 		return nil
 	}
 	return c.admitWithLock(call, a)
@@ -144,22 +151,25 @@ func (c *Circuit) admitWithLock(call *callInfo, a *admission) *refusal {
 	p := c.current
 	switch c.state {
 	case Closed:
-		a.period = p
-		return nil
+		refused := c.refuseRoute(call)
+		if refused == nil {
+			a.period = p
+		}
+		return refused
 	case Isolated:
 		return &refusal{OpenError: &OpenError{State: Isolated}, reason: heldOpen}
 	}
 
 	now, o := p.watch.Elapsed(), p.outage
 	due := now >= p.nextProbe && !call.onlyIfClosed
-	// If calls only missed their deadlines, one with more time may succeed, so let it probe early.
-	patient := o.tooShort > 0 && call.timeLeft() > o.tooShort
+	r := c.routes.find(call.ctx)
+	early := r.mayFareBetter(call) || r != nil && r.hasRested(p.breakDuration) && !call.onlyIfClosed
 	// While a hook is stuck the circuit stays open, so that changes cannot pile up.
-	if !due && !patient || c.pendingChanges.full() {
-		if c.changed == nil {
-			c.changed = make(chan struct{})
-		}
-		return &refusal{&OpenError{State: c.state, Delay: max(p.nextProbe-now, 0)}, o.reason, p.openBefore + now, o.failureTook, c.changed}
+	if !due && !early || c.pendingChanges.full() {
+		return &refusal{&OpenError{State: c.state, Delay: max(p.nextProbe-now, 0)}, o.reason, p.openBefore + now, o.failureTook, c.nextChange()}
+	}
+	if r != nil {
+		r.tried = clock.Start(call.ctx.Clock())
 	}
 	if c.state == Open {
 		p, now = &period{
@@ -216,11 +226,6 @@ func (c *Circuit) open(call *callInfo, a admission, breakDuration time.Duration,
 		next.nextProbe -= o.sinceProbe.Elapsed()
 	}
 	o.failedProbe, o.goodProbes, o.failureTook = max(o.failedProbe, a.probe), 0, f.took
-	if f.byDeadline {
-		o.tooShort = max(o.tooShort, f.took)
-	} else {
-		o.tooShort = 0
-	}
 	c.enter(call, Open, next, f.err)
 }
 

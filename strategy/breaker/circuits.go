@@ -14,8 +14,7 @@ type CircuitsOptions struct {
 	Key func(context.Context) string
 	// MaxKeys bounds the number of circuits: at least 1. A new key replaces the
 	// least recently used circuit that has no call in flight and would reject
-	// none. If a short search finds none, the key shares the circuit of the
-	// empty key.
+	// none. If a short search finds none, the call passes and is not counted.
 	MaxKeys int
 }
 
@@ -67,7 +66,8 @@ func (c *Circuits) keyOf(ctx pipeline.Context) string {
 	return keyed.Of(ctx, opts.Key)
 }
 
+// use returns nil if there is no room for key.
 func (c *Circuits) use(key string) *keyed.Entry[Circuit] {
 	opts, _ := c.settings.Load()
-	return c.table.Use(key, opts.MaxKeys, (*Circuit).idle)
+	return c.table.TryUse(key, opts.MaxKeys, (*Circuit).idle)
 }

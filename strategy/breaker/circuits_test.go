@@ -96,18 +96,17 @@ func TestFloodOfKeysReplacesOnlyIdleCircuits(t *testing.T) {
 	})
 }
 
-func TestKeysWithoutRoomShareTheEmptyKeysCircuit(t *testing.T) {
+func TestKeyWithoutRoomDoesNotPayForAnother(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		opts := perHost(inARow(1), 1)
-		var keys []string
-		opts.OnStateChange = func(c breaker.StateChange) { keys = append(keys, c.Key) }
+		const hosts = 1024
+		opts := perHost(inARow(2), hosts)
 		r := newRig(t, opts)
-		r.to("a").play("x")
-		r.to("b").play("x")
-		r.to("c").rejection()
-		r.rejection()
-		assert.Equal(t, []string{"a", ""}, keys)
-		assert.Equal(t, breaker.Open, opts.Circuits.State(""))
+		for i := range hosts {
+			defer r.to(strconv.Itoa(i)).hold()(nil)
+		}
+		r.to("dead").play("xxx")
+		r.to("healthy").play(".")
+		assert.Equal(t, map[string]int64{"closed": hosts}, gauges(opts))
 	})
 }
 

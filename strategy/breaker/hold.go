@@ -38,6 +38,7 @@ func (c *Circuit) followHold(call *callInfo) {
 		c.state = Isolated
 	}
 	c.closed.Store(nil)
+	c.routes.forget(func(*route) bool { return true })
 	c.wakeWaiting()
 	if call != nil {
 		c.beginByHand(call)
@@ -99,10 +100,10 @@ func (c *Circuits) hold(key string, set func(*Circuit)) error {
 		}
 	}
 	e := c.use(key)
-	defer e.Done()
-	if key != "" && e.Shared() {
+	if e == nil {
 		return fmt.Errorf("no room for another circuit: MaxKeys is %d", opts.MaxKeys)
 	}
+	defer e.Done()
 	set(&e.State)
 	return nil
 }

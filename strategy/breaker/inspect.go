@@ -2,6 +2,7 @@ package breaker
 
 import (
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/holdfast/holdfast/inspect"
@@ -72,6 +73,9 @@ func (s *strategy[T]) stateOf(key string, c *Circuit) inspect.State {
 	case c.state != Closed:
 		now := p.watch.Elapsed()
 		st.Health, st.Reason = inspect.Failing, p.outage.reason
+		if slices.ContainsFunc(c.routes.list, func(r *route) bool { return r.name != "" }) {
+			st.Reason += "; these routes are cut off: " + c.routes.describe(func(r *route) bool { return r.failures > 0 || !r.hasRested(p.breakDuration) })
+		}
 		if now-p.nextProbe > longIdle {
 			st.Health, st.Reason = inspect.Degraded, st.Reason+"; no call has come to probe it"
 		}
@@ -82,6 +86,9 @@ func (s *strategy[T]) stateOf(key string, c *Circuit) inspect.State {
 			{Name: "waiting", Value: float64(c.waiting.Load())},
 		}
 	case p != nil:
+		if cut := c.routes.describe(func(r *route) bool { return r.isCutOff() && !r.isStale() }); cut != "" {
+			st.Health, st.Reason = inspect.Degraded, "these routes are cut off, as they fail while others are served: "+cut
+		}
 		sum := p.read(p.watch.Elapsed(), s.window())
 		if s.samples() {
 			st.Readings = []inspect.Reading{{Name: "calls", Value: float64(sum.calls)}, {Name: "failed", Value: float64(sum.failed)}}

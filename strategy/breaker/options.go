@@ -37,9 +37,10 @@ type Options[T any] struct {
 	// was in flight when another succeeded does not count.
 	ConsecutiveFailures int
 	ConsecutiveDuration time.Duration
-	// MaxConsecutiveFailures, unless 0, doubles ConsecutiveFailures and ConsecutiveDuration each time the circuit
-	// closes, up to this many failures. One doubling is undone every 30 seconds. This keeps the circuit closed for
-	// a dependency that answers some calls.
+	// MaxConsecutiveFailures, unless 0, keeps the circuit closed for a dependency that answers some calls. It lets
+	// ConsecutiveFailures grow up to this many, and ConsecutiveDuration in proportion. Both double each time the
+	// circuit closes, and one doubling is undone every 30 seconds. Within the same bounds, a run must also
+	// last until two thirds of ConsecutiveFailures successes were due, at their recent pace.
 	MaxConsecutiveFailures int
 	// IgnoreRetries counts only first attempts toward opening, so that a few
 	// requests that fail again and again do not pass for an outage. Hedges and a
@@ -96,8 +97,7 @@ type StateChange struct {
 	// Context is that of the call that made the change or, for a manual change,
 	// of the first call after it. That call may have returned.
 	Context pipeline.Context
-	// Key is the circuit's key in [Circuits]. It is empty for a single circuit,
-	// and for the one that keys without room share.
+	// Key is the circuit's key in [Circuits]. It is empty for a single circuit.
 	Key      string
 	From, To State
 	// Err is the error that opened the circuit, if one did, or the one that a result
