@@ -19,12 +19,17 @@ const (
 
 // bucket stores its tokens relative to Capacity, so that its zero value is full.
 type bucket struct {
-	deposits atomic.Int64 // not yet in balance
+	deposits atomic.Int64 // not yet in the ledger
 
-	mu      sync.Mutex
-	balance float64 // tokens, less Capacity
+	mu sync.Mutex
+	ledger
 	settled time.Time
 	clock   clock.Clock // the clock that settled was read from
+}
+
+type ledger struct {
+	balance float64 // tokens, less Capacity
+	debt    float64 // what deposits must pay off before they earn tokens
 }
 
 func (b *bucket) deposit(ctx pipeline.Context, opts *Options) {
@@ -36,44 +41,61 @@ func (b *bucket) deposit(ctx pipeline.Context, opts *Options) {
 
 // take removes n tokens, and reports whether there were that many. A negative n puts tokens back.
 func (b *bucket) take(ctx pipeline.Context, opts *Options, n float64) bool {
-	var now time.Time
-	if opts.Window > 0 {
-		now = ctx.Clock().Now()
-	}
+	now := opts.now(ctx)
 	b.mu.Lock()
 	defer b.mu.Unlock()
-
-	b.credit(opts)
-	if opts.Window > 0 && now.After(b.settled) {
-		b.balance, b.settled, b.clock = aged(b.balance, now.Sub(b.settled), opts), now, ctx.Clock()
-	}
+	b.settle(ctx, opts, now)
 	if float64(opts.Capacity)+b.balance+slack < n {
-		if n > 1 { // Empty it, or cheaper retries would keep loading a dependency that is timing out.
-			b.balance = -float64(opts.Capacity)
-		}
 		return false
 	}
 	b.balance -= n
 	return true
 }
 
-// credit moves the deposits into the balance. The caller holds mu.
-func (b *bucket) credit(opts *Options) {
-	b.balance = credited(b.balance, b.deposits.Swap(0), opts)
+// owe adds n to the debt.
+func (b *bucket) owe(ctx pipeline.Context, opts *Options, n float64) {
+	now := opts.now(ctx)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.settle(ctx, opts, now)
+	b.debt += n
 }
 
-func credited(balance float64, deposits int64, opts *Options) float64 {
-	balance = max(balance, -float64(opts.Capacity)) + float64(deposits)*opts.Ratio
+// now reads the clock only if time matters.
+func (o *Options) now(ctx pipeline.Context) time.Time {
+	if o.Window == 0 {
+		return time.Time{}
+	}
+	return ctx.Clock().Now()
+}
+
+// settle brings the ledger up to now. The caller holds mu.
+func (b *bucket) settle(ctx pipeline.Context, opts *Options, now time.Time) {
+	b.credit(b.deposits.Swap(0), opts)
+	if opts.Window > 0 && now.After(b.settled) {
+		b.age(now.Sub(b.settled), opts)
+		b.settled, b.clock = now, ctx.Clock()
+	}
+}
+
+func (l *ledger) credit(deposits int64, opts *Options) {
+	earned := float64(deposits) * opts.Ratio
+	repaid := min(earned, l.debt)
+	l.debt -= repaid
+	l.balance = max(l.balance, -float64(opts.Capacity)) + earned - repaid
 	if opts.Window == 0 {
-		return min(balance, 0)
+		l.balance = min(l.balance, 0)
 	}
-	return balance
 }
 
-// aged returns what is left of a balance after d. Only what is above Capacity fades.
-func aged(balance float64, d time.Duration, opts *Options) float64 {
-	if balance <= 0 || d <= 0 {
-		return balance
+// age lets d pass. The debt fades, and so do the tokens above Capacity.
+func (l *ledger) age(d time.Duration, opts *Options) {
+	if d <= 0 {
+		return
 	}
-	return balance * math.Exp(-float64(d)/float64(opts.Window))
+	kept := math.Exp(-float64(d) / float64(opts.Window))
+	l.debt *= kept
+	if l.balance > 0 {
+		l.balance *= kept
+	}
 }

@@ -2,7 +2,8 @@
 //
 // A [Budget] is a bucket of tokens. Each extra call takes one, and ordinary
 // traffic earns them back, so a failing dependency sees little more than the
-// load that it would see anyway. Pipelines of any type can share one: set it as
+// load that it would see anyway. Each [pipeline.Route] spends only what it has
+// earned itself. Pipelines of any type can share one: set it as
 // the Budget in the options of a retry or a hedge.
 package budget
 
@@ -30,7 +31,17 @@ func (exhaustedError) ErrorType() string { return "budget_exhausted" }
 // use. Make one with [New].
 type Budget struct {
 	settings check.Settings[Options]
-	buckets  keyed.Table[bucket]
+	accounts keyed.Table[account]
+}
+
+// maxRoutes bounds the routes of one key. A new one replaces the least recently used.
+const maxRoutes = 100
+
+// account has the tokens of one key. An extra call is paid for twice: by its route, so that it cannot spend
+// what other routes have earned, and by the key, so that more routes do not make more tokens.
+type account struct {
+	all    bucket
+	routes keyed.Table[bucket]
 }
 
 // New returns a full budget. [pipeline.New] reports invalid options, with which
@@ -51,10 +62,12 @@ func (b *Budget) Validate() error {
 // and earlier deposits keep their worth. A smaller Capacity leaves no debt.
 func (b *Budget) Configure(opts Options) error {
 	if old, err := b.settings.Load(); err == nil {
-		for _, each := range b.buckets.All() {
-			each.mu.Lock()
-			each.credit(old)
-			each.mu.Unlock()
+		for _, a := range b.accounts.All() {
+			for _, each := range append(a.routes.All(), &a.all) {
+				each.mu.Lock()
+				each.credit(each.deposits.Swap(0), old)
+				each.mu.Unlock()
+			}
 		}
 	}
 	return b.settings.Replace(opts)
@@ -68,36 +81,60 @@ func (b *Budget) Refund(ctx pipeline.Context) { b.RefundAfter(ctx, outcome.KindF
 
 // WithdrawAfter is [Budget.Withdraw] for a retry of a call of the given kind. After a
 // timeout it takes TimeoutCost tokens.
-func (b *Budget) WithdrawAfter(ctx pipeline.Context, kind outcome.Kind) bool {
-	e, opts := b.bucket(ctx)
-	if e == nil {
-		return false
-	}
-	defer e.Done()
-	return e.State.take(ctx, opts, opts.cost(kind))
+func (b *Budget) WithdrawAfter(ctx pipeline.Context, kind outcome.Kind) (paid bool) {
+	b.use(ctx, func(all, route *bucket, opts *Options) {
+		cost := opts.cost(kind)
+		if !route.take(ctx, opts, cost) {
+			return
+		}
+		paid = all.take(ctx, opts, cost)
+		if !paid {
+			route.take(ctx, opts, -cost)
+		}
+	})
+	return paid
 }
 
 // RefundAfter gives back what [Budget.WithdrawAfter] took for the same kind.
 func (b *Budget) RefundAfter(ctx pipeline.Context, kind outcome.Kind) {
-	if e, opts := b.bucket(ctx); e != nil {
-		defer e.Done()
-		e.State.take(ctx, opts, -opts.cost(kind))
+	b.use(ctx, func(all, route *bucket, opts *Options) {
+		all.take(ctx, opts, -opts.cost(kind))
+		route.take(ctx, opts, -opts.cost(kind))
+	})
+}
+
+// Reward earns TimeoutCost tokens, for a retry after a timeout that was answered promptly. That shows that the
+// dependency has no queue, so the retry pays for another. It does nothing unless TimeoutCost is above 1.
+func (b *Budget) Reward(ctx pipeline.Context) {
+	if opts, err := b.settings.Load(); err == nil && opts.TimeoutCost > 1 {
+		b.RefundAfter(ctx, outcome.KindTimedOut)
 	}
+}
+
+// Waste records that a call has failed after that many retries. Each leaves its route a debt of WasteCost tokens.
+func (b *Budget) Waste(ctx pipeline.Context, retries int) {
+	b.use(ctx, func(_, route *bucket, opts *Options) {
+		route.owe(ctx, opts, float64(max(retries, 0))*float64(opts.WasteCost))
+	})
 }
 
 // Deposit earns Ratio tokens.
 func (b *Budget) Deposit(ctx pipeline.Context) {
-	if e, opts := b.bucket(ctx); e != nil {
-		defer e.Done()
-		e.State.deposit(ctx, opts)
-	}
+	b.use(ctx, func(all, route *bucket, opts *Options) {
+		all.deposit(ctx, opts)
+		route.deposit(ctx, opts)
+	})
 }
 
-// bucket returns nil if the options are invalid.
-func (b *Budget) bucket(ctx pipeline.Context) (*keyed.Entry[bucket], *Options) {
+// use calls f with the buckets of a call's key and route, unless the options are invalid.
+func (b *Budget) use(ctx pipeline.Context, f func(all, route *bucket, opts *Options)) {
 	opts, err := b.settings.Load()
 	if err != nil {
-		return nil, nil
+		return
 	}
-	return b.buckets.Use(keyed.Of(ctx, opts.Key), opts.MaxKeys, nil), opts
+	key := b.accounts.UseOwn(keyed.Of(ctx, opts.Key), opts.MaxKeys, nil)
+	defer key.Done()
+	route := key.State.routes.UseOwn(pipeline.Route(ctx.AsContext()), maxRoutes, nil)
+	defer route.Done()
+	f(&key.State.all, &route.State, opts)
 }

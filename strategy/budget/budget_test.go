@@ -96,9 +96,9 @@ func TestRetryAfterATimeoutCostsMore(t *testing.T) {
 	assert.ErrorContains(t, budget.Options{Capacity: 1, Ratio: 1, TimeoutCost: -1}.Validate(), "TimeoutCost is -1")
 }
 
-func TestTimeoutThatCannotBePaidForEmptiesTheBudget(t *testing.T) {
+func TestTimeoutThatCannotBePaidForLeavesTheTokens(t *testing.T) {
 	b := budget.New(budget.Options{Capacity: 7, Ratio: 1, TimeoutCost: 5})
 	require.True(t, b.WithdrawAfter(outside, outcome.KindTimedOut))
 	require.False(t, b.WithdrawAfter(outside, outcome.KindTimedOut))
-	assert.Zero(t, drain(outside, b))
+	assert.Equal(t, 2, drain(outside, b))
 }

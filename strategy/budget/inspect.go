@@ -3,6 +3,7 @@ package budget
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/holdfast/holdfast/inspect"
 	"github.com/holdfast/holdfast/internal/keyed"
@@ -17,18 +18,33 @@ func (b *Budget) Inspect() inspect.Details {
 		Settings: options.Settings("Budget.", *opts),
 		Warnings: func(inspect.Place) []inspect.Warning { return options.Unused("Budget.", *opts, Defaults()) },
 		States: func(yield func(inspect.State) bool) {
-			for key, each := range b.buckets.Listed(opts.Key != nil) {
-				tokens := each.tokens(opts)
-				s := inspect.State{Kind: "budget", Key: key, Status: "available", Readings: []inspect.Reading{{Name: "tokens", Value: tokens}}}
-				if tokens+slack < 1 {
-					s.Status, s.Health, s.Reason = "empty", inspect.Degraded, opts.whyEmpty()
-				}
-				if !yield(s) {
+			for key, a := range b.accounts.Listed(opts.Key != nil) {
+				if !yield(a.state(key, opts)) {
 					return
 				}
 			}
 		},
 	}
+}
+
+func (a *account) state(key string, opts *Options) inspect.State {
+	tokens := a.all.tokens(opts)
+	s := inspect.State{Kind: "budget", Key: key, Status: "available", Readings: []inspect.Reading{{Name: "tokens", Value: tokens}}}
+	if tokens+slack < 1 {
+		s.Status, s.Health, s.Reason = "empty", inspect.Degraded, opts.whyEmpty()
+		return s
+	}
+	var spent []string
+	for route, each := range a.routes.Listed(true) {
+		if each.tokens(opts)+slack < 1 {
+			spent = append(spent, route)
+		}
+	}
+	if len(spent) > 0 {
+		slices.Sort(spent)
+		s.Reason = fmt.Sprintf("these routes have spent what they earned, and get no extra calls: %q", spent)
+	}
+	return s
 }
 
 // Explain returns the Key and the Reason for the event of an extra call that b has refused.
@@ -45,11 +61,12 @@ func (o *Options) whyEmpty() string {
 func (b *bucket) tokens(opts *Options) float64 {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	balance := credited(b.balance, b.deposits.Load(), opts)
+	l := b.ledger
+	l.credit(b.deposits.Load(), opts)
 	if b.clock != nil {
-		balance = aged(balance, b.clock.Now().Sub(b.settled), opts)
+		l.age(b.clock.Now().Sub(b.settled), opts)
 	} else {
-		balance = min(balance, 0) // The first withdrawal cannot tell the age of a surplus, and drops it.
+		l.balance = min(l.balance, 0) // The first withdrawal cannot tell the age of a surplus, and drops it.
 	}
-	return math.Max(float64(opts.Capacity)+balance, 0)
+	return math.Max(float64(opts.Capacity)+l.balance, 0)
 }

@@ -25,8 +25,13 @@ type Options struct {
 	Window time.Duration
 	// TimeoutCost is the number of tokens that a retry takes after a timeout, since the
 	// dependency may still be working on that call. 0 means 1, and one above
-	// Capacity means Capacity. A cost above 1 that cannot be paid empties the budget.
+	// Capacity means Capacity. If it is above 1, such a retry that is answered within a quarter of
+	// the timeout earns as much again.
 	TimeoutCost int
+	// WasteCost is the debt that each retry leaves if its call fails all the same, so that calls which always
+	// fail cannot spend all that the others earn. The route's deposits pay that off before they earn tokens. It
+	// fades by a factor of e in each Window.
+	WasteCost int
 	// Key, if set, gives each key a budget of its own, for at most MaxKeys keys.
 	// A new key replaces the one least recently used.
 	// Key runs for each deposit, withdrawal and refund, so its result must not change during a call. Calls
@@ -50,6 +55,7 @@ func (o Options) Validate() error {
 	}
 	p.Delay("Window", o.Window)
 	p.AtLeast("TimeoutCost", o.TimeoutCost, 0)
+	p.AtLeast("WasteCost", o.WasteCost, 0)
 	keyed.Check(&p, o.Key, o.MaxKeys)
 	return p.Err()
 }

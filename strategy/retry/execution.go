@@ -22,6 +22,9 @@ import (
 // next attempt would have started after MaxElapsed.
 var ErrMaxElapsed = errors.New("no time left for retries")
 
+// promptDivisor says what part of a timeout is prompt for the retry that follows it.
+const promptDivisor = 4
+
 // execution is the state of one call of Execute. Its methods are the steps of the loop.
 type execution[T any] struct {
 	loop.Series[T]
@@ -35,11 +38,15 @@ type execution[T any] struct {
 	paid      bool
 	paidAfter int
 	paidKind  outcome.Kind
+	// paidTimeout is the timeout that ended that attempt, or 0 if none is known to have.
+	paidTimeout time.Duration
+	// wasted counts the paid retries that failed, until an attempt ends in an outcome that needs no retry.
+	wasted int
 }
 
 // restart makes the latest attempt the first, and starts the delays and MaxElapsed afresh.
 func (x *execution[T]) restart(ctx pipeline.Context) {
-	x.Number, x.firstStep, x.curve = 0, 0, backoff.Decorrelated{}
+	x.Number, x.firstStep, x.wasted, x.curve = 0, 0, 0, backoff.Decorrelated{}
 	if x.opts.MaxElapsed > 0 {
 		x.elapsed = clock.Start(ctx.Clock())
 	}
@@ -57,8 +64,15 @@ func (x *execution[T]) judge(ctx pipeline.Context) {
 	case x.opts.Budget == nil:
 	case x.Err == nil && !x.Handled:
 		x.opts.Budget.Deposit(ctx)
+		if x.paid && x.Duration < x.paidTimeout/promptDivisor {
+			x.opts.Budget.Reward(ctx.WithAttempt(x.paidAfter))
+		}
 	case x.paid && pipeline.KindOf(ctx, x.Outcome) != outcome.KindRejected:
 		x.paid = false
+		x.wasted++
+	}
+	if x.wasted > 0 && !x.Handled && ctx.Err() == nil {
+		x.wasted = 0
 	}
 }
 
@@ -89,6 +103,8 @@ func (x *execution[T]) plan(ctx pipeline.Context) (delay time.Duration, refusal 
 			return 0, budget.ErrExhausted
 		}
 		x.paid, x.paidAfter, x.paidKind = true, x.Number, kind
+		x.paidTimeout = timeoutOf(x.Err)
+		x.Timed = x.Timed || x.paidTimeout > 0
 	}
 	return delay, nil
 }
@@ -203,5 +219,16 @@ func (x *execution[T]) release(ctx pipeline.Context) {
 	if x.paid {
 		defer x.refund(ctx) // It must also happen if the discard function panics.
 	}
+	if x.wasted > 0 {
+		defer x.opts.Budget.Waste(ctx, x.wasted)
+	}
 	x.Discard(x.Next)
+}
+
+// timeoutOf returns the limit of the timeout that err reports, or 0.
+func timeoutOf(err error) time.Duration {
+	if timeout, ok := errors.AsType[*outcome.TimeoutError](err); ok && timeout != nil {
+		return timeout.Limit
+	}
+	return 0
 }

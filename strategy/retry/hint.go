@@ -1,6 +1,7 @@
 package retry
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/backoff"
@@ -21,6 +22,7 @@ func HintedDelay[T any](args predicate.Arguments[T]) (time.Duration, bool) {
 func (x *execution[T]) nextDelay(ctx pipeline.Context) (delay, asked time.Duration) {
 	o := x.opts
 	delay = o.backoff(x.Number-x.firstStep, &x.curve, ctx.Randomizer())
+	delay = x.spreadTimeout(ctx, delay)
 	if o.DelayGenerator == nil {
 		return delay, 0
 	}
@@ -51,12 +53,33 @@ func (x *execution[T]) isHint(ctx pipeline.Context, d time.Duration) bool {
 	return ok && hint == d && outcome.KindOf(err) != outcome.KindRejected
 }
 
-// spread adds up to a fifth to a hint if jitter is on, so that its clients do not return in
-// step. It takes at most half of the time to spare, so that a retry that would fit still does.
+// spread adds up to a fifth to a hint if jitter is on, so that its clients do not return in step.
 func (x *execution[T]) spread(ctx pipeline.Context, hint time.Duration) time.Duration {
 	if !x.opts.UseJitter {
 		return hint
 	}
+	return x.jitter(ctx, hint, hint/5)
+}
+
+// spreadTimeout lengthens the delay after a timeout, as TimeoutSpread asks.
+func (x *execution[T]) spreadTimeout(ctx pipeline.Context, delay time.Duration) time.Duration {
+	longest := x.opts.longestSpread(timeoutOf(x.Err))
+	if longest <= delay {
+		return delay
+	}
+	return x.jitter(ctx, delay, longest-delay)
+}
+
+// longestSpread returns the longest delay that TimeoutSpread gives after the given timeout.
+func (o *Options[T]) longestSpread(timeout time.Duration) time.Duration {
+	if !o.UseJitter || o.TimeoutSpread == 0 {
+		return 0
+	}
+	return min(backoff.Linear(timeout, o.TimeoutSpread-1), cmp.Or(o.MaxDelay, backoff.Forever))
+}
+
+// jitter adds up to most to delay. It takes at most half of the time to spare, so that a retry that would fit still does.
+func (x *execution[T]) jitter(ctx pipeline.Context, delay, most time.Duration) time.Duration {
 	left := backoff.Forever
 	if deadline, ok := ctx.Deadline(); ok {
 		left = deadline.Sub(ctx.Clock().Now())
@@ -64,8 +87,8 @@ func (x *execution[T]) spread(ctx pipeline.Context, hint time.Duration) time.Dur
 	if x.opts.MaxElapsed > 0 {
 		left = min(left, x.opts.MaxElapsed-x.elapsed.Elapsed())
 	}
-	if left <= hint {
-		return hint
+	if left <= delay {
+		return delay
 	}
-	return backoff.Between(hint, hint+min(hint/5, (left-hint)/2), ctx.Randomizer())
+	return backoff.Between(delay, delay+min(most, (left-delay)/2), ctx.Randomizer())
 }

@@ -1,6 +1,7 @@
 package retry
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/holdfast/holdfast/inspect"
@@ -117,14 +118,15 @@ func (o *Options[T]) bounds(at inspect.Place, inner inspect.Bounds) inspect.Boun
 			b = b.WithCaveat("with no MaxRetryAfter, a hint or a DelayGenerator can make a retry wait until a time limit ends it")
 		}
 	}
+	longest := max(hinted, o.longestSpread(cmp.Or(inner.Time, backoff.Forever)))
 	// The delay after the last retry that fits can still run to the time limit.
 	waits := min(retries, o.MaxRetryAttempts-1) + 1
 	var curve backoff.Decorrelated
 	for n := range min(waits, countedRetries) {
-		b = b.Wait(max(o.backoff(n, &curve, draws(1)), hinted))
+		b = b.Wait(max(o.backoff(n, &curve, draws(1)), longest))
 	}
 	if rest := waits - countedRetries; rest > 0 { // None of these is longer than the last.
-		last := max(o.backoff(waits-1, &curve, draws(1)), hinted)
+		last := max(o.backoff(waits-1, &curve, draws(1)), longest)
 		b = b.Wait(backoff.Linear(last, rest-1))
 	}
 	if o.DelayGenerator != nil && hinted == 0 && limit.Time > 0 {

@@ -37,6 +37,10 @@ type Options[T any] struct {
 	Multiplier float64
 	// UseJitter randomizes delays, so that clients do not retry in step.
 	UseJitter bool
+	// TimeoutSpread, with UseJitter, spreads the retries of an [*outcome.TimeoutError] over this many times
+	// its limit, within MaxDelay. Calls that time out together are often still queued at the dependency, and
+	// prompt retries would lengthen that queue. 0 leaves the delay as it is.
+	TimeoutSpread int
 	// DelayGenerator, if it returns true and zero or more, replaces the delay.
 	// MaxDelay does not cap that. The computed backoff is the Delay of its arguments.
 	// If it returns the dependency's hint, as [HintedDelay] does, jitter adds up to a fifth,
@@ -95,6 +99,7 @@ func (o Options[T]) Validate() error {
 	p.Delay("Delay", o.Delay)
 	p.Delay("MaxDelay", o.MaxDelay)
 	p.Delay("MaxRetryAfter", o.MaxRetryAfter)
+	p.AtLeast("TimeoutSpread", o.TimeoutSpread, 0)
 	switch {
 	case o.Multiplier == 0:
 	case !(o.Multiplier >= 1 && o.Multiplier <= maxMultiplier):

@@ -67,12 +67,13 @@ func Defaults[T any]() Options[T] {
 			Delay:            100 * time.Millisecond,
 			MaxDelay:         5 * time.Second,
 			UseJitter:        true,
+			TimeoutSpread:    5,
 			DelayGenerator:   retry.HintedDelay[T],
 			MaxRetryAfter:    30 * time.Second,
 			GiveUpEarly:      true,
 		},
-		// Most of the budget is earned by traffic, so a fleet of quiet clients has little each.
-		Budget:   &budget.Options{Capacity: 10, Ratio: 0.5, Window: 3 * time.Second, TimeoutCost: 5, MaxKeys: keyed.DefaultMax},
+		// Most of the budget is earned by traffic, so a quiet client of a fleet has enough for only one timeout.
+		Budget:   &budget.Options{Capacity: 10, Ratio: 0.5, Window: 3 * time.Second, TimeoutCost: 8, WasteCost: 4, MaxKeys: keyed.DefaultMax},
 		Breaker:  stack.Breaker[T](),
 		Adaptive: new(limiter.AdaptiveDefaults()),
 		MaxKeys:  keyed.DefaultMax,

@@ -89,6 +89,9 @@ func (o *Options[T]) retry() pipeline.Strategy[T] {
 			(errors.Is(err, outcome.ErrRejected) || errors.Is(err, budget.ErrExhausted) || outcome.KindOf(err) == outcome.KindRejected)
 		return !refused && handles(a)
 	}
+	if o.Pool != nil { // The retry goes to another endpoint, which has a queue of its own.
+		r.TimeoutSpread = 0
+	}
 	if r.Budget == nil && o.Budget != nil {
 		r.Budget = budget.New(stack.Budget(*o.Budget, o.Key, o.MaxKeys))
 	}

@@ -175,7 +175,7 @@ func TestBothTimeoutsApplyAndAreNamed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var events pipelinetest.Recorder
 		opts := standard.Defaults[int]()
-		opts.Name = "users"
+		opts.Name, opts.TotalTimeout = "users", 15*time.Second
 		began := time.Now()
 		_, err := build(t, opts, &events).Execute(t.Context(), hang)
 
@@ -185,7 +185,7 @@ func TestBothTimeoutsApplyAndAreNamed(t *testing.T) {
 		for _, e := range events.Named(timeout.OnTimeout) {
 			sources = append(sources, e.Source.Pipeline+" "+e.Source.Strategy)
 		}
-		assert.Equal(t, []string{"p users.attempt_timeout", "p users.attempt_timeout", "p users.total_timeout"}, sources)
+		assert.Equal(t, []string{"p users.attempt_timeout", "p users.total_timeout"}, sources)
 	})
 }
 
@@ -209,7 +209,7 @@ func TestOnePredicateServesRetryAndBreaker(t *testing.T) {
 // open fails calls until one is rejected outright.
 func open(ctx context.Context, t *testing.T, p *pipeline.Pipeline[int], failure error) {
 	t.Helper()
-	for range 100 {
+	for range 1000 {
 		if calls, err := run(ctx, p, failure); calls == 0 {
 			require.ErrorIs(t, err, outcome.ErrRejected)
 			return
