@@ -64,7 +64,7 @@ func (x *execution[T]) judge(ctx pipeline.Context) {
 	case x.opts.Budget == nil:
 	case x.Err == nil && !x.Handled:
 		x.opts.Budget.Deposit(ctx)
-		if x.paid && x.Duration < x.paidTimeout/promptDivisor {
+		if x.paid && x.paidKind == outcome.KindTimedOut && x.Duration < x.paidTimeout/promptDivisor {
 			x.opts.Budget.Reward(ctx.WithAttempt(x.paidAfter))
 		}
 	case x.paid && pipeline.KindOf(ctx, x.Outcome) != outcome.KindRejected:
@@ -154,8 +154,8 @@ func (x *execution[T]) finish(ctx pipeline.Context) outcome.Outcome[T] {
 	if x.Err != nil && (x.Number > 0 || x.Earlier != nil) {
 		x.addEarlierFailure(ctx)
 	}
-	if x.paid {
-		x.refund(ctx) // This comes first, so that a panic in the budget's Key cannot leak the result.
+	if x.owes() {
+		x.settle(ctx) // This comes first, so that a panic in the budget's Key cannot leak the result.
 	}
 	return x.Take()
 }
@@ -202,25 +202,30 @@ func (x *execution[T]) takeWithReason(ctx pipeline.Context, refusal error) outco
 	if x.Err != nil {
 		x.Outcome.Err = cause.WithLast(refusal, x.Failure())
 	}
-	x.refund(ctx)
+	x.settle(ctx)
 	return x.Take()
 }
 
-// refund gives back the token of a retry that succeeded or never reached the dependency.
-func (x *execution[T]) refund(ctx pipeline.Context) {
+// owes reports whether the budget has yet to hear how the retries ended.
+func (x *execution[T]) owes() bool { return x.paid || x.wasted > 0 }
+
+// settle gives back the token of a retry that succeeded or never reached the dependency, and reports those in vain.
+func (x *execution[T]) settle(ctx pipeline.Context) {
+	wasted := x.wasted
+	x.wasted = 0
 	if x.paid {
 		x.paid = false
 		x.opts.Budget.RefundAfter(ctx.WithAttempt(x.paidAfter), x.paidKind)
+	}
+	if wasted > 0 {
+		x.opts.Budget.Waste(ctx.WithAttempt(x.paidAfter), wasted)
 	}
 }
 
 // release leaves nothing behind, however Execute ends.
 func (x *execution[T]) release(ctx pipeline.Context) {
-	if x.paid {
-		defer x.refund(ctx) // It must also happen if the discard function panics.
-	}
-	if x.wasted > 0 {
-		defer x.opts.Budget.Waste(ctx, x.wasted)
+	if x.owes() {
+		defer x.settle(ctx) // It must also happen if the discard function panics.
 	}
 	x.Discard(x.Next)
 }

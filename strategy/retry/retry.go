@@ -31,7 +31,7 @@ func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outco
 	var x execution[T]
 	x.opts, x.Next, x.Strategy = &s.Options, next, kind
 	defer func() {
-		if x.paid || x.wasted > 0 || x.Owned() {
+		if x.owes() || x.Owned() {
 			x.release(ctx)
 		}
 	}()
