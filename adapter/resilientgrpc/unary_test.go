@@ -100,9 +100,9 @@ func TestWithIdempotentMarksOneCall(t *testing.T) {
 		s := failing(status.Error(codes.DeadlineExceeded, "early"))
 		c := connect(t, s, resilientgrpc.Options{})
 		_, _ = c.UnaryCall(resilientgrpc.WithIdempotent(t.Context()), &request{})
-		assert.Equal(t, 3, s.count(), "a full budget pays for two retries after timeouts")
+		assert.Equal(t, 2, s.count(), "a full budget pays for one retry after a timeout")
 		_, _ = c.UnaryCall(t.Context(), &request{})
-		assert.Equal(t, 4, s.count())
+		assert.Equal(t, 3, s.count())
 	})
 }
 
@@ -124,7 +124,7 @@ func TestEarlyDeadlineExceededIsATimeout(t *testing.T) {
 		s := failing(status.Error(codes.DeadlineExceeded, "early"))
 		_, err := connect(t, s, oneSecondAttempts(always)).UnaryCall(t.Context(), &request{})
 		require.ErrorIs(t, err, context.DeadlineExceeded)
-		assert.Equal(t, 3, s.count(), "a full budget pays for two retries after timeouts")
+		assert.Equal(t, 2, s.count(), "a full budget pays for one retry after a timeout")
 	})
 }
 

@@ -131,5 +131,7 @@ func TestAConnectionThatCannotBeWrittenToIsClosed(t *testing.T) {
 	transport := hasty(t, s.base)
 	mustFetch(t, transport, get(t, s.url))
 	blocked.Store(true)
+	_, err := fetch(transport, get(t, s.url))
+	require.ErrorIs(t, err, context.DeadlineExceeded, "it takes two timeouts to find out, and a new budget pays for one retry")
 	assert.Equal(t, "ok", mustFetch(t, transport, get(t, s.url)))
 }

@@ -76,7 +76,7 @@ func TestHostThatIsDownLeavesAnotherUnaffected(t *testing.T) {
 		mustFetch(t, transport, get(t, "http://up.test"))
 
 		body := tracked("order")
-		_, err = fetch(transport, request(t, http.MethodPost, "http://DOWN.test:80", body))
+		_, err = fetch(transport, request(t, http.MethodGet, "http://DOWN.test:80", body))
 		require.ErrorIs(t, err, outcome.ErrRejected)
 		assert.EqualValues(t, 1, body.closes.Load())
 	})
