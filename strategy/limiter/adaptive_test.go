@@ -175,7 +175,7 @@ func TestAdaptiveForgetsAnOverload(t *testing.T) {
 
 func TestAdaptiveMakesRoomForBurstsAfterAStall(t *testing.T) {
 	r := overloadedRig(t)
-	for range 40 {
+	for range 200 {
 		r.finish(r.offer(1000), 10*time.Millisecond, outcome.KindAnswered)
 		r.clock.Advance(time.Second)
 	}
