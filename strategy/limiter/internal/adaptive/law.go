@@ -78,12 +78,17 @@ func (l *Law) impose(r *Route, now float64, cause Cause) {
 	if len(l.limited) == 0 {
 		l.episode = episode{search: search{floor: 1}, stalled: r.silence.cost.answers() == 0, lastAnswer: now}
 	}
-	usual := r.throughput(now) * r.usual.baseline()
-	l.limit += startFactor*usual + math.Sqrt(usual) + 1 // Chance moves a count by its square root.
+	l.limit += r.firstLimit(now)
 	l.latency, l.throughput = max(l.latency, r.usual.baseline()), l.throughput+r.throughput(now)
 	l.limited, l.counted = append(l.limited, r), l.counted+r.inFlight.len
 	r.cause, r.lastPressed = cause, now
 	l.restart()
+}
+
+// firstLimit returns what r adds to the limit. Chance moves a count by its square root.
+func (r *Route) firstLimit(now float64) float64 {
+	usual := r.throughput(now) * r.usual.baseline()
+	return startFactor*usual + math.Sqrt(usual) + 1
 }
 
 // Review frees the routes that no longer need the limit.
@@ -134,8 +139,8 @@ func (l *Law) Start(c *Call, r *Route, arrived, at time.Duration) {
 	}
 	l.counted, l.lastStart = l.counted+1, now
 	c.probe = l.stalled || l.counted > l.Limit()
-	if !c.probe && l.counted == l.Limit() && !l.window.full(now) {
-		l.window.enter(c)
+	if !l.stalled && l.counted >= l.Limit() && !l.window.full(now) {
+		l.window.enter(c, l.counted)
 	}
 }
 
@@ -211,6 +216,9 @@ func (l *Law) measure(c *Call, now, took float64, answered bool) {
 	if !r.limited() {
 		return
 	}
+	if !c.limited && !l.measured { // The calls from before the limit show what the dependency can do.
+		l.limit, l.throughput = max(l.limit, r.firstLimit(now)), max(l.throughput, r.throughput(now))
+	}
 	if member := w.leave(c); member {
 		w.add(&r.usual, took, answered)
 	}
@@ -221,10 +229,10 @@ func (l *Law) measure(c *Call, now, took float64, answered bool) {
 		l.stall()
 		return
 	}
-	total, limit := w.total(now), float64(l.Limit())
+	total, limit := w.total(now), w.crowd/w.entered.count
 	l.latency = total.time / total.calls
 	l.throughput = limit * total.answers() / total.time
-	l.step(reading{limit: limit, slowdown: total.slowdown(), doubt: w.doubt(), unhelped: l.unhelped(total)}, float64(l.Least))
+	l.step(reading{limit: limit, slowdown: total.slowdown(), doubt: w.doubt(), lost: w.lostShare(), unhelped: l.unhelped(total)}, float64(l.Least))
 	l.measured = true
 	w.reset()
 }
@@ -241,8 +249,11 @@ func (l *Law) stall() {
 // unhelped reports whether first, the cost at the first limit, shows no queue that the limit has ended.
 func (l *Law) unhelped(first cost) bool {
 	before := &l.limited[0].silence.cost
-	if l.measured || first.lostShare() >= clearLossShare {
+	switch {
+	case l.measured:
 		return false
+	case before.answers() == 0:
+		return first.lostShare() < clearLossShare
 	}
-	return before.answers() == 0 || before.lostShare() < clearLossShare && before.slowdown() < helpFactor*first.slowdown()
+	return before.lostShare() < clearLossShare && before.slowdown() < helpFactor*first.slowdown()
 }

@@ -7,6 +7,7 @@ const (
 	// and the debt is at most mostOwed.
 	missedAnswers = 20
 	mostOwed      = 200
+	credit        = 20
 	// A silent route is losing once lossShare of its calls are lost, over at least leastLosses
 	// losses and lossBaselines baselines. The span keeps the tail of one burst from counting.
 	lossShare     = 0.7
@@ -16,6 +17,7 @@ const (
 	// pileBaselines baselines. If surgeFactor times as many calls come as usual, surgePileFactor will do.
 	pileFactor      = 12
 	pileMargin      = 20
+	pileHistory     = 10
 	pileBaselines   = 4
 	surgeFactor     = 1.3
 	surgePileFactor = 5
@@ -100,8 +102,8 @@ func (r *Route) answered(now, took float64) {
 		h.track(now, took)
 	}
 	switch {
-	case prompt && owed >= missedAnswers:
-		s.carried, s.unpaid, s.ended = min(owed, mostOwed)-missedAnswers, stretch{}, sums{}
+	case prompt && owed >= credit:
+		s.carried, s.unpaid, s.ended = min(owed, mostOwed)-credit, stretch{}, sums{}
 	case prompt:
 		if learning {
 			h.add(now, took, s.ended)
@@ -141,7 +143,7 @@ func (r *Route) trouble(now float64) Cause {
 	switch {
 	case s.losing:
 		return Losses
-	case lasted > pileBaselines*h.baseline() && float64(r.inFlight.len) > pile*r.throughput(now)*h.baseline()+pileMargin:
+	case h.prompt >= pileHistory && lasted > pileBaselines*h.baseline() && float64(r.inFlight.len) > pile*r.throughput(now)*h.baseline()+pileMargin:
 		return Pileup
 	}
 	return NotLimited

@@ -19,13 +19,14 @@ const (
 	// With no queue the limit grows as much as the floor does, by a factor from double to mostJump.
 	double   = 2
 	mostJump = 4
+	jumpLoss = 0.1
 	// A cut that brings the slowdown below belowFloor times the floor is followed by another.
 	belowFloor = 0.92
 )
 
 // reading is the slowdown that a window showed at a limit.
 type reading struct {
-	limit, slowdown, doubt float64
+	limit, slowdown, doubt, lost float64
 	// unhelped says that this first limit has made calls no better than they were with none.
 	unhelped bool
 }
@@ -50,7 +51,10 @@ func (s *search) step(r reading, least float64) {
 	slow, by, turned := low > tooSlow*s.floor, 0.0, true
 	switch {
 	case s.ignored(r) || slow && r.unhelped:
-		by = min(max(low/s.floor, double), mostJump)
+		by = max(low/s.floor, double)
+		if r.lost > jumpLoss {
+			by = min(by, mostJump)
+		}
 		s.floor = max(s.floor, low)
 	case s.cutting && better && r.limit > least:
 		by = 1.0 / double

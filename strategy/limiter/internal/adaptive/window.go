@@ -9,6 +9,7 @@ const (
 	fewestAnswers   = 4
 	windowLatencies = 2
 	stragglerShare  = 0.1
+	sigmas          = 1
 )
 
 // cost compares the time spent on some calls with the work that came of it.
@@ -24,7 +25,7 @@ func (c *cost) add(h *history, took float64, answered bool) {
 	if answered {
 		c.work, c.variance = c.work+h.baseline(), c.variance+h.variance()
 	} else {
-		c.lost, c.variance = c.lost+1, c.variance+h.baseline()*h.baseline()
+		c.lost++
 	}
 }
 
@@ -38,7 +39,7 @@ func (c *cost) slowdown() float64 { return c.time / c.work }
 // routes' histories or by these calls, whichever is more.
 func (c *cost) doubt() float64 {
 	own := max(c.squares-c.time*c.time/c.calls, 0)
-	return 1 + max(math.Sqrt(c.variance)/c.work, math.Sqrt(own)/c.time)
+	return 1 + sigmas*math.Sqrt(max(c.variance/(c.work*c.work), own/(c.time*c.time))+c.lostShare()/c.answers())
 }
 
 // window measures one limit, by calls that began when it was reached.
@@ -46,6 +47,7 @@ type window struct {
 	cost
 	id      uint64
 	entered stretch
+	crowd   float64 // the sum of the calls in flight as each entered
 	// These are the number of calls with no verdict yet, and the sums of their starts and baselines.
 	pending, pendingStarts, pendingWork float64
 }
@@ -56,8 +58,8 @@ func (w *window) full(now float64) bool {
 	return w.calls >= windowCalls || w.answers() >= fewestAnswers && now-w.entered.since > windowLatencies*w.time/w.calls
 }
 
-func (w *window) enter(c *Call) {
-	c.window = w.id
+func (w *window) enter(c *Call, inFlight int) {
+	c.window, w.crowd = w.id, w.crowd+float64(inFlight)
 	w.entered.add(c.began)
 	w.count(c, 1)
 }
