@@ -109,7 +109,8 @@ func (s *adaptiveState) admit(r *adaptive.Route, arrived, now time.Duration, a *
 	} else {
 		f = &flight{state: s}
 	}
-	s.law.Start(&f.Call, r, arrived, now)
+	opts, _ := s.owner.settings.Load()
+	s.law.Start(&f.Call, r, arrived, now, opts.MaxLatency > 0 && now-arrived > max(opts.MaxLatency, opts.OverloadWait))
 	a.ticket = ticket{flight: f, serial: f.serial, suspect: r.Suspect(now)}
 }
 

@@ -3,22 +3,23 @@ package adaptive
 import "time"
 
 const (
-	// A route is silent while it owes missedAnswers prompt answers. Each that comes pays for as many,
-	// and the debt is at most mostOwed.
-	missedAnswers = 20
+	// A route is silent while it owes missedAnswers prompt answers. Each that comes meanwhile pays
+	// for credit of them, and the debt is at most mostOwed.
+	missedAnswers = 15
+	credit        = 10
 	mostOwed      = 200
-	credit        = 20
 	// A silent route is losing once lossShare of its calls are lost, over at least leastLosses
 	// losses and lossBaselines baselines. The span keeps the tail of one burst from counting.
 	lossShare     = 0.7
 	leastLosses   = 10
 	lossBaselines = 2
 	// Its calls have piled up at pileFactor times the usual number in flight, and pileMargin more, after
-	// pileBaselines baselines. If surgeFactor times as many calls come as usual, surgePileFactor will do.
-	pileFactor      = 12
-	pileMargin      = 20
-	pileHistory     = 10
-	pileBaselines   = 4
+	// pileBaselines baselines. What is usual must rest on pileHistory prompt answers.
+	pileFactor    = 12
+	pileMargin    = 20
+	pileBaselines = 4
+	pileHistory   = 10
+	// If surgeFactor times as many calls come as usual, surgePileFactor takes the place of pileFactor.
 	surgeFactor     = 1.3
 	surgePileFactor = 5
 )
@@ -102,7 +103,7 @@ func (r *Route) answered(now, took float64) {
 		h.track(now, took)
 	}
 	switch {
-	case prompt && owed >= credit:
+	case prompt && owed >= missedAnswers:
 		s.carried, s.unpaid, s.ended = min(owed, mostOwed)-credit, stretch{}, sums{}
 	case prompt:
 		if learning {

@@ -16,19 +16,22 @@ const (
 	// least the power leastResponse of that factor.
 	bigStep       = 1.8
 	leastResponse = 0.5
-	// With no queue the limit grows as much as the floor does, by a factor from double to mostJump.
-	double   = 2
-	mostJump = 4
-	jumpLoss = 0.1
+	// With no queue the limit grows as much as the floor does, and at least by double. If more than
+	// jumpLossShare of the calls are lost, the dependency may be busy with those, and it grows by mostJump at most.
+	double        = 2
+	mostJump      = 4
+	jumpLossShare = 0.1
 	// A cut that brings the slowdown below belowFloor times the floor is followed by another.
 	belowFloor = 0.92
 )
 
-// reading is the slowdown that a window showed at a limit.
+// reading is what a window showed.
 type reading struct {
-	limit, slowdown, doubt, lost float64
+	limit, slowdown, doubt, lostShare float64
 	// unhelped says that this first limit has made calls no better than they were with none.
 	unhelped bool
+	// spare says that there was room for calls that would have been lost with no limit.
+	spare bool
 }
 
 // search moves the limit. Fewer calls in flight are quicker only if they queue at the dependency, so
@@ -50,20 +53,21 @@ func (s *search) step(r reading, least float64) {
 	s.floor = min(s.floor, high)
 	slow, by, turned := low > tooSlow*s.floor, 0.0, true
 	switch {
-	case s.ignored(r) || slow && r.unhelped:
-		by = max(low/s.floor, double)
-		if r.lost > jumpLoss {
+	case r.spare: // Such calls are a bonus, and no reason to test the dependency.
+		by = min(max(aimHigh*s.floor/low, 1), mostRaise)
+	case s.ignored(r) || slow && r.unhelped: // There is no queue, so calls have become slower.
+		by, s.floor = max(low/s.floor, double), max(s.floor, low)
+		if r.lostShare > jumpLossShare {
 			by = min(by, mostJump)
 		}
-		s.floor = max(s.floor, low)
-	case s.cutting && better && r.limit > least:
+	case better && s.cutting && r.limit > least:
 		by = 1.0 / double
 	case slow && r.limit > least:
 		by = max(aimLow*s.floor/low, deepestCut)
-	case slow:
+	case slow: // It cannot be cut, so only a raise can show whether there is a queue.
 		by = double
 	default:
-		if s.cutting {
+		if s.cutting { // The cut has emptied any queue.
 			s.floor = max(s.floor, low)
 		}
 		by, turned = min(max(aimHigh*s.floor/low, leastRaise), mostRaise), s.cutting

@@ -48,6 +48,7 @@ type window struct {
 	id      uint64
 	entered stretch
 	crowd   float64 // the sum of the calls in flight as each entered
+	spare   bool    // as in a reading
 	// These are the number of calls with no verdict yet, and the sums of their starts and baselines.
 	pending, pendingStarts, pendingWork float64
 }
