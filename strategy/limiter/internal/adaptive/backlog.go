@@ -6,7 +6,7 @@ const (
 	// A call needs leastNeed baselines for its answer. One that had waited and then ran out of time
 	// shows that calls need needRise times what it had. Each answer lowers that by the factor needDecay.
 	leastNeed = 1.5
-	needRise  = 1.5
+	needRise  = 1.25
 	needDecay = 0.98
 	// Each caller who leaves sooner lowers the known patience by the factor patienceDecay.
 	patienceDecay = 0.985

@@ -90,8 +90,11 @@ func (l *Law) measure(c *Call, now, took float64, answered bool) {
 	total, limit := w.total(now), w.crowd/w.entered.count
 	l.latency = total.time / total.calls
 	l.throughput = limit * total.answers() / total.time
-	l.step(reading{limit: limit, slowdown: total.slowdown(), doubt: w.doubt(), lostShare: w.lostShare(), spare: w.spare, unhelped: l.unhelped(total)}, float64(l.Least))
-	l.measured = true
+	l.step(reading{
+		limit: limit, slowdown: total.slowdown(), doubt: w.doubt(), lostShare: w.lostShare(),
+		ofAnswers: (w.time - w.lostTime) / w.work, spare: w.spare, unhelped: l.unhelped(total),
+	}, float64(l.Least))
+	l.measured = l.measured || !w.spare
 	w.reset()
 }
 

@@ -28,6 +28,7 @@ const (
 // reading is what a window showed.
 type reading struct {
 	limit, slowdown, doubt, lostShare float64
+	ofAnswers                         float64 // the slowdown without the calls that were lost
 	// unhelped says that this first limit has made calls no better than they were with none.
 	unhelped bool
 	// spare says that there was room for calls that would have been lost with no limit.
@@ -55,6 +56,8 @@ func (s *search) step(r reading, least float64) {
 	switch {
 	case r.spare: // Such calls are a bonus, and no reason to test the dependency.
 		by = min(max(aimHigh*s.floor/low, 1), mostRaise)
+	case slow && r.ofAnswers <= s.floor: // A queue would slow the answers too, so the other calls hang.
+		by = double
 	case s.ignored(r) || slow && r.unhelped: // There is no queue, so calls have become slower.
 		by, s.floor = max(low/s.floor, double), max(s.floor, low)
 		if r.lostShare > jumpLossShare {
@@ -70,7 +73,8 @@ func (s *search) step(r reading, least float64) {
 		if s.cutting { // The cut has emptied any queue.
 			s.floor = max(s.floor, low)
 		}
-		by, turned = min(max(aimHigh*s.floor/low, leastRaise), mostRaise), s.cutting
+		// A raise that is much smaller than the doubt would show nothing.
+		by, turned = min(max(aimHigh*s.floor/low, leastRaise, math.Sqrt(r.doubt)), mostRaise), s.cutting
 	}
 	if turned {
 		s.anchor = r

@@ -14,8 +14,8 @@ const (
 
 // cost compares the time spent on some calls with the work that came of it.
 type cost struct {
-	calls, lost   float64
-	time, squares float64
+	calls, lost             float64
+	time, squares, lostTime float64
 	// work is the sum of the answered calls' baselines, and variance that of the sum.
 	work, variance float64
 }
@@ -25,7 +25,7 @@ func (c *cost) add(h *history, took float64, answered bool) {
 	if answered {
 		c.work, c.variance = c.work+h.baseline(), c.variance+h.variance()
 	} else {
-		c.lost++
+		c.lost, c.lostTime = c.lost+1, c.lostTime+took
 	}
 }
 
