@@ -239,15 +239,3 @@ func TestPaceIsKnownFromTheFirstSuccesses(t *testing.T) {
 		assert.Equal(t, breaker.Closed, r.State())
 	})
 }
-
-func TestSuccessesThatComeTogetherAmongFailuresCountAsOne(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, paced())
-		for range 16 {
-			r.every(100*time.Millisecond, 10, "x")
-			r.play("........")
-		}
-		r.every(100*time.Millisecond, 30, "x")
-		assert.Equal(t, breaker.Closed, r.State())
-	})
-}

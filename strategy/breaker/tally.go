@@ -22,19 +22,12 @@ type tally struct {
 	// successes is counted only once a breaker sets wantRuns, to spare the others a write for each call.
 	wantRuns  atomic.Bool
 	successes atomic.Uint64
-	// gap is the mean time between recent successes.
-	gap atomic.Int64
+	// gap is the mean time between recent successes, and paced is when its latest sample ended.
+	gap, paced atomic.Int64
 
 	mu     sync.Mutex
 	window []*bucket // oldest first, of every sampling duration in use
 	run    run
-	sample sample
-}
-
-// sample counts the failures among the successes whose pace is being measured.
-type sample struct {
-	began          time.Duration
-	failures, runs int64
 }
 
 // run counts failures in a row: calls that began and failed between two successes.
@@ -67,28 +60,18 @@ func (t *tally) begin(wantRuns bool) (successesBefore uint64) {
 }
 
 // endRun records a success, which ends any run of failures. If asked, it also measures the gap
-// between successes, for which it seldom takes the lock or reads the watch.
+// between successes, for which it seldom reads the watch.
 func (t *tally) endRun(watch clock.Stopwatch, wantGap bool) {
 	if !t.wantRuns.Load() {
 		return
 	}
-	n := t.successes.Add(1)
-	if wantGap && (n < paceSample || n%paceSample == 0) {
-		t.measureGap(watch.Elapsed(), int64(min(n, paceSample)))
-	}
-}
-
-// measureGap sets gap from the successes of the sample, and starts another if that is complete.
-func (t *tally) measureGap(now time.Duration, successes int64) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	gaps := successes
-	if t.sample.failures > successes { // Successes that come together, as when a quota is renewed, count as one.
-		gaps = max(min(gaps, t.sample.runs), 1)
-	}
-	t.gap.Store(int64(now-t.sample.began) / gaps)
-	if successes == paceSample {
-		t.sample = sample{began: now}
+	switch n := t.successes.Add(1); {
+	case !wantGap:
+	case n < paceSample:
+		t.gap.Store(int64(watch.Elapsed()) / int64(n))
+	case n%paceSample == 0:
+		now := int64(watch.Elapsed())
+		t.gap.Store((now - t.paced.Swap(now)) / paceSample)
 	}
 }
 
@@ -114,10 +97,8 @@ func (t *tally) addBad(now, sampling time.Duration, successesBefore uint64, fail
 	if failed && t.wantRuns.Load() && successesBefore == t.successes.Load() {
 		if t.run.failures == 0 || t.run.successesBefore != successesBefore {
 			t.run = run{successesBefore: successesBefore, began: now}
-			t.sample.runs++
 		}
 		t.run.failures++
-		t.sample.failures++
 		sum.run, sum.runLasted = t.run.failures, max(now-t.run.began, 0)
 	}
 	if sampling == 0 {
