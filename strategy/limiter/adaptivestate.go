@@ -31,7 +31,7 @@ type adaptiveState struct {
 // read returns the options and the time. Call it with the lock.
 func (s *adaptiveState) read() (*AdaptiveOptions, time.Duration) {
 	opts, _ := s.owner.settings.Load()
-	s.law.Least = opts.MinLimit
+	s.law.Least, s.law.Most = opts.MinLimit, opts.MaxLimit
 	return opts, s.watch.Elapsed()
 }
 
@@ -44,7 +44,7 @@ func (s *adaptiveState) review() (*AdaptiveOptions, time.Duration) {
 }
 
 func (s *adaptiveState) limit(opts *AdaptiveOptions) int {
-	return min(cmp.Or(s.law.Limit(), opts.MaxLimit), opts.MaxLimit)
+	return cmp.Or(s.law.Limit(), opts.MaxLimit)
 }
 
 // enter fills in the zero permit, or else returns a place in the queue or a refusal.

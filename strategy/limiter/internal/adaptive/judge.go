@@ -88,6 +88,7 @@ func (l *Law) measure(c *Call, now, took float64, answered bool) {
 		return
 	}
 	total, limit := w.total(now), w.crowd/w.entered.count
+	l.limit = min(l.limit, float64(l.Most))
 	l.latency = total.time / total.calls
 	l.throughput = limit * total.answers() / total.time
 	l.step(reading{

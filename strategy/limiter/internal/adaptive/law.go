@@ -9,6 +9,10 @@ import (
 const (
 	// A route that is limited adds startFactor times the calls that it usually has in flight to the limit.
 	startFactor = 1.5
+	// A call that brings those in flight to nearLimit times the limit can measure it.
+	nearLimit = 0.9
+	// No limit is above mostLimit, which an int and a float64 both have room for.
+	mostLimit = 1e9
 	// While nothing is answered, a probe goes in the time of probeAnswers usual answers, within these bounds.
 	probeAnswers  = 10
 	leastProbeGap = 0.1
@@ -20,10 +24,10 @@ const (
 )
 
 // Law decides for the calls to one dependency. The routes that are in trouble share one limit, and the
-// others have none. The zero Law limits nothing.
+// others have none.
 type Law struct {
-	// Least is the lowest limit.
-	Least int
+	// Least and Most bound the limit. Set them before any call.
+	Least, Most int
 
 	limited []*Route
 	counted int // their calls in flight
@@ -51,7 +55,7 @@ func (l *Law) Limit() int {
 	case l.stalled:
 		return l.Least
 	}
-	return max(int(math.Round(l.limit)), l.Least)
+	return max(int(math.Round(min(l.limit, float64(l.Most), mostLimit))), l.Least)
 }
 
 // Stalled reports whether the limited routes get no answers at all.
@@ -135,7 +139,7 @@ func (l *Law) Start(c *Call, r *Route, arrived, at time.Duration, overdue bool) 
 	l.counted, l.lastStart = l.counted+1, now
 	l.window.spare = l.window.spare || overdue
 	c.probe = l.stalled || l.counted > l.Limit()
-	if !l.stalled && l.counted >= l.Limit() && !l.window.full(now) {
+	if !l.stalled && float64(l.counted) >= nearLimit*float64(l.Limit()) && !l.window.full(now) {
 		l.window.enter(c, l.counted)
 	}
 }

@@ -25,6 +25,25 @@ func TestAnOverloadedDependencyIsKeptBusyAndPrompt(t *testing.T) {
 	}
 }
 
+func TestALimitIsFoundBelowMostThoughTheFirstGuessIsAbove(t *testing.T) {
+	g := newRig()
+	g.Most = 12
+	g.run(20*second, 100, g.workers(1, usual, second))
+	assert.Less(t, g.Limit(), 5)
+}
+
+func TestBurstsAreSoonAdmittedWholeAfterAStall(t *testing.T) {
+	g, admitted := stalledRig(t), 0
+	for range 15 {
+		g.pass(second)
+		admitted = 0
+		for range 1000 {
+			admitted += g.offer(g.route, takes(usual))
+		}
+	}
+	assert.Equal(t, 1000, admitted)
+}
+
 func TestOnlyTheRouteInTroubleIsLimited(t *testing.T) {
 	g := stalledRig(t)
 	healthy, admitted := new(Route), 0
@@ -145,7 +164,9 @@ func TestTheLawAlwaysRecovers(t *testing.T) {
 	fates := rapid.Custom(func(t *rapid.T) fate {
 		return ends(times.Draw(t, "took"), Verdict(rapid.IntRange(int(Unsent), int(Left)).Draw(t, "verdict")))
 	})
-	require.NoError(t, flag.Set("rapid.seed", "1"))
+	if seed := flag.Lookup("rapid.seed").Value; seed.String() == "0" {
+		require.NoError(t, seed.Set("1"))
+	}
 	rapid.Check(t, func(t *rapid.T) {
 		g, routes := coldRig(), []*Route{new(Route), new(Route)}
 		for range rapid.IntRange(1, 8).Draw(t, "spells") {

@@ -68,7 +68,7 @@ func newRig() *rig {
 	return g
 }
 
-func coldRig() *rig { return &rig{Law: Law{Least: 1}, route: new(Route)} }
+func coldRig() *rig { return &rig{Law: Law{Least: 1, Most: 100_000}, route: new(Route)} }
 
 // stalledRig returns a law whose route has had no answer for five seconds.
 func stalledRig(t *testing.T) *rig {
