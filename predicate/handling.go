@@ -17,4 +17,7 @@ type Handling[T any] struct {
 	// Key names the dependency that a call goes to, such as its host. Each gets its own
 	// budgets, circuits and adaptive limits, for up to 1,024 keys.
 	Key func(context.Context) string
+	// ValidateEndpoint says why a name cannot be an endpoint's, in words that continue a sentence: "is not a URL".
+	// Once the innermost pool has a name that it accepts, a file must keep a pool there, of such names only.
+	ValidateEndpoint func(name string) error
 }

@@ -34,7 +34,7 @@ func Get[T any](r *Registry, name string, handling Handling[T]) (*pipeline.Pipel
 	default:
 		return nil, fmt.Errorf("registry: pipeline %q was built in code for another result type than %v", name, reflect.TypeFor[T]())
 	}
-	if err := r.claim(name); err != nil {
+	if err := r.claim(name, handling.ValidateEndpoint); err != nil {
 		return nil, err
 	}
 	handling.ShouldHandle = predicate.Once(handling.ShouldHandle)
@@ -67,16 +67,19 @@ func (r *Registry) claimFromFile(name string) error {
 	case r.coded[name] != nil:
 		return fmt.Errorf("registry: pipeline %q was built in code: use the state that it was built with", name)
 	}
-	return r.claim(name)
+	return r.claim(name, nil)
 }
 
-func (r *Registry) claim(name string) error {
+func (r *Registry) claim(name string, validateEndpoint func(string) error) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if (*r.current.Load())[name] == nil {
 		return fmt.Errorf("registry: no pipeline is named %q: %s", name, known(r.Names()))
 	}
 	r.inUse[name] = true
+	if validateEndpoint != nil {
+		r.validators[name] = validateEndpoint
+	}
 	return nil
 }
 

@@ -86,12 +86,15 @@ func (r *Registry) replace(path string, read func() ([]byte, error)) (changes, e
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	old := *r.current.Load()
 	d.requireInUse(plan)
+	if len(d.problems) == 0 {
+		d.requireUsableEndpoints(plan, old)
+	}
 	if err := d.err(path); err != nil {
 		return changes{}, err
 	}
 
-	old := *r.current.Load()
 	next := d.takeOver(plan, old)
 	if next == nil {
 		return changes{}, d.err(path)

@@ -35,6 +35,7 @@ type Registry struct {
 	byDependency map[string]bool // the pipelines that a Handling with a Key has asked for; loading guards it
 	mu           sync.Mutex      // keeps Get from handing out what a load is dropping
 	inUse        map[string]bool
+	validators   map[string]func(string) error // each pipeline's latest ValidateEndpoint; mu guards it
 	gauges       gauges.Set
 	current      atomic.Pointer[map[string]*loaded]
 
@@ -57,7 +58,7 @@ func New(opts pipeline.Options, entries ...Entry) (*Registry, error) {
 	}
 	opts.Listeners = slices.Clone(opts.Listeners)
 	r := &Registry{opts: opts, funcs: builtinFuncs(), kinds: builtinKinds(), coded: map[string]any{}, inUse: map[string]bool{}}
-	r.byDependency = map[string]bool{}
+	r.byDependency, r.validators = map[string]bool{}, map[string]func(string) error{}
 	r.current.Store(&map[string]*loaded{})
 
 	var errs []error
