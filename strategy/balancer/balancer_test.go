@@ -3,6 +3,7 @@ package balancer_test
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -162,6 +163,50 @@ func TestAHintRestsOnlyItsEndpoint(t *testing.T) {
 		assert.Zero(t, r.traffic(59 * time.Second)["a"])
 		r.traffic(12 * time.Second)
 		assert.Zero(t, r.traffic(time.Second)["b"])
+	})
+}
+
+func TestHintsAmongSuccessesRestNoEndpoint(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, over(poolOf("a", "b", "c")))
+		r.traffic(time.Second)
+		var calls atomic.Int64
+		r.set(func(context.Context) error {
+			if calls.Add(1)%50 == 0 {
+				return outcome.WithRetryAfter(errDown, time.Minute)
+			}
+			return nil
+		}, "a", "b", "c")
+		r.traffic(10 * time.Second)
+		assert.Empty(t, r.events.Named(balancer.OnEndpointResting))
+	})
+}
+
+func TestARunOfHintsRestsAnEndpointThatWasSucceeding(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pool := tiersOf("a", "b")
+		r := newRig(t, over(pool))
+		r.traffic(time.Second)
+		r.set(failWith(outcome.WithRetryAfter(errDown, time.Minute)), "a")
+		assert.Equal(t, balancer.PoolDefaults().ConsecutiveFailures, r.traffic(59 * time.Second)["a"])
+		assert.Equal(t, balancer.Resting, stateOf(pool, "a"))
+	})
+}
+
+func TestACallObeysTheHintsOfEndpointsThatDoNotRest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, retries(2), over(poolOf("a", "b")))
+		r.traffic(time.Second)
+		r.set(failWith(outcome.WithRetryAfter(errDown, time.Minute)), "a")
+		r.set(failWith(outcome.WithRetryAfter(errDown, 2*time.Second)), "b")
+		start := time.Now()
+		_, err := r.request()
+		require.ErrorIs(t, err, errDown)
+		calls := r.takeCalls()
+		require.ElementsMatch(t, []string{"a", "b", "b"}, calls)
+		assert.Equal(t, "b", calls[2])
+		assert.Equal(t, 2*time.Second, time.Since(start))
+		assert.Empty(t, r.events.Named(balancer.OnEndpointResting))
 	})
 }
 

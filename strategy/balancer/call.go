@@ -49,7 +49,9 @@ func (s *strategy[T]) call(ctx pipeline.Context, next pipeline.Next[T], c *choic
 	r.lives = lease != nil && r.Result == health.Succeeded
 	changes := p.learn(c, &r)
 	if r.hint > 0 && ctx.TiedEndpoint() == "" {
-		if wait := p.table.Load().waitBesides(e, r.Now); wait < r.hint {
+		t := p.table.Load()
+		paused := p.executions.Shared(ctx).pause(e, r.Now+min(r.hint, t.opts.MaxRest))
+		if wait := t.waitBesides(e, paused, r.Now); wait < r.hint {
 			ctx.ReplaceHint(wait)
 		}
 	}

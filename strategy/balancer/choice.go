@@ -44,7 +44,7 @@ func (c *choice) MoveOn() bool {
 
 func (c *choice) HasAlternative() bool {
 	p := c.endpoint.pool
-	return p.table.Load().waitBesides(c.endpoint, p.now()) < backoff.Forever
+	return p.table.Load().waitBesides(c.endpoint, nil, p.now()) < backoff.Forever
 }
 
 func (c *choice) IgnoreLatency() { c.untimed.Store(true) }
@@ -57,23 +57,36 @@ const maxTried = 64
 type execution struct {
 	mu    sync.Mutex
 	first choice
-	later *history // nil until the second choice
+	later *history // nil until the second choice, or a hint
 }
 
 type history struct {
-	tried []*endpoint // the latest is last
-	polls int
+	tried  []*endpoint // the latest is last
+	pauses pauses
+	polls  int
+}
+
+// history returns what is known of the earlier attempts. The caller holds the lock, and there has been a first choice.
+func (x *execution) history() *history {
+	if x.later == nil {
+		x.later = &history{tried: []*endpoint{x.first.endpoint}}
+	}
+	return x.later
 }
 
 // choose returns the endpoint for an attempt that those in refused have turned down, or nil.
 func (x *execution) choose(ctx pipeline.Context, p *Pool, now time.Duration, refused []*endpoint) *choice {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	var tried []*endpoint
+	var (
+		tried  []*endpoint
+		paused pauses
+	)
 	c, t := &x.first, p.table.Load()
 	if c.endpoint != nil {
 		ctx.ReplaceHint(-1) // It was about an earlier attempt.
 		c, tried = new(choice), x.triedSince(ctx.Account().Polls, refused)
+		paused = x.later.pauses
 	}
 	c.route = health.RouteOf(pipeline.Route(ctx.AsContext()))
 	switch tied := ctx.TiedEndpoint(); {
@@ -81,7 +94,7 @@ func (x *execution) choose(ctx pipeline.Context, p *Pool, now time.Duration, ref
 		if e := find(t.listed, tied); e != nil && e.status.Load().isUsable() {
 			c.endpoint, c.isLast = e, true
 		}
-	case len(tried) == 0 && len(t.serving) > 0:
+	case len(tried) == 0 && len(t.serving) > 0 && !paused.anyAt(now):
 		c.endpoint = p.probeFor(ctx, c.route, now) // A first attempt makes the best probe, since it can still be retried.
 		c.isProbe = c.endpoint != nil
 		if !c.isProbe {
@@ -89,7 +102,7 @@ func (x *execution) choose(ctx pipeline.Context, p *Pool, now time.Duration, ref
 		}
 	default:
 		// Refusals suggest an overload, whose excess must not all go to the ejected endpoints.
-		s := search{table: t, now: now, tried: tried, refused: refused, careful: len(refused) > 0 || p.isWrite(ctx, c.route)}
+		s := search{table: t, now: now, tried: tried, refused: refused, paused: paused, careful: len(refused) > 0 || p.isWrite(ctx, c.route)}
 		c.endpoint = s.run(ctx.Randomizer())
 	}
 	if c.endpoint == nil {
@@ -104,11 +117,8 @@ func (x *execution) choose(ctx pipeline.Context, p *Pool, now time.Duration, ref
 
 // triedSince returns the endpoints tried since the last poll, given the number of polls so far.
 func (x *execution) triedSince(polls int, refused []*endpoint) []*endpoint {
-	if x.later == nil {
-		x.later = &history{tried: []*endpoint{x.first.endpoint}}
-	}
-	if polls != x.later.polls {
-		*x.later = history{polls: polls, tried: slices.Clone(refused)} // The waiter may be inside the balancer.
+	if h := x.history(); polls != h.polls {
+		h.polls, h.tried = polls, slices.Clone(refused) // The waiter may be inside the balancer.
 	}
 	return x.later.tried
 }

@@ -43,20 +43,21 @@ func (p *Pool) learn(c *choice, r *report) []StateChange {
 	if s.State != Ejected && !r.isStream {
 		s.tier.answers.Add(&r.Call)
 	}
-	if s.State != Ejected && r.Result != health.Failed && r.hint <= 0 {
+	rests := e.weighHint(r, p.table.Load().opts.ConsecutiveFailures)
+	if s.State != Ejected && r.Result != health.Failed && !rests {
 		return nil
 	}
 	return p.edit(r.Now, func(ed *edit) {
 		if latest := e.status.Load(); latest.epoch != s.epoch || latest.tier == nil {
 			return
 		}
-		if r.hint > 0 {
+		if rests {
 			e.update(func(s *status) { s.restEnd = max(s.restEnd, ed.now+min(r.hint, ed.opts.MaxRest)) })
 			ed.dirty = true
 		}
 		if s.State == Ejected {
 			ed.review(c, r)
-		} else if r.Result == health.Failed {
+		} else if r.Result == health.Failed && (!rests || s.State == Resting) {
 			ed.fail(e, record, r, canceled)
 		}
 		if s := e.status.Load(); s.State == Serving && s.restEnd > ed.now {

@@ -94,7 +94,8 @@ type PoolOptions struct {
 	// SlowStart is the longest time over which an endpoint that is added or has returned grows to its
 	// full share. A return takes no more than half as long as the endpoint was away.
 	SlowStart time.Duration
-	// MaxRest is the longest that an endpoint's retry-after hint keeps calls from it.
+	// MaxRest is the longest that an endpoint's retry-after hint keeps calls from it. After a success, it takes
+	// ConsecutiveFailures hints in a row to keep away any call but the one that was given the hint.
 	MaxRest time.Duration
 }
 

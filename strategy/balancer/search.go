@@ -20,6 +20,7 @@ const (
 	stumbled               // It is serving, and has failed no more than once in a row.
 	outcast                // It is ejected and untried.
 	lastResort             // It is serving, or none is.
+	unwilling              // It is serving, but has asked this execution to wait.
 	unfit
 )
 
@@ -29,6 +30,7 @@ type search struct {
 	now   time.Duration
 	// tried lists the endpoints that this execution has used, oldest first, and refused those that refused this attempt.
 	tried, refused []*endpoint
+	paused         pauses
 	careful        bool // The call must not be risked on an ejected endpoint while another is serving.
 }
 
@@ -61,6 +63,8 @@ func (s *search) rank(e *endpoint) rank {
 	switch {
 	case !status.isUsable() || slices.Contains(s.refused, e):
 		return unfit
+	case serving && s.paused.left(e, s.now) > 0:
+		return unwilling
 	case serving && isNew && e.failedInARow() == 0:
 		return fresh
 	case serving && isNew:

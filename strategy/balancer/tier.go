@@ -1,7 +1,6 @@
 package balancer
 
 import (
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -94,12 +93,19 @@ func (t *table) stateOf(e *endpoint, now time.Duration) State {
 	return s.State
 }
 
-// waitBesides returns how long it is until an endpoint other than e will take a call, or [backoff.Forever].
-func (t *table) waitBesides(e *endpoint, now time.Duration) time.Duration {
-	if slices.ContainsFunc(t.serving, func(s servingTier) bool { return len(s.Members) > 1 || s.Members[0] != e }) {
-		return 0
-	}
+// waitBesides returns how long it is until an endpoint other than e will take a call with those pauses, or [backoff.Forever].
+func (t *table) waitBesides(e *endpoint, paused pauses, now time.Duration) time.Duration {
 	wait := backoff.Forever
+	for _, tier := range t.serving {
+		for _, other := range tier.Members {
+			if other != e {
+				wait = min(wait, paused.left(other, now))
+			}
+			if wait == 0 {
+				return 0
+			}
+		}
+	}
 	for _, other := range t.resting {
 		if other != e {
 			wait = min(wait, max(other.status.Load().restEnd-now, 0))
