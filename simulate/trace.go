@@ -7,7 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -34,7 +36,7 @@ const maxTraceBytes = 1 << 29
 //   - "duration", which may be absent or empty, is a number of seconds or a text such as "250ms";
 //   - "route", likewise, is the Name of a [Route].
 //
-// Other columns are ignored. The arrivals are put in order, and their times count from the first. A trace
+// Other columns and empty rows are ignored. The arrivals are put in order, and their times count from the first. A trace
 // has at most 2,000,000 of them within 24 hours, in 512 MiB.
 func ReadTrace(r io.Reader) ([]Arrival, error) {
 	if check.IsNil(r) {
@@ -58,8 +60,12 @@ func readTrace(r *bufio.Reader) (trace []Arrival, _ error) {
 	if start, _ := r.Peek(len(byteOrderMark)); string(start) == byteOrderMark {
 		_, _ = r.Discard(len(byteOrderMark)) // Those bytes are in the buffer.
 	}
+	start, _ := r.Peek(r.Size()) // Reading the rows reports any error.
+	if first, _, _ := strings.Cut(string(start), "\n"); strings.Contains(first, ";") && !strings.Contains(first, ",") {
+		return nil, errors.New("its columns are separated by semicolons: must be by commas, with a point in decimals")
+	}
 	rows := csv.NewReader(r)
-	header, err := rows.Read()
+	header, err := readRow(rows)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
@@ -70,7 +76,7 @@ func readTrace(r *bufio.Reader) (trace []Arrival, _ error) {
 	var origin time.Time
 	var earliest, latest time.Duration // from the origin
 	for {
-		row, err := rows.Read()
+		row, err := readRow(rows)
 		if errors.Is(err, io.EOF) {
 			return fromTheFirst(trace)
 		}
@@ -79,6 +85,9 @@ func readTrace(r *bufio.Reader) (trace []Arrival, _ error) {
 		}
 		line, _ := rows.FieldPos(0)
 		when, ok := parseTime(at.of(row))
+		if !ok && isTooManySeconds(at.of(row)) {
+			return nil, fmt.Errorf("line %d: the time is %.40q: too large for seconds, so if it is in milliseconds, divide it by 1000", line, at.of(row))
+		}
 		if !ok {
 			return nil, fmt.Errorf("line %d: the time is %.40q: must be a number of seconds, or as in 2006-01-02T15:04:05Z", line, at.of(row))
 		}
@@ -95,6 +104,18 @@ func readTrace(r *bufio.Reader) (trace []Arrival, _ error) {
 			return nil, fmt.Errorf("line %d: must have at most %d arrivals, within 24h", line, maxRequests)
 		}
 		trace = append(trace, Arrival{At: since, Duration: took, Route: strings.Clone(route.of(row))})
+	}
+}
+
+// readRow returns the next row that has a value. Spreadsheets write a row of commas for an empty one.
+func readRow(rows *csv.Reader) ([]string, error) {
+	for {
+		width := rows.FieldsPerRecord
+		row, err := rows.Read()
+		if err != nil && !errors.Is(err, csv.ErrFieldCount) || strings.TrimSpace(strings.Join(row, "")) != "" {
+			return row, err
+		}
+		rows.FieldsPerRecord = width // An empty row does not say how many columns there are.
 	}
 }
 
@@ -141,11 +162,19 @@ func parseTime(text string) (time.Time, bool) {
 
 // parseSeconds reads a duration whose unit, if it has none, is seconds.
 func parseSeconds(text string) (time.Duration, bool) {
-	if strings.Trim(text, "+-.0123456789") == "" {
-		text += "s"
+	if strings.TrimLeft(text, "+-.0123456789") == "" {
+		text += "s" // A float64 would lose the nanoseconds of a Unix time.
+	} else if seconds, err := strconv.ParseFloat(text, 64); err == nil {
+		text = strconv.FormatFloat(seconds, 'f', -1, 64) + "s"
 	}
 	d, err := time.ParseDuration(text)
 	return d, err == nil
+}
+
+// isTooManySeconds reports whether text is a finite number that no [time.Duration] can have as its seconds.
+func isTooManySeconds(text string) bool {
+	seconds, err := strconv.ParseFloat(text, 64)
+	return err == nil && !math.IsInf(seconds, 0) && seconds > time.Duration(math.MaxInt64).Seconds()
 }
 
 // scaleTrace stretches the times of a trace, and repeats or leaves out arrivals to make size times as many.

@@ -14,6 +14,8 @@ import (
 
 func TestReadTrace(t *testing.T) {
 	for text, want := range map[string][]Arrival{
+		",\ntime,duration,route\r\n0,,\r\n , \r\n1,,\r\n,,\r\n":    {{}, {At: second}},
+		"time,duration\n1.77236E+09,2.5e-2\n1772360000.000000001,": {{Duration: 25 * ms}, {At: 1}},
 		"time\n0\n1.5":                                 {{}, {At: 1500 * ms}},
 		"time\n1700000002.25\n1700000000\n":            {{}, {At: 2250 * ms}},
 		"\ufeff\"Time\", Duration\r\n2, 0.25\r\n":      {{Duration: 250 * ms}},
@@ -34,7 +36,11 @@ func TestABadTraceIsRefusedByLine(t *testing.T) {
 		"time\n1\n\nsoon\n":             `line 4: the time is "soon"`,
 		"time,route\n,a\n":              `line 2: the time is ""`,
 		"time\nNaN\n":                   `line 2: the time is "NaN"`,
-		"time\n1700000000000\n":         `line 2: the time is "1700000000000": must be a number of seconds`,
+		"time\n1700000000000\n":         `line 2: the time is "1700000000000": too large for seconds, so if it is in milliseconds`,
+		"time\n1.7E+12\n":               "if it is in milliseconds",
+		"time\nInf\n":                   `line 2: the time is "Inf": must be`,
+		"time;duration\r\n0,5;0,1\r\n":  "separated by semicolons",
+		"\"time\";\"route\"\n1;a\n":     "separated by semicolons",
 		"time\n0\n86400\n":              "line 3: must have at most 2000000 arrivals, within 24h",
 		"time\n0\n-50000\n50000\n":      "line 4: must have at most 2000000 arrivals, within 24h",
 		"time\n0\n0001-01-01T00:00:00Z": "line 3: must have at most 2000000 arrivals, within 24h",
