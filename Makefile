@@ -96,7 +96,7 @@ scoreboard: ## Score the defaults on WORLDS worlds of each of GENERATORS, from S
 overload: ## Overload a real CPU-bound HTTP server from a second process, with and without limiters
 	@cd bench && $(GO) run ./overload
 
-realtime: ## Confirm three scenarios in real time, over loopback HTTP
+realtime: ## Confirm six scenarios in real time, over loopback HTTP
 	@cd bench && $(GO) test -count=1 -v ./realtime -realtime
 
 vet: ## Run go vet in every module
