@@ -6,6 +6,7 @@ import "time"
 type Call struct {
 	route          *Route
 	arrived, began float64
+	crowd          int  // the calls of its route in flight, itself included, when it began
 	limited        bool // when it began
 	probe          bool // It was let through beyond the limit.
 	judged         bool

@@ -25,6 +25,7 @@ func (s *sums) addAnswer(took float64) {
 type history struct {
 	sums
 	prompt      float64
+	crowds      float64 // the sum of the calls in flight when each prompt one began
 	span, until float64 // how long the sums cover, and up to when
 
 	median, medianAt float64
@@ -59,13 +60,14 @@ func (h *history) track(now, took float64) {
 }
 
 // add takes a prompt answer, and the calls that have ended since the last one.
-func (h *history) add(now, took float64, others sums) {
+func (h *history) add(now, took float64, crowd int, others sums) {
 	if h.answers == 0 {
 		h.until = now - took
 	}
 	h.sums = sums{h.ended + others.ended, h.answers + others.answers, h.time + others.time, h.squares + others.squares}
 	h.addAnswer(took)
-	h.prompt, h.span, h.until = h.prompt+1, h.span+now-h.until, now
+	h.prompt, h.crowds = h.prompt+1, h.crowds+float64(crowd)
+	h.span, h.until = h.span+now-h.until, now
 	if h.span > memory && h.answers > keptAnswers {
 		h.fade(0.5)
 	}
@@ -73,7 +75,7 @@ func (h *history) add(now, took float64, others sums) {
 
 func (h *history) fade(by float64) {
 	h.sums = sums{h.ended * by, h.answers * by, h.time * by, h.squares * by}
-	h.prompt, h.span = h.prompt*by, h.span*by
+	h.prompt, h.crowds, h.span = h.prompt*by, h.crowds*by, h.span*by
 }
 
 // resume starts the history again from a guess: calls now take slowdown times as long as they did.

@@ -13,20 +13,23 @@ const (
 
 // Judge learns from what became of c, which may still be in flight. Only the first verdict counts.
 func (l *Law) Judge(c *Call, at time.Duration, v Verdict) {
+	if !c.limited && c.route.limited() {
+		l.lastProgress = at.Seconds()
+	}
 	if c.judged || v == Unsent {
 		return
 	}
 	c.judged = true
 	now, r := at.Seconds(), c.route
 	took, baseline := max(now-c.began, instant), r.usual.baseline()
-	r.silence.ended.ended++
+	r.silence.ended.ended, r.lastCall = r.silence.ended.ended+1, now
 	switch {
 	case v == Answered:
 		l.overtake(c, now, max(took, baseline))
 		r.callers.answered(now - c.arrived)
 		l.alive(c, now)
 		l.measure(c, now, took, true)
-		r.answered(now, took)
+		r.answered(now, took, c.crowd)
 	case v == Failed && r.usual.isPrompt(took): // No queue kept it, but it is no measure of a good call.
 		l.alive(c, now)
 	case v == Refused || took >= baseline: // A caller who allows less time says nothing of the dependency.
@@ -34,7 +37,7 @@ func (l *Law) Judge(c *Call, at time.Duration, v Verdict) {
 			r.callers.cutShort(took)
 		}
 		l.measure(c, now, max(took, baseline), false)
-		r.lost(now, c.began)
+		r.lost(now)
 	}
 	if v == Left {
 		r.callers.left(now - c.arrived)
@@ -56,6 +59,7 @@ func (l *Law) alive(c *Call, now float64) {
 		return
 	}
 	l.lastAnswer, c.route.lastAnswer, l.served = now, now, l.served || c.limited
+	l.driesUp = max(l.driesUp, min(l.driesUp+1/(flowShare*l.flowBefore), now+l.calm()))
 	if l.stalled {
 		l.stalled, l.shed = false, 0
 		for _, r := range l.limited {
@@ -74,6 +78,7 @@ func (l *Law) measure(c *Call, now, took float64, answered bool) {
 	if !r.limited() {
 		return
 	}
+	l.lost = l.lost || !answered
 	if !c.limited && !l.measured { // The calls from before the limit show what the dependency can do.
 		l.limit, l.throughput = max(l.limit, r.firstLimit(now)), max(l.throughput, r.throughput(now))
 	}
@@ -89,12 +94,13 @@ func (l *Law) measure(c *Call, now, took float64, answered bool) {
 	}
 	total, limit := w.total(now), w.crowd/w.entered.count
 	l.limit = min(l.limit, float64(l.Most))
+	if w.lostShare() < lossShare {
+		l.lastProgress = now
+	}
 	l.latency = total.time / total.calls
 	l.throughput = limit * total.answers() / total.time
-	l.step(reading{
-		limit: limit, slowdown: total.slowdown(), doubt: w.doubt(), lostShare: w.lostShare(),
-		ofAnswers: (w.time - w.lostTime) / w.work, spare: w.spare, unhelped: l.unhelped(total),
-	}, float64(l.Least))
+	next := reading{limit: limit, slowdown: total.slowdown(), doubt: w.doubt(), lostShare: w.lostShare(), spare: w.spare, unhelped: l.unhelped(total)}
+	l.step(next, float64(l.Least))
 	l.measured = l.measured || !w.spare
 	w.reset()
 }
@@ -114,7 +120,7 @@ func (l *Law) unhelped(first cost) bool {
 	switch {
 	case l.measured:
 		return false
-	case before.answers() == 0:
+	case l.unanswered:
 		return first.lostShare() < clearLossShare
 	}
 	return before.lostShare() < clearLossShare && before.slowdown() < helpFactor*first.slowdown()

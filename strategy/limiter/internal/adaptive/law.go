@@ -21,6 +21,8 @@ const (
 	// and at least calmTime seconds.
 	calmLatencies = 10
 	calmTime      = 2
+	// A limit under which most calls are lost for futileTime seconds is given up.
+	futileTime = 30
 )
 
 // Law decides for the calls to one dependency. The routes that are in trouble share one limit, and the
@@ -38,12 +40,17 @@ type Law struct {
 // episode is what has been learned since the limit began.
 type episode struct {
 	search
+	// driesUp is when answers will have fallen far behind flowBefore, their rate just before the limit.
+	driesUp, flowBefore float64
 	// These are of the limited routes together, as last measured.
 	latency, throughput float64
 
+	unanswered            bool // The silence before the limit had no answer at all.
 	measured              bool // A window has given a reading.
 	stalled, served       bool // The latest window had no answer. A call that began under the limit has had one.
+	lost                  bool // A call has been lost.
 	lastStart, lastAnswer float64
+	lastProgress          float64 // when a call from before the limit last ended, or a window was mostly answered
 	shed, lastWait        float64 // The calls that have left the queue unserved, since it was last empty for long.
 }
 
@@ -64,44 +71,58 @@ func (l *Law) Stalled() bool { return len(l.limited) > 0 && l.stalled }
 // Arrive takes a new call of r, and begins or ends limits.
 func (l *Law) Arrive(r *Route, at time.Duration) {
 	l.Review(at)
+	r.lastCall = at.Seconds()
 	if r.limited() {
 		return
 	}
-	if cause := r.trouble(at.Seconds()); cause != NotLimited {
+	if cause := r.diagnose(at.Seconds()); cause != NotLimited {
 		l.impose(r, at.Seconds(), cause)
 	}
 }
 
 func (l *Law) impose(r *Route, now float64, cause Cause) {
 	if len(l.limited) == 0 {
-		l.episode = episode{search: search{floor: 1}, stalled: r.silence.cost.answers() == 0, lastAnswer: now}
+		unanswered := r.silence.cost.answers() == 0
+		l.episode = episode{search: search{floor: 1}, unanswered: unanswered, stalled: unanswered, lastAnswer: now, lastProgress: now}
 	}
 	l.limit += r.firstLimit(now)
 	l.latency, l.throughput = max(l.latency, r.usual.baseline()), l.throughput+r.throughput(now)
 	l.limited, l.counted = append(l.limited, r), l.counted+r.inFlight.len
 	r.cause, r.lastPressed = cause, now
+	l.driesUp, l.flowBefore = now+l.calm()+float64(r.inFlight.len)/r.throughput(now), r.silence.flow(now)
 	l.restart()
 }
 
 // firstLimit returns what r adds to the limit. Chance moves a count by its square root.
 func (r *Route) firstLimit(now float64) float64 {
-	usual := r.throughput(now) * r.usual.baseline()
+	usual := r.concurrency(now)
 	return startFactor*usual + math.Sqrt(usual) + 1
 }
 
-// Review frees the routes that no longer need the limit.
+// Review frees the routes that no longer need the limit, or that it does not help. It may even be what
+// keeps their answers away, if their calls wait for others of the same route.
 func (l *Law) Review(at time.Duration) {
-	now, calm := at.Seconds(), max(calmTime, calmLatencies*l.latency)
+	now, calm := at.Seconds(), l.calm()
 	for i, r := range slices.Backward(l.limited) {
-		// Calls may have stopped because a breaker is open, so calm needs answers.
-		if r.callers.waiting == 0 && (r.lastAnswer-r.lastPressed > calm || now-r.lastPressed > max(calm, memory)) {
+		// Calm needs answers, since a breaker may be letting only a few calls come.
+		calmed, idle := r.lastAnswer-r.lastPressed > calm, now-r.lastCall > calm && r.inFlight.len == 0
+		switch {
+		case r.callers.waiting == 0 && (calmed || idle):
 			r.usual.resume(now, l.floor)
-			r.cause, r.silence = NotLimited, silence{}
-			l.limited, l.counted = slices.Delete(l.limited, i, i+1), l.counted-r.inFlight.len
-			l.restart()
+			r.silence = silence{}
+		case r.cause == Pileup && !l.lost && now > l.driesUp:
+			r.silence.harmlessPile = true
+		case now-l.lastProgress > max(calm, futileTime):
+			r.restsUntil, r.silence.losing = now+memory, false
+		default:
+			continue
 		}
+		r.cause, l.limited, l.counted = NotLimited, slices.Delete(l.limited, i, i+1), l.counted-r.inFlight.len
+		l.restart()
 	}
 }
+
+func (l *Law) calm() float64 { return max(calmTime, calmLatencies*l.latency) }
 
 // restart forgets the readings that a change of circumstances has made useless.
 func (l *Law) restart() {
@@ -129,7 +150,7 @@ func (l *Law) nextProbe() time.Duration {
 // for longer than it could have with no limit.
 func (l *Law) Start(c *Call, r *Route, arrived, at time.Duration, overdue bool) {
 	now := at.Seconds()
-	*c = Call{route: r, arrived: arrived.Seconds(), began: now, limited: r.limited()}
+	*c = Call{route: r, arrived: arrived.Seconds(), began: now, crowd: r.inFlight.len + 1, limited: r.limited()}
 	r.inFlight.push(c)
 	r.silence.calls.add(now)
 	r.silence.unpaid.add(now)
@@ -139,7 +160,8 @@ func (l *Law) Start(c *Call, r *Route, arrived, at time.Duration, overdue bool) 
 	l.counted, l.lastStart = l.counted+1, now
 	l.window.spare = l.window.spare || overdue
 	c.probe = l.stalled || l.counted > l.Limit()
-	if !l.stalled && float64(l.counted) >= nearLimit*float64(l.Limit()) && !l.window.full(now) {
+	drained := !c.probe || r.inFlight.oldest.limited
+	if drained && !l.stalled && float64(l.counted) >= nearLimit*float64(l.Limit()) && !l.window.full(now) {
 		l.window.enter(c, l.counted)
 	}
 }

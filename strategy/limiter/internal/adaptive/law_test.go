@@ -76,7 +76,7 @@ func TestARouteThatHasRecoveredLeavesTheLimitToTheOthers(t *testing.T) {
 func TestTheFirstLimitFollowsWhatTheDependencyShowsThatItCanDo(t *testing.T) {
 	g := newRig()
 	dependency := g.workers(100, usual, never)
-	for !g.measured {
+	for g.now < time.Minute && !g.measured {
 		g.run(ms, 3000, dependency)
 		if g.Limit() > 0 && g.counted <= g.Limit() {
 			break
@@ -132,8 +132,7 @@ func TestCallsThatBecomeFarSlowerAreSoonAllAdmitted(t *testing.T) {
 
 func TestALimitEndsOnceCallsAreAnsweredWithoutPressingOnIt(t *testing.T) {
 	g := stalledRig(t)
-	g.pass(10 * second)
-	g.Review(g.now)
+	g.run(10*second, 1, ends(usual/2, TimedOut))
 	require.NotZero(t, g.Limit(), "a breaker may be what keeps calls away")
 	g.run(5*second, 100, takes(usual))
 	assert.Zero(t, g.Limit())
@@ -141,7 +140,7 @@ func TestALimitEndsOnceCallsAreAnsweredWithoutPressingOnIt(t *testing.T) {
 
 func TestALimitWithNoCallsIsForgotten(t *testing.T) {
 	g := stalledRig(t)
-	g.pass(2 * time.Minute)
+	g.pass(5 * second)
 	g.Review(g.now)
 	assert.Zero(t, g.Limit())
 	assert.True(t, g.route.Idle())

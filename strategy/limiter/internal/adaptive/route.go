@@ -5,23 +5,26 @@ import "time"
 const (
 	// A route is silent while it owes missedAnswers prompt answers. Each that comes meanwhile pays
 	// for credit of them, and the debt is at most mostOwed.
-	missedAnswers = 15
-	credit        = 10
+	missedAnswers = 12
+	credit        = 6
 	mostOwed      = 200
 	// A silent route is losing once lossShare of its calls are lost, over at least leastLosses
-	// losses and lossBaselines baselines. The span keeps the tail of one burst from counting.
+	// losses and lossBaselines baselines, and answers come at no more than lossFlow times their usual
+	// rate. The span keeps the tail of one burst from counting.
 	lossShare     = 0.7
-	leastLosses   = 10
+	leastLosses   = 6
 	lossBaselines = 2
+	lossFlow      = 0.15
 	// Its calls have piled up at pileFactor times the usual number in flight, and pileMargin more, after
 	// pileBaselines baselines. What is usual must rest on pileHistory prompt answers.
-	pileFactor    = 12
-	pileMargin    = 20
-	pileBaselines = 4
+	pileFactor    = 8
+	pileMargin    = 10
+	pileBaselines = 2
 	pileHistory   = 10
-	// If surgeFactor times as many calls come as usual, surgePileFactor takes the place of pileFactor.
-	surgeFactor     = 1.3
-	surgePileFactor = 5
+	// A pile shows a queue if surgeFactor times as many calls come as usual, or if answers still come at
+	// flowShare times their usual rate. Otherwise calls may only have become slower.
+	surgeFactor = 1.3
+	flowShare   = 0.15
 )
 
 // Cause says why a route is limited.
@@ -43,7 +46,9 @@ type Route struct {
 	inFlight callList // without the calls that no longer count
 
 	// lastPressed is when the route last wanted far more than the limit gave it.
-	lastPressed, lastAnswer float64
+	lastPressed, lastAnswer, lastCall float64
+	// restsUntil is when it may be limited again, after a limit that did not help.
+	restsUntil float64
 }
 
 // Cause returns why r is limited, or [NotLimited].
@@ -71,6 +76,13 @@ type silence struct {
 	losses stretch
 	late   float64 // the answers since the first of losses
 	losing bool
+
+	harmlessPile bool // Calls have piled up with no sign of a queue.
+}
+
+// flow returns the rate of answers during s.
+func (s *silence) flow(now float64) float64 {
+	return s.cost.answers() / max(now-s.calls.since, instant)
 }
 
 // stretch counts events from the first of them.
@@ -95,7 +107,7 @@ func (r *Route) owed(now float64) float64 {
 
 func (r *Route) silent(now float64) bool { return r.owed(now) >= missedAnswers }
 
-func (r *Route) answered(now, took float64) {
+func (r *Route) answered(now, took float64, crowd int) {
 	s, h := &r.silence, &r.usual
 	prompt, owed := h.isPrompt(took), r.owed(now)
 	learning := !r.limited() && owed < missedAnswers
@@ -107,7 +119,7 @@ func (r *Route) answered(now, took float64) {
 		s.carried, s.unpaid, s.ended = min(owed, mostOwed)-credit, stretch{}, sums{}
 	case prompt:
 		if learning {
-			h.add(now, took, s.ended)
+			h.add(now, took, crowd, s.ended)
 		}
 		*s = silence{}
 	case !learning && !r.limited() && now-s.calls.since > memory: // The route has become slower for good.
@@ -120,38 +132,43 @@ func (r *Route) answered(now, took float64) {
 	}
 }
 
-func (r *Route) lost(now, began float64) {
+func (r *Route) lost(now float64) {
 	s := &r.silence
-	if !s.calls.includes(began) {
-		return // Prompt answers have passed this call, so no queue kept it.
-	}
 	s.losses.add(now)
-	if lost := s.losses.count; lost >= leastLosses && now-s.losses.since >= lossBaselines*r.usual.baseline() {
-		s.losing, s.losses, s.late = lost >= lossShare*(lost+s.late), stretch{}, 0
+	lost, span := s.losses.count, now-s.losses.since
+	if lost >= leastLosses && span >= lossBaselines*r.usual.baseline() {
+		s.losing = lost >= lossShare*(lost+s.late) && s.late <= lossFlow*r.usual.rate(r.usual.answers)*span
+		s.losses, s.late = stretch{}, 0
 	}
 }
 
-// trouble returns why r needs a limit, or NotLimited.
-func (r *Route) trouble(now float64) Cause {
-	if !r.silent(now) {
+// diagnose returns why r needs a limit, or NotLimited.
+func (r *Route) diagnose(now float64) Cause {
+	if now < r.restsUntil || !r.silent(now) {
 		return NotLimited
 	}
 	s, h := &r.silence, &r.usual
-	lasted, pile := now-s.calls.since, float64(pileFactor)
-	if s.calls.count > surgeFactor*h.rate(h.ended)*lasted+pileMargin {
-		pile = surgePileFactor
-	}
+	lasted := now - s.calls.since
 	switch {
 	case s.losing:
 		return Losses
-	case h.prompt >= pileHistory && lasted > pileBaselines*h.baseline() && float64(r.inFlight.len) > pile*r.throughput(now)*h.baseline()+pileMargin:
+	case s.harmlessPile || h.prompt < pileHistory || lasted <= pileBaselines*h.baseline():
+		return NotLimited
+	case float64(r.inFlight.len) <= pileFactor*r.concurrency(now)+pileMargin:
+		return NotLimited
+	case s.calls.count > surgeFactor*h.rate(h.ended)*lasted+pileMargin || s.flow(now) >= flowShare*h.rate(h.answers):
 		return Pileup
 	}
+	s.harmlessPile = true // Slower calls will be answered later on, and would then look like a queue.
 	return NotLimited
+}
+
+// concurrency returns how many calls r needs in flight: for its throughput, or for its bursts.
+func (r *Route) concurrency(now float64) float64 {
+	return max(r.throughput(now)*r.usual.baseline(), r.usual.crowds/max(r.usual.prompt, 1)-1)
 }
 
 // throughput returns the best rate of answers that r is known to manage.
 func (r *Route) throughput(now float64) float64 {
-	s, h := &r.silence, &r.usual
-	return max(h.rate(h.answers), s.cost.answers()/max(now-s.calls.since, h.baseline()))
+	return max(r.usual.rate(r.usual.answers), r.silence.flow(now))
 }

@@ -7,8 +7,8 @@ const (
 	// to mostRaise. It so passes tooSlow, and is cut to where it should give aimLow. That is a little
 	// less than the dependency can take, which is how a floor that is too high comes to light.
 	aimLow     = 0.85
-	aimHigh    = 1.4
-	tooSlow    = 1.8
+	aimHigh    = 1.3
+	tooSlow    = 1.65
 	leastRaise = 1.07
 	mostRaise  = 1.5
 	deepestCut = 0.35
@@ -16,19 +16,17 @@ const (
 	// least the power leastResponse of that factor.
 	bigStep       = 1.8
 	leastResponse = 0.5
-	// With no queue the limit grows as much as the floor does, and at least by double. If more than
-	// jumpLossShare of the calls are lost, the dependency may be busy with those, and it grows by mostJump at most.
-	double        = 2
-	mostJump      = 4
-	jumpLossShare = 0.1
+	// With no queue the limit grows by double.
+	double = 2
 	// A cut that brings the slowdown below belowFloor times the floor is followed by another.
 	belowFloor = 0.92
+	// One reading may be luck, so it lowers the floor by at most the factor floorFall.
+	floorFall = 0.6
 )
 
 // reading is what a window showed.
 type reading struct {
 	limit, slowdown, doubt, lostShare float64
-	ofAnswers                         float64 // the slowdown without the calls that were lost
 	// unhelped says that this first limit has made calls no better than they were with none.
 	unhelped bool
 	// spare says that there was room for calls that would have been lost with no limit.
@@ -49,20 +47,20 @@ func (s *search) step(r reading, least float64) {
 	if s.anchor.limit == 0 {
 		s.anchor = r
 	}
-	low, high := r.slowdown/r.doubt, r.slowdown*r.doubt
+	// A few quick calls understate the spread, so below the floor the doubt is a share of the floor.
+	low, high := r.slowdown/r.doubt, r.slowdown+(r.doubt-1)*max(r.slowdown, s.floor)
 	better := high < belowFloor*s.floor
-	s.floor = min(s.floor, high)
+	s.floor = max(min(s.floor, high), floorFall*s.floor)
 	slow, by, turned := low > tooSlow*s.floor, 0.0, true
 	switch {
 	case r.spare: // Such calls are a bonus, and no reason to test the dependency.
 		by = min(max(aimHigh*s.floor/low, 1), mostRaise)
-	case slow && r.ofAnswers <= s.floor: // A queue would slow the answers too, so the other calls hang.
-		by = double
 	case s.ignored(r) || slow && r.unhelped: // There is no queue, so calls have become slower.
-		by, s.floor = max(low/s.floor, double), max(s.floor, low)
-		if r.lostShare > jumpLossShare {
-			by = min(by, mostJump)
+		by = double
+		if r.lostShare == 0 || r.unhelped { // Otherwise the dependency may be slow because it still works on lost calls.
+			by = max(low/s.floor, double)
 		}
+		s.floor = max(s.floor, low)
 	case better && s.cutting && r.limit > least:
 		by = 1.0 / double
 	case slow && r.limit > least:

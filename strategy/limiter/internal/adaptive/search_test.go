@@ -8,7 +8,7 @@ import (
 
 // at returns a reading with no doubt and no losses.
 func at(limit, slowdown float64) reading {
-	return reading{limit: limit, slowdown: slowdown, ofAnswers: slowdown, doubt: 1}
+	return reading{limit: limit, slowdown: slowdown, doubt: 1}
 }
 
 func (r reading) with(change func(*reading)) reading {
@@ -33,9 +33,8 @@ func TestEachReadingMovesTheLimit(t *testing.T) {
 		"a cut below the floor is repeated":  {[]reading{at(100, 2), at(42, 0.84)}, 42.0 / double, 0.84},
 		"the least limit is tested upward":   {[]reading{at(1, 3)}, double, 1},
 		"a first limit that does not help":   {[]reading{at(100, 30).with(unhelped)}, 100 * 30, 30},
-		"losses bound that jump":             {[]reading{at(100, 30).with(unhelped).with(func(r *reading) { r.lostShare = 0.2 })}, 100 * mostJump, 30},
 		"doubt spares it a cut":              {[]reading{at(100, 2.2).with(func(r *reading) { r.doubt = 1.44 })}, 120, 1},
-		"hung calls beside prompt answers":   {[]reading{at(100, 20).with(func(r *reading) { r.ofAnswers = 1 })}, 100 * double, 1},
+		"losses bound the jump after a cut":  {[]reading{at(100, 5), at(35, 5).with(func(r *reading) { r.lostShare = 0.1 })}, 35 * double, 5},
 		"overdue calls test nothing":         {[]reading{at(100, 3).with(unhelped).with(func(r *reading) { r.spare = true })}, 100, 1},
 	} {
 		s := search{floor: 1}

@@ -6,16 +6,15 @@ const (
 	// A window takes new calls until windowCalls have ended, or fewestAnswers were answered and
 	// windowLatencies latencies have passed. It then waits for all but stragglerShare of its calls.
 	windowCalls     = 10
-	fewestAnswers   = 4
+	fewestAnswers   = 7
 	windowLatencies = 2
 	stragglerShare  = 0.1
-	sigmas          = 1
 )
 
 // cost compares the time spent on some calls with the work that came of it.
 type cost struct {
-	calls, lost             float64
-	time, squares, lostTime float64
+	calls, lost   float64
+	time, squares float64
 	// work is the sum of the answered calls' baselines, and variance that of the sum.
 	work, variance float64
 }
@@ -25,7 +24,7 @@ func (c *cost) add(h *history, took float64, answered bool) {
 	if answered {
 		c.work, c.variance = c.work+h.baseline(), c.variance+h.variance()
 	} else {
-		c.lost, c.lostTime = c.lost+1, c.lostTime+took
+		c.lost++
 	}
 }
 
@@ -39,7 +38,7 @@ func (c *cost) slowdown() float64 { return c.time / c.work }
 // routes' histories or by these calls, whichever is more.
 func (c *cost) doubt() float64 {
 	own := max(c.squares-c.time*c.time/c.calls, 0)
-	return 1 + sigmas*math.Sqrt(max(c.variance/(c.work*c.work), own/(c.time*c.time))+c.lostShare()/c.answers())
+	return 1 + math.Sqrt(max(c.variance/(c.work*c.work), own/(c.time*c.time))+c.lostShare()/c.answers())
 }
 
 // window measures one limit, by calls that began when it was reached.
