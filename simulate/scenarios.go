@@ -59,7 +59,7 @@ func failureScenarios() []World {
 			Faults: []Fault{{Kind: Freeze, At: 30 * second, For: 5 * second}},
 		},
 		{
-			Name: "overload", Duration: 40 * second, MeasureFrom: 10 * second, AttemptTimeout: 500 * ms,
+			Name: "overload", Duration: 40 * second, MeasureFrom: settling, AttemptTimeout: 500 * ms,
 			Server: pool(40, 80*ms), Callers: atRandom(1000),
 		},
 		{
@@ -111,7 +111,7 @@ func harmScenarios() []World {
 func overloadScenarios() []World {
 	overload := func(name string, times float64, change func(*World)) World {
 		w := World{
-			Name: name, Duration: 50 * second, MeasureFrom: 25 * second, Server: pool(20, 80*ms), Callers: atRandom(125),
+			Name: name, Duration: 50 * second, MeasureFrom: 10*second + settling, Server: pool(20, 80*ms), Callers: atRandom(125),
 			Faults: []Fault{{Kind: Surge, At: 10 * second, Factor: 2 * times}},
 		}
 		change(&w)

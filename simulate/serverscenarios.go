@@ -12,6 +12,8 @@ import (
 const (
 	serverCapacity = 500
 	eventAt        = 10 * second
+	// An overload is measured from this long after it begins, since a passing one looks alike at first.
+	settling = 15 * second
 )
 
 // load returns callers who ask for a multiple of the capacity, and hang up after a second.
@@ -31,22 +33,27 @@ func serverWorld(name string, change func(*World)) World {
 
 // overloadedServers get more requests than they can serve.
 func overloadedServers() []World {
+	overloaded := func(name string, change func(*World)) World {
+		return serverWorld(name, func(w *World) {
+			w.Duration, w.MeasureFrom = 45*second, eventAt+settling
+			change(w)
+		})
+	}
 	return []World{
-		serverWorld("surge", func(w *World) { w.Faults = []Fault{surge(6)} }),
-		serverWorld("flood", func(w *World) { w.Faults = []Fault{surge(20)} }),
-		serverWorld("cold", func(w *World) { w.Callers, w.MeasureFrom = []Callers{load(3)}, 10*second }),
-		serverWorld("thrash", func(w *World) { w.Server.SharedCores, w.Server.Thrash, w.Faults = true, 0.05, []Fault{surge(6)} }),
-		serverWorld("long", func(w *World) {
+		overloaded("surge", func(w *World) { w.Faults = []Fault{surge(6)} }),
+		overloaded("flood", func(w *World) { w.Faults = []Fault{surge(20)} }),
+		overloaded("cold", func(w *World) { w.Callers, w.Duration, w.MeasureFrom = []Callers{load(3)}, 35*second, settling }),
+		overloaded("thrash", func(w *World) { w.Server.SharedCores, w.Server.Thrash, w.Faults = true, 0.05, []Fault{surge(6)} }),
+		overloaded("long", func(w *World) {
 			w.Duration, w.MeasureFrom, w.Faults = eventAt+5*time.Minute, eventAt+4*time.Minute, []Fault{surge(3)}
 		}),
-		serverWorld("shrink", func(w *World) {
+		overloaded("shrink", func(w *World) {
 			w.Callers, w.Faults = []Callers{load(0.8)}, []Fault{{Kind: Resize, At: eventAt, Factor: 0.25}}
 		}),
-		serverWorld("grow", func(w *World) {
-			w.Duration, w.MeasureFrom = 45*second, 25*second
+		overloaded("grow", func(w *World) {
 			w.Faults = []Fault{surge(6), {Kind: Resize, At: 20 * second, Factor: 2}}
 		}),
-		serverWorld("priority", func(w *World) {
+		overloaded("priority", func(w *World) {
 			w.Callers, w.Faults = nil, []Fault{surge(6)}
 			for i, level := range []priority.Level{priority.Critical, priority.Normal, priority.Sheddable} {
 				c := load([]float64{0.3, 0.4, 2.3}[i] / 6)
@@ -54,7 +61,7 @@ func overloadedServers() []World {
 				w.Callers = append(w.Callers, c)
 			}
 		}),
-		serverWorld("tenants", func(w *World) {
+		overloaded("tenants", func(w *World) {
 			w.Callers, w.Faults = slices.Repeat([]Callers{load(0.05)}, 10), []Fault{surge(51)}
 			for i := range w.Callers {
 				w.Callers[i].Name, w.Callers[i].Tenant = "quiet", strconv.Itoa(i)

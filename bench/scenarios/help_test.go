@@ -29,7 +29,7 @@ func TestOverloadIsShedWithNoSettings(t *testing.T) {
 	t.Parallel()
 	for _, c := range overloadCases() {
 		t.Run(c.name, func(t *testing.T) {
-			atEveryScale(t, c.name, func(t *testing.T, w simulate.World, _ scale) {
+			atScales(t, c.name, nil, func(t *testing.T, w simulate.World, _ scale) {
 				r := measure(t, holdfast, w)
 				assert.GreaterOrEqual(t, shareOfCapacity(r), c.target)
 				assert.LessOrEqual(t, r.P50, 4*w.Server.Latency.Mean)

@@ -1,6 +1,7 @@
 package scenarios
 
 import (
+	"maps"
 	"testing"
 	"time"
 
@@ -10,10 +11,15 @@ import (
 // A scale multiplies the sizes and the times of a scenario.
 type scale struct{ size, time float64 }
 
-// atEveryScale runs check on a scenario as it is given, and at a tenth and ten times its
-// sizes and its times. With -short it leaves out the largest.
+// atEveryScale runs check on a scenario as it is given, and at a tenth and ten times its sizes and its times.
 func atEveryScale(t *testing.T, name string, check func(*testing.T, simulate.World, scale)) {
-	scales := map[string]scale{"given": {1, 1}, "small": {0.1, 1}, "quick": {1, 0.1}, "slow": {1, 10}}
+	atScales(t, name, map[string]scale{"small": {0.1, 1}, "quick": {1, 0.1}, "slow": {1, 10}}, check)
+}
+
+// atScales runs check on a scenario as it is given, at the other scales, and without -short at ten times its size.
+func atScales(t *testing.T, name string, others map[string]scale, check func(*testing.T, simulate.World, scale)) {
+	scales := map[string]scale{"given": {1, 1}}
+	maps.Copy(scales, others)
 	if !testing.Short() {
 		scales["large"] = scale{10, 1}
 	}

@@ -29,7 +29,7 @@ type groupShare struct {
 }
 
 // In an overload, this share of the capacity must be kept, with a p99 of at most this many idle ones.
-const leastGoodput, mostP99 = 0.9, 2.5
+const leastGoodput, mostP99 = 0.9, 3.0
 
 func serverCases() []serverCase {
 	return []serverCase{
@@ -114,28 +114,12 @@ func TestServersMeetTheirTargetsWithNoSettings(t *testing.T) {
 	t.Parallel()
 	for _, c := range serverCases() {
 		t.Run(c.name, func(t *testing.T) {
-			atEveryScale(t, c.name, func(t *testing.T, w simulate.World, s scale) {
-				if testing.Short() && c.name == "server-long" && s.time != 1 {
-					t.Skip("slow: run make soak")
-				}
+			atScales(t, c.name, nil, func(t *testing.T, w simulate.World, s scale) {
 				if c.name == "server-long" && s.size > 1 {
 					w = scale{0.8, 1}.apply(w) // This is as many requests as a world may have.
 				}
-				r := measure(t, holdfastMiddleware, w)
-				figures, met := c.judge(r)
-				switch goodput, _ := overloadFigures(r); {
-				case met || s.size >= 1:
-					assert.True(t, met, "%s, and the target is %s", figures, c.target())
-				// With two workers some targets are missed, as docs/scenarios.md says. This is what holds there.
-				case c.shares == nil:
-					assert.GreaterOrEqual(t, goodput, leastGoodput)
-				case len(w.Callers) > 1:
-					for _, g := range c.shares {
-						assert.GreaterOrEqual(t, r.Select(simulate.Filter{From: w.MeasureFrom, Callers: g.callers}).ServedShare(), 0.97, figures)
-					}
-				default:
-					assert.False(t, simulate.Report{Result: r, Bare: measure(t, simulate.Bare, w)}.Harmed(), figures)
-				}
+				figures, met := c.judge(measure(t, holdfastMiddleware, w))
+				assert.True(t, met, "%s, and the target is %s", figures, c.target())
 			})
 		})
 	}

@@ -117,11 +117,8 @@ func (l *Law) stall() {
 // unhelped reports whether first, the cost at the first limit, shows no queue that the limit has ended.
 func (l *Law) unhelped(first cost) bool {
 	before := &l.limited[0].silence.cost
-	switch {
-	case l.measured:
+	if l.measured || first.lostShare() >= clearLossShare {
 		return false
-	case l.unanswered:
-		return first.lostShare() < clearLossShare
 	}
-	return before.lostShare() < clearLossShare && before.slowdown() < helpFactor*first.slowdown()
+	return l.unanswered || before.lostShare() < clearLossShare && before.slowdown() < helpFactor*first.slowdown()
 }
