@@ -240,3 +240,19 @@ func TestALimitThatWasFoundStaysWithinNewBounds(t *testing.T) {
 	require.NoError(t, r.Configure(limiter.AdaptiveOptions{MinLimit: 1, MaxLimit: 500}))
 	assert.Less(t, r.limit(), 25)
 }
+
+// Under a limit the outer calls can take every permit, and then wait for inner ones that get none.
+func TestCallsThatWaitForOthersOfTheirRouteRecoverFromAHang(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := limitedBy(limiter.NewAdaptive(limiter.AdaptiveDefaults()))
+		nested := func(inner func(context.Context) (int, error)) traffic {
+			return traffic{p, t.Context, func(ctx context.Context) (int, error) { return p.Execute(ctx, inner) }}
+		}
+		healthy := nested(takes(10*time.Millisecond, nil))
+		healthy.run(100, 10)
+		nested(func(ctx context.Context) (int, error) { <-ctx.Done(); return 0, ctx.Err() }).run(100, 5)
+		require.Equal(t, "limiting", statesIn(p)[0].Status)
+		healthy.run(100, 35)
+		assert.InDelta(t, 1, healthy.run(100, 5), 0.01)
+	})
+}

@@ -34,12 +34,9 @@ func TestALimitIsFoundBelowMostThoughTheFirstGuessIsAbove(t *testing.T) {
 
 func TestBurstsAreSoonAdmittedWholeAfterAStall(t *testing.T) {
 	g, admitted := stalledRig(t), 0
-	for range 15 {
+	for range 25 { // With no queue, only the last few calls of a burst measure the limit.
 		g.pass(second)
-		admitted = 0
-		for range 1000 {
-			admitted += g.offer(g.route, takes(usual))
-		}
+		admitted = g.burst(1000, takes(usual))
 	}
 	assert.Equal(t, 1000, admitted)
 }
@@ -82,7 +79,7 @@ func TestTheFirstLimitFollowsWhatTheDependencyShowsThatItCanDo(t *testing.T) {
 			break
 		}
 	}
-	assert.GreaterOrEqual(t, g.Limit(), 100, "it had only ever had 10 calls in flight")
+	assert.InEpsilon(t, 100, g.Limit(), 0.2, "it had only ever had 10 calls in flight")
 }
 
 func TestAStallLetsOnlyProbesThrough(t *testing.T) {
@@ -130,12 +127,34 @@ func TestCallsThatBecomeFarSlowerAreSoonAllAdmitted(t *testing.T) {
 	assert.InEpsilon(t, 50*usual, g.route.Baseline(), 0.1)
 }
 
+func TestAFirstLimitWithManyLossesSaysNothingOfTheQueue(t *testing.T) {
+	g := stalledRig(t)
+	assert.True(t, g.unhelped(cost{calls: 10, lost: 1}))
+	assert.False(t, g.unhelped(cost{calls: 10, lost: 8}))
+}
+
 func TestALimitEndsOnceCallsAreAnsweredWithoutPressingOnIt(t *testing.T) {
 	g := stalledRig(t)
 	g.run(10*second, 1, ends(usual/2, TimedOut))
 	require.NotZero(t, g.Limit(), "a breaker may be what keeps calls away")
 	g.run(5*second, 100, takes(usual))
 	assert.Zero(t, g.Limit())
+}
+
+func TestALimitOnAPileEndsIfAnswersDryUpWithNoLoss(t *testing.T) {
+	g := newRig()
+	g.run(second, 200, takes(time.Minute))
+	require.Equal(t, Pileup, g.route.Cause())
+	g.run(5*second, 200, takes(time.Minute))
+	assert.Equal(t, 2000, g.run(10*second, 200, takes(time.Minute)))
+}
+
+func TestALimitThatDoesNotHelpIsGivenUpForAWhile(t *testing.T) {
+	g, lost := stalledRig(t), ends(second, TimedOut)
+	g.run(futileTime*second, 100, lost)
+	assert.Equal(t, 1000, g.run(10*second, 100, lost))
+	g.run(memory*second, 100, lost)
+	assert.True(t, g.Stalled())
 }
 
 func TestALimitWithNoCallsIsForgotten(t *testing.T) {

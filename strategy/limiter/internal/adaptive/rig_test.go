@@ -87,6 +87,14 @@ func (g *rig) run(length time.Duration, rate int, f fate) (admitted int) {
 	return admitted
 }
 
+// burst offers n calls at once, and returns how many were admitted.
+func (g *rig) burst(n int, f fate) (admitted int) {
+	for range n {
+		admitted += g.offer(g.route, f)
+	}
+	return admitted
+}
+
 func (g *rig) offer(r *Route, f fate) (admitted int) {
 	g.Arrive(r, g.now)
 	if !g.Admits(r, g.now) {

@@ -75,27 +75,47 @@ func TestTheTailOfOneBurstEarnsNoLimit(t *testing.T) {
 	g := newRig()
 	g.pass(second)
 	for range 3 {
-		burst := mix(3, ends(6*usual, TimedOut), takes(3*usual))
-		for range 60 {
-			g.offer(g.route, burst)
-		}
+		g.burst(60, mix(3, ends(6*usual, TimedOut), takes(3*usual)))
 		g.pass(second)
 	}
 	assert.Zero(t, g.Limit())
 }
 
-func TestCallsThatPileUpEarnALimitBeforeAnyIsLost(t *testing.T) {
-	inFlightAtOnset := func(rate int) int {
+func TestLossesAmongManyLateAnswersEarnNoLimit(t *testing.T) {
+	g := newRig()
+	assert.Equal(t, 1000, g.run(10*second, 100, mix(4, takes(3*usual), ends(4*usual, TimedOut))))
+}
+
+func TestAPileThatShowsAQueueEarnsALimitBeforeAnyCallIsLost(t *testing.T) {
+	for name, c := range map[string]struct {
+		rate int
+		fate func(*rig) fate
+	}{
+		"more calls come":    {200, func(*rig) fate { return takes(never) }},
+		"answers still come": {100, func(g *rig) fate { return g.workers(4, usual, never) }},
+	} {
 		g := newRig()
-		for g.Limit() == 0 {
-			g.offer(g.route, takes(never))
-			g.pass(second / time.Duration(rate))
+		for f := c.fate(g); g.Limit() == 0 && g.now < time.Minute; {
+			g.offer(g.route, f)
+			g.pass(second / time.Duration(c.rate))
 		}
-		assert.Equal(t, Pileup, g.route.Cause())
-		return g.route.inFlight.len
+		assert.Equal(t, Pileup, g.route.Cause(), name)
+		assert.InEpsilon(t, pileFactor*10+pileMargin, g.route.inFlight.len, 0.1, name)
 	}
-	assert.InDelta(t, pileFactor*10+pileMargin, inFlightAtOnset(100), 5)
-	assert.Less(t, inFlightAtOnset(200), 100, "more calls than usual are a second sign")
+}
+
+func TestAPileOfCallsThatAreOnlySlowerEarnsNoLimit(t *testing.T) {
+	g := newRig()
+	assert.Equal(t, 3000, g.run(30*second, 100, takes(50*usual)))
+}
+
+func TestTheFirstLimitHasRoomForUsualBursts(t *testing.T) {
+	g := coldRig()
+	for range 20 {
+		g.burst(100, takes(usual))
+		g.pass(5 * second)
+	}
+	assert.Greater(t, g.route.firstLimit(g.now.Seconds()), 50.0, "two calls are in flight on average")
 }
 
 func TestAFewFirstAnswersDoNotSayWhatIsUsual(t *testing.T) {
