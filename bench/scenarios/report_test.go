@@ -199,6 +199,7 @@ func beyondTable(t *testing.T) string {
 		[]string{"Outage", "10 requests a second", calls(outage(t, holdfast, rate(10)))},
 		[]string{"Dead shard", "10 requests a second", calls(shardCalls)},
 		[]string{"Stall", "100 clients, Poisson arrivals", formatRecovery(recovered) + " to recover"},
+		[]string{"Overload", "10 clients", kept(2, clients(10))},
 		[]string{"Overload", "100 clients, four times capacity", kept(4, clients(100), poisson)},
 		[]string{"Overload", "Exponential service times, callers' deadlines of 200 ms", kept(2, deadline(200*ms), exponential)},
 		[]string{"Overload", "Bursts of 100 requests, 1.1 times capacity", kept(1.1, bursts(100))},

@@ -143,10 +143,11 @@ func TestServersWhoseHandlersReturnWhenTheCallerLeaves(t *testing.T) {
 }
 
 // Each request that is in flight or queued holds a goroutine, so their number bounds the memory.
+// The server works off the calls from before the limit first, though their callers have left.
 func TestAHundredTimesCapacityLeavesFewRequestsInside(t *testing.T) {
 	t.Parallel()
 	w := scenario(t, "server-flood", workers(8), rate(100), func(w *simulate.World) {
-		w.Duration, w.MeasureFrom, w.Faults[0].At, w.Faults[0].Factor = 25*second, 20*second, 5*second, 200
+		w.Duration, w.MeasureFrom, w.Faults[0].At, w.Faults[0].Factor = 40*second, 35*second, 5*second, 200
 	})
 	var inside, most, mostLater atomic.Int64
 	r := measure(t, func(s simulate.Setup) (simulate.ExecuteFunc, error) {
@@ -162,7 +163,7 @@ func TestAHundredTimesCapacityLeavesFewRequestsInside(t *testing.T) {
 			return execute(ctx, op)
 		}, err
 	}, w)
-	t.Logf("of %d requests a second, at most %d were inside, and %d after 15 seconds; %s of capacity",
+	t.Logf("of %d requests a second, at most %d were inside, and %d after 30 seconds; %s of capacity",
 		int(100*w.Server.Capacity()), most.Load(), mostLater.Load(), formatShare(shareOfCapacity(r)))
 	assert.Less(t, most.Load(), int64(2*limiter.AdaptiveDefaults().MaxQueue))
 	assert.Less(t, mostLater.Load(), int64(limiter.AdaptiveDefaults().MaxQueue))

@@ -99,8 +99,10 @@ func (l *Law) measure(c *Call, now, took float64, answered bool) {
 	}
 	l.latency = total.time / total.calls
 	l.throughput = limit * total.answers() / total.time
-	next := reading{limit: limit, slowdown: total.slowdown(), doubt: w.doubt(), lostShare: w.lostShare(), spare: w.spare, unhelped: l.unhelped(total)}
-	l.step(next, float64(l.Least))
+	l.step(reading{
+		limit: limit, latency: l.latency, slowdown: total.slowdown(), doubt: w.doubt(), lostShare: w.lostShare(),
+		spare: w.spare, unhelped: l.unhelped(total),
+	}, float64(l.Least))
 	l.measured = l.measured || !w.spare
 	w.reset()
 }
@@ -109,6 +111,9 @@ func (l *Law) measure(c *Call, now, took float64, answered bool) {
 func (l *Law) stall() {
 	if l.served { // The dependency could answer, so the limit may have been what stalled it.
 		l.scale(deepestCut, float64(l.Least))
+		if lostAfter := l.window.time / l.window.calls; lostAfter > l.latency {
+			l.cliff = lostAfter
+		}
 	}
 	l.stalled = true
 	l.restart()

@@ -160,8 +160,7 @@ func (l *Law) Start(c *Call, r *Route, arrived, at time.Duration, overdue bool) 
 	l.counted, l.lastStart = l.counted+1, now
 	l.window.spare = l.window.spare || overdue
 	c.probe = l.stalled || l.counted > l.Limit()
-	drained := !c.probe || r.inFlight.oldest.limited
-	if drained && !l.stalled && float64(l.counted) >= nearLimit*float64(l.Limit()) && !l.window.full(now) {
+	if !l.stalled && float64(l.counted) >= nearLimit*float64(l.Limit()) && !l.window.full(now) {
 		l.window.enter(c, l.counted)
 	}
 }

@@ -116,6 +116,7 @@ func TestALimitThatStallsTheDependencyIsCut(t *testing.T) {
 	g.run(3*second, 1000, ends(second, TimedOut))
 	require.True(t, g.Stalled())
 	assert.Less(t, resume(), first/2)
+	assert.InEpsilon(t, 1, g.cliff, 0.01)
 }
 
 func TestCallsThatBecomeFarSlowerAreSoonAllAdmitted(t *testing.T) {

@@ -9,12 +9,10 @@ const (
 	credit        = 6
 	mostOwed      = 200
 	// A silent route is losing once lossShare of its calls are lost, over at least leastLosses
-	// losses and lossBaselines baselines, and answers come at no more than lossFlow times their usual
-	// rate. The span keeps the tail of one burst from counting.
+	// losses and lossBaselines baselines. The span keeps the tail of one burst from counting.
 	lossShare     = 0.7
 	leastLosses   = 6
 	lossBaselines = 2
-	lossFlow      = 0.15
 	// Its calls have piled up at pileFactor times the usual number in flight, and pileMargin more, after
 	// pileBaselines baselines. What is usual must rest on pileHistory prompt answers.
 	pileFactor    = 8
@@ -137,7 +135,7 @@ func (r *Route) lost(now float64) {
 	s.losses.add(now)
 	lost, span := s.losses.count, now-s.losses.since
 	if lost >= leastLosses && span >= lossBaselines*r.usual.baseline() {
-		s.losing = lost >= lossShare*(lost+s.late) && s.late <= lossFlow*r.usual.rate(r.usual.answers)*span
+		s.losing = lost >= lossShare*(lost+s.late)
 		s.losses, s.late = stretch{}, 0
 	}
 }

@@ -81,11 +81,6 @@ func TestTheTailOfOneBurstEarnsNoLimit(t *testing.T) {
 	assert.Zero(t, g.Limit())
 }
 
-func TestLossesAmongManyLateAnswersEarnNoLimit(t *testing.T) {
-	g := newRig()
-	assert.Equal(t, 1000, g.run(10*second, 100, mix(4, takes(3*usual), ends(4*usual, TimedOut))))
-}
-
 func TestAPileThatShowsAQueueEarnsALimitBeforeAnyCallIsLost(t *testing.T) {
 	for name, c := range map[string]struct {
 		rate int

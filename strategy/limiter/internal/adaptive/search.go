@@ -20,13 +20,14 @@ const (
 	double = 2
 	// A cut that brings the slowdown below belowFloor times the floor is followed by another.
 	belowFloor = 0.92
-	// One reading may be luck, so it lowers the floor by at most the factor floorFall.
-	floorFall = 0.6
+	// A raise that could take the latency past cliffShare of the cliff is by the factor carefulRaise.
+	cliffShare   = 0.5
+	carefulRaise = 1.03
 )
 
 // reading is what a window showed.
 type reading struct {
-	limit, slowdown, doubt, lostShare float64
+	limit, latency, slowdown, doubt, lostShare float64
 	// unhelped says that this first limit has made calls no better than they were with none.
 	unhelped bool
 	// spare says that there was room for calls that would have been lost with no limit.
@@ -40,6 +41,7 @@ type search struct {
 	floor   float64 // the slowdown with no queue
 	anchor  reading // where the limit last turned
 	cutting bool
+	cliff   float64 // Unless it is 0, a limit has stalled the dependency, and calls were lost after this time.
 }
 
 // step sets the next limit, which is at least least.
@@ -50,7 +52,7 @@ func (s *search) step(r reading, least float64) {
 	// A few quick calls understate the spread, so below the floor the doubt is a share of the floor.
 	low, high := r.slowdown/r.doubt, r.slowdown+(r.doubt-1)*max(r.slowdown, s.floor)
 	better := high < belowFloor*s.floor
-	s.floor = max(min(s.floor, high), floorFall*s.floor)
+	s.floor = min(s.floor, high)
 	slow, by, turned := low > tooSlow*s.floor, 0.0, true
 	switch {
 	case r.spare: // Such calls are a bonus, and no reason to test the dependency.
@@ -73,6 +75,9 @@ func (s *search) step(r reading, least float64) {
 		}
 		// A raise that is much smaller than the doubt would show nothing.
 		by, turned = min(max(aimHigh*s.floor/low, leastRaise, math.Sqrt(r.doubt)), mostRaise), s.cutting
+	}
+	if s.cliff > 0 { // A queue that other clients share ignores one limit, but follows when they all rise.
+		by = min(by, max(cliffShare*s.cliff/r.latency, carefulRaise))
 	}
 	if turned {
 		s.anchor = r

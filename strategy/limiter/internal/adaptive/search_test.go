@@ -31,7 +31,6 @@ func TestEachReadingMovesTheLimit(t *testing.T) {
 		"raises that are ignored double it":  {[]reading{at(100, 1), at(140, 1), at(196, 1)}, 196 * double, 1},
 		"a cut shows the floor":              {[]reading{at(100, 4), at(35, 1.5)}, 35 * aimHigh, 1.5},
 		"a cut below the floor is repeated":  {[]reading{at(100, 2), at(42, 0.84)}, 42.0 / double, 0.84},
-		"one reading lowers the floor a bit": {[]reading{at(100, 0.1)}, 100 * mostRaise, floorFall},
 		"the least limit is tested upward":   {[]reading{at(1, 3)}, double, 1},
 		"a first limit that does not help":   {[]reading{at(100, 30).with(unhelped)}, 100 * 30, 30},
 		"doubt spares it a cut":              {[]reading{at(100, 2.2).with(func(r *reading) { r.doubt = 1.44 })}, 120, 1},
@@ -45,6 +44,14 @@ func TestEachReadingMovesTheLimit(t *testing.T) {
 		}
 		assert.InEpsilon(t, c.limit, s.limit, 0.01, name)
 		assert.InEpsilon(t, c.floor, s.floor, 0.01, name)
+	}
+}
+
+func TestALimitRisesCarefullyNearTheTimeThatCallsWereLostAfter(t *testing.T) {
+	for latency, want := range map[float64]float64{0.1: 100 * aimHigh, 0.4: 125, 0.9: 100 * carefulRaise} {
+		s := search{limit: 100, floor: 1, cliff: 1}
+		s.step(at(100, 1).with(func(r *reading) { r.latency = latency }), 1)
+		assert.InEpsilon(t, want, s.limit, 0.001, latency)
 	}
 }
 
