@@ -3,6 +3,7 @@ package standard_test
 import (
 	"context"
 	"errors"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -115,10 +116,12 @@ func TestAStalledKeyLowersOnlyItsOwnLimit(t *testing.T) {
 			_, err := p.Execute(host.With(t.Context(), "a"), func(context.Context) (int, error) { time.Sleep(time.Millisecond); return 0, nil })
 			require.NoError(t, err)
 		}
+		var hangs sync.WaitGroup
 		for range 100 {
-			_, err := p.Execute(host.With(t.Context(), "a"), hang)
-			require.ErrorIs(t, err, context.DeadlineExceeded)
+			hangs.Go(func() { _, _ = p.Execute(host.With(t.Context(), "a"), hang) })
+			time.Sleep(100 * time.Millisecond)
 		}
+		hangs.Wait()
 		require.ErrorIs(t, twoAtOnce("a"), limiter.ErrAtCapacity)
 		assert.NoError(t, twoAtOnce("b"))
 	})

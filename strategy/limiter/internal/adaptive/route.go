@@ -148,7 +148,7 @@ func (r *Route) diagnose(now float64) Cause {
 	s, h := &r.silence, &r.usual
 	lasted := now - s.calls.since
 	switch {
-	case s.losing:
+	case s.losing && h.ended-h.answers <= lossShare*h.ended: // Losses that are usual say nothing of a queue.
 		return Losses
 	case s.harmlessPile || h.prompt < pileHistory || lasted <= pileBaselines*h.baseline():
 		return NotLimited

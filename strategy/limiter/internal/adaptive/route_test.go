@@ -71,6 +71,12 @@ func TestSomeLossesEarnNoLimit(t *testing.T) {
 	}
 }
 
+func TestLossesThatAreUsualEarnNoLimit(t *testing.T) {
+	g, refused := coldRig(), ends(ms, Refused)
+	g.run(20*second, 1000, mix(10, takes(usual), refused))
+	assert.Equal(t, 1000, g.run(second, 1000, refused))
+}
+
 func TestTheTailOfOneBurstEarnsNoLimit(t *testing.T) {
 	g := newRig()
 	g.pass(second)
