@@ -92,7 +92,7 @@ func TestVersion1KeepsItsMeaning(t *testing.T) {
 		again    = "Name:again ShouldHandle:timeouts MaxRetryAttempts:7 Backoff:linear Delay:250ms MaxDelay:3s UseJitter:true DelayGenerator:hinted_delay OnRetry:on_retry GiveUpEarly:true MaxRetryAfter:1m0s"
 		budget   = "Budget:{Capacity:40 Ratio:0.5 Window:9s Key:tenant MaxKeys:11}"
 		fuse     = "Name:fuse ShouldHandle:timeouts FailureRatio:0.4 SlowCallRatio:0.6 SlowCallDuration:700ms MinimumThroughput:12 SamplingDuration:13s ConsecutiveFailures:14 ConsecutiveDuration:15ms%s IgnoreRetries:true BreakDuration:16s MaxBreakDuration:17s BreakDurationGenerator:hinted_delay GracePeriod:18ms%s MaxQueue:10000 OnStateChange:on_state_change"
-		adaptive = "MinLimit:2 MaxLimit:20 MaxLatency:21ms MaxQueue:50000 Key:tenant MaxKeys:22"
+		adaptive = "MinLimit:2 MaxLimit:20 MaxLatency:21ms MaxQueue:10000 Key:tenant MaxKeys:22"
 	)
 	want := map[string][]string{
 		"every": {

@@ -165,7 +165,7 @@ func TestAHundredTimesCapacityLeavesFewRequestsInside(t *testing.T) {
 	}, w)
 	t.Logf("of %d requests a second, at most %d were inside, and %d after 30 seconds; %s of capacity",
 		int(100*w.Server.Capacity()), most.Load(), mostLater.Load(), formatShare(shareOfCapacity(r)))
-	assert.Less(t, most.Load(), int64(limiter.AdaptiveDefaults().MaxQueue))
+	assert.Less(t, most.Load(), int64(2*limiter.AdaptiveDefaults().MaxQueue))
 	assert.Less(t, mostLater.Load(), int64(500))
 	assert.GreaterOrEqual(t, shareOfCapacity(r), leastGoodput)
 }

@@ -41,7 +41,7 @@ type AdaptiveOptions struct {
 
 // AdaptiveDefaults returns a limit that moves between 1 and 100,000, for which up to 10,000 calls may wait.
 func AdaptiveDefaults() AdaptiveOptions {
-	return AdaptiveOptions{MinLimit: 1, MaxLimit: 100_000, MaxQueue: 50_000, MaxKeys: keyed.DefaultMax}
+	return AdaptiveOptions{MinLimit: 1, MaxLimit: 100_000, MaxQueue: 10_000, MaxKeys: keyed.DefaultMax}
 }
 
 // Validate reports every invalid field.

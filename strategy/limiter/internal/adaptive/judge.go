@@ -125,5 +125,5 @@ func (l *Law) unhelped(first cost) bool {
 	if l.measured || first.lostShare() >= clearLossShare {
 		return false
 	}
-	return l.unanswered || before.lostShare() < clearLossShare && before.slowdown() < helpFactor*first.slowdown()
+	return l.outage || before.lostShare() < clearLossShare && before.slowdown() < helpFactor*first.slowdown()
 }

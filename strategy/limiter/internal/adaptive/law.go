@@ -45,7 +45,7 @@ type episode struct {
 	// These are of the limited routes together, as last measured.
 	latency, throughput float64
 
-	unanswered            bool // The silence before the limit had no answer at all.
+	outage                bool // Before the limit, calls were lost and none was answered.
 	measured              bool // A window has given a reading.
 	stalled, served       bool // The latest window had no answer. A call that began under the limit has had one.
 	lost                  bool // A call has been lost.
@@ -82,8 +82,8 @@ func (l *Law) Arrive(r *Route, at time.Duration) {
 
 func (l *Law) impose(r *Route, now float64, cause Cause) {
 	if len(l.limited) == 0 {
-		unanswered := r.silence.cost.answers() == 0
-		l.episode = episode{search: search{floor: 1}, unanswered: unanswered, stalled: unanswered, lastAnswer: now, lastProgress: now}
+		stalled := r.silence.cost.answers() == 0
+		l.episode = episode{search: search{floor: 1}, outage: stalled && cause == Losses, stalled: stalled, lastAnswer: now, lastProgress: now}
 	}
 	l.limit += r.firstLimit(now)
 	l.latency, l.throughput = max(l.latency, r.usual.baseline()), l.throughput+r.throughput(now)

@@ -6,7 +6,7 @@ const (
 	// The limit is raised toward a slowdown of aimHigh times the floor, by a factor from leastRaise
 	// to mostRaise. It so passes tooSlow, and is cut to where it should give aimLow. That is a little
 	// less than the dependency can take, which is how a floor that is too high comes to light.
-	aimLow     = 0.8
+	aimLow     = 0.85
 	aimHigh    = 1.3
 	tooSlow    = 1.65
 	leastRaise = 1.07
