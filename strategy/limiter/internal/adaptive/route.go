@@ -75,7 +75,8 @@ type silence struct {
 	late   float64 // the answers since the first of losses
 	losing bool
 
-	harmlessPile bool // Calls have piled up with no sign of a queue.
+	piledUnanswered bool // Calls have piled up while hardly any was answered.
+	harmlessPile    bool // A limit has shown that the pile is no queue.
 }
 
 // flow returns the rate of answers during s.
@@ -154,10 +155,12 @@ func (r *Route) diagnose(now float64) Cause {
 		return NotLimited
 	case float64(r.inFlight.len) <= pileFactor*r.concurrency(now)+pileMargin:
 		return NotLimited
-	case s.calls.count > surgeFactor*h.rate(h.ended)*lasted+pileMargin || s.flow(now) >= flowShare*h.rate(h.answers):
+	case s.calls.count > surgeFactor*h.rate(h.ended)*lasted+pileMargin:
+		return Pileup
+	case !s.piledUnanswered && s.flow(now) >= flowShare*h.rate(h.answers):
 		return Pileup
 	}
-	s.harmlessPile = true // Slower calls will be answered later on, and would then look like a queue.
+	s.piledUnanswered = true // Slower calls will be answered later on, and would then look like a queue.
 	return NotLimited
 }
 

@@ -110,6 +110,14 @@ func TestAPileOfCallsThatAreOnlySlowerEarnsNoLimit(t *testing.T) {
 	assert.Equal(t, 3000, g.run(30*second, 100, takes(50*usual)))
 }
 
+// A busy processor takes in requests in batches, so a flood may look like the usual rate at first.
+func TestASurgeEarnsALimitThoughThePileCameFirst(t *testing.T) {
+	g := newRig()
+	require.Equal(t, 200, g.run(2*second, 100, takes(never)))
+	g.run(second, 500, takes(never))
+	assert.Equal(t, Pileup, g.route.Cause())
+}
+
 func TestTheFirstLimitHasRoomForUsualBursts(t *testing.T) {
 	g := coldRig()
 	for range 20 {
