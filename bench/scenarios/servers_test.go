@@ -147,7 +147,7 @@ func TestServersWhoseHandlersReturnWhenTheCallerLeaves(t *testing.T) {
 func TestAHundredTimesCapacityLeavesFewRequestsInside(t *testing.T) {
 	t.Parallel()
 	w := scenario(t, "server-flood", workers(8), rate(100), func(w *simulate.World) {
-		w.Duration, w.MeasureFrom, w.Faults[0].At, w.Faults[0].Factor = 40*second, 35*second, 5*second, 200
+		w.Duration, w.MeasureFrom, w.Faults[0].At, w.Faults[0].Factor = 50*second, 35*second, 5*second, 200
 	})
 	var inside, most, mostLater atomic.Int64
 	r := measure(t, func(s simulate.Setup) (simulate.ExecuteFunc, error) {
