@@ -5,11 +5,20 @@ import (
 	"errors"
 )
 
-// CanceledError reports that a done context stopped an execution.
+// ErrDrained is matched by the error of an execution that a drain has stopped; see pipeline.WithDrain.
+// It is not [context.Canceled], since no context has ended and no attempt was cut short.
+var ErrDrained error = drainedError{}
+
+type drainedError struct{}
+
+func (drainedError) Error() string     { return "draining, so no new attempt starts" }
+func (drainedError) ErrorType() string { return "drained" }
+
+// CanceledError reports that a done context or a drain stopped an execution.
 // [errors.Is] and [errors.As] search all three fields.
 type CanceledError struct {
-	// Err matches the context's error. It is the error of the call that was
-	// cut short, if that says more.
+	// Err matches the context's error, or [ErrDrained]. It is the error of the call
+	// that was cut short, if that says more.
 	Err error
 	// Cause is the context's cause.
 	Cause error
@@ -20,16 +29,20 @@ type CanceledError struct {
 	marked bool // [Mark] has set kind
 }
 
-// Canceled returns the [*CanceledError] for a done context, with last, which
-// may be nil, as the last failure. It returns nil if ctx is not done.
+// Canceled returns the [*CanceledError] for a context that is done or draining, with last, which
+// may be nil, as the last failure. For any other it returns nil.
 func Canceled(ctx context.Context, last error) error {
 	// Done comes first: Err blocks on a clockwork fake's context until then.
 	select {
 	case <-ctx.Done():
 		return &CanceledError{Err: ctx.Err(), Cause: context.Cause(ctx), Last: last}
 	default:
-		return nil
 	}
+	// A drain cancels the context that is kept under this key.
+	if signal, ok := ctx.Value(ErrDrained).(context.Context); ok && signal.Err() != nil {
+		return &CanceledError{Err: ErrDrained, Cause: ErrDrained, Last: last}
+	}
+	return nil
 }
 
 // Error gives the context's error, its cause and the last failure.

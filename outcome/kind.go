@@ -2,6 +2,7 @@ package outcome
 
 import (
 	"context"
+	"database/sql"
 	"slices"
 	"strconv"
 
@@ -17,7 +18,7 @@ type Kind int
 // The kinds of outcome.
 const (
 	// KindAnswered is a success, or an error that is a healthy dependency's answer,
-	// such as "not found".
+	// such as "not found". [sql.ErrNoRows] is one.
 	KindAnswered Kind = iota
 	// KindFailed is a failure of the dependency. An error that says nothing more is one.
 	KindFailed
@@ -29,7 +30,7 @@ const (
 	// KindRejected is a call that never reached the dependency, because this
 	// process refused it or was still delaying it when its context ended.
 	KindRejected
-	// KindCanceled is a call whose caller gave up.
+	// KindCanceled is a call whose caller gave up, or is draining.
 	KindCanceled
 	// KindCallerFault is a call that was wrong in itself, and would fail the same
 	// way again. The nearest retry returns it at once.
@@ -109,12 +110,12 @@ type kindSearch struct {
 func (s *kindSearch) visit(err error) bool {
 	switch err.(type) { //nolint:errorlint // This is one step of a walk.
 	case marker, interface{ Unwrap() error }, interface{ Unwrap() []error }, interface{ Is(error) bool },
-		interface{ As(any) bool }, interface{ Timeout() bool }:
+		interface{ As(any) bool }, interface{ Timeout() bool }, drainedError:
 		if check.IsNil(err) { // The methods of a nil pointer may panic.
 			return false
 		}
 	default:
-		if err != ErrRejected && err != context.Canceled { //nolint:errorlint // It wraps nothing.
+		if err != ErrRejected && err != context.Canceled && err != sql.ErrNoRows { //nolint:errorlint // It wraps nothing.
 			return false
 		}
 	}
@@ -130,7 +131,7 @@ func (s *kindSearch) visit(err error) bool {
 	}
 	switch {
 	case s.interrupted:
-	case cause.IsItself(err, context.Canceled):
+	case cause.IsItself(err, context.Canceled), cause.IsItself(err, ErrDrained):
 		s.kind, s.interrupted = KindCanceled, true
 	case cause.IsOwnTimeout(err):
 		s.kind, s.interrupted = KindTimedOut, true
@@ -141,7 +142,7 @@ func (s *kindSearch) visit(err error) bool {
 	return slices.ContainsFunc(cause.Inside(err), s.visit)
 }
 
-// statedKind returns the kind of err if err itself is a mark or a rejection.
+// statedKind returns the kind of err if err itself is a mark, a rejection or a missing row.
 func statedKind(err error) (Kind, bool) {
 	switch e := err.(type) { //nolint:errorlint // This is one step of a walk.
 	case marker:
@@ -159,6 +160,9 @@ func statedKind(err error) (Kind, bool) {
 		if e.As(&m) && m != nil {
 			return m.OutcomeKind(), true
 		}
+	}
+	if cause.IsItself(err, sql.ErrNoRows) {
+		return KindAnswered, true
 	}
 	return KindRejected, cause.IsItself(err, ErrRejected)
 }

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/holdfast/holdfast/outcome"
 )
 
 // Account is what the operation and the layers of an execution have told each other so far. Read
@@ -31,8 +33,12 @@ func (c Context) Account() Account {
 	if a := c.existingAccount(); a != nil {
 		a.read(&read, c.Clock().Now())
 	}
-	if read.Reason == "" && c.retriesAreOff() {
+	switch {
+	case read.Reason != "":
+	case c.retriesAreOff():
 		read.Reason = "an operator has turned the retries off"
+	case isClosed(c.Draining()):
+		read.Reason = outcome.ErrDrained.Error()
 	}
 	return read
 }

@@ -142,13 +142,13 @@ func (c Context) Value(key any) any {
 }
 
 // IsCancellation reports whether err says that the caller gave up: it matches
-// [context.Canceled] or, once c is done, c's error or cause. A timeout inside
-// the strategy that asks is not a cancellation.
+// [context.Canceled], [outcome.ErrDrained] or, once c is done, c's error or cause.
+// A timeout inside the strategy that asks is not a cancellation.
 func (c Context) IsCancellation(err error) bool {
 	if err == nil {
 		return false
 	}
-	if errors.Is(err, context.Canceled) {
+	if errors.Is(err, context.Canceled) || errors.Is(err, outcome.ErrDrained) {
 		return true
 	}
 	reason := c.Err()
@@ -159,16 +159,24 @@ func (c Context) IsCancellation(err error) bool {
 // [*outcome.CanceledError] if c is done before or during the wait. A d of zero
 // or less only checks. That error wraps no earlier failure: to keep one, return
 // [outcome.Canceled] in its place.
+//
+// A drain ends the sleep of a strategy in the same way, but not that of an operation.
 func (c Context) Sleep(d time.Duration) error {
-	if d > 0 && c.Err() == nil {
+	var draining <-chan struct{}
+	if c.at.layer() > 0 {
+		draining = c.Draining()
+	}
+	if d > 0 && c.Err() == nil && !isClosed(draining) {
 		timer := c.Clock().NewTimer(d)
 		select {
 		case <-timer.Chan():
 		case <-c.Done():
 			timer.Stop()
+		case <-draining:
+			timer.Stop()
 		}
 	}
-	if c.Err() == nil {
+	if c.Err() == nil && !isClosed(draining) {
 		return nil
 	}
 	return outcome.Canceled(c.Context, nil)
@@ -197,6 +205,9 @@ type layerContext interface {
 
 // forOperation returns the context for the operation, or why it must not start.
 func (c Context) forOperation() (context.Context, error) {
+	if c.refusedByDrain() {
+		return nil, c.notStarted()
+	}
 	// On a first attempt, the frame or a deadline on it says all that c does, and
 	// is on the heap already.
 	switch ctx := c.Context.(type) {
@@ -214,7 +225,7 @@ func (c Context) forOperation() (context.Context, error) {
 		}
 	}
 	if c.Err() != nil {
-		return nil, outcome.Mark(outcome.Canceled(c.Context, nil), outcome.KindRejected)
+		return nil, c.notStarted()
 	}
 	return c, nil
 }

@@ -23,7 +23,8 @@
 // A done context starts nothing. Cancellation is cooperative: Execute returns
 // only when the operation has, so the operation must watch the context that it
 // is given. Nothing outlives Execute; a result that needs its context for
-// longer, such as a response body, is made with [Outlive].
+// longer, such as a response body, is made with [Outlive]. [WithDrain] stops
+// executions gracefully, and lets their attempts in flight finish.
 //
 // # How a call ended
 //

@@ -7,8 +7,8 @@ import (
 
 var errNilStrategy = errors.New("pipeline: the strategy is nil")
 
-// noSettings is the scope of an operation outside any execution. Nothing writes to it.
-var noSettings = scope{configs: make([]layerConfig, 1)}
+// noSettings is the scope of an operation and one layer, outside any execution. Nothing writes to it.
+var noSettings = scope{configs: make([]layerConfig, 2)}
 
 // DoWith is [Do] for one strategy, with no pipeline around it. It serves
 // one-line functions such as retry.Do. It does not validate s, and no discard
@@ -25,7 +25,7 @@ func DoWith[R any](ctx context.Context, s Strategy[any], op func(context.Context
 	case op == nil:
 		return value, errNilOperation
 	}
-	r := &run[any]{tail: typedOperation[R](op)}
+	r := &run[any]{tail: typedOperation[R](keepingCursors(op))}
 	f := &r.frame
 	f.scope = &noSettings
 	f.follow(ctx)
@@ -36,7 +36,7 @@ func DoWith[R any](ctx context.Context, s Strategy[any], op func(context.Context
 		f.beginAt(outer)
 	}
 	const visit = 1 // There is no other in this frame.
-	out := s.Execute(Context{Context: f, frame: f}, Next[any]{run: r, visit: visit})
+	out := s.Execute(Context{Context: f, frame: f, at: 1}, Next[any]{run: r, visit: visit})
 	if log := f.reached.Load(); log != nil {
 		out.Err = log.endVisit(visit, out.Err)
 	}

@@ -31,12 +31,15 @@ func (panicError) ErrorType() string { return "panic" }
 // Called inside an operation, it starts a new execution, which reads the outer
 // one's properties and writes its own. If op says that it must not be repeated,
 // that applies to the outer execution too; see [SetRepeatable].
+//
+// If T has the method Scan(...any) error, as *sql.Rows and *sql.Row do, the result can be read
+// after Execute has returned, for as long as ctx lasts. One that a strategy drops is closed.
 func (p *Pipeline[T]) Execute(ctx context.Context, op func(context.Context) (T, error)) (T, error) {
 	if op == nil {
 		var zero T
 		return zero, errNilOperation
 	}
-	out := p.start(ctx, operation[T](op))
+	out := p.start(ctx, operation[T](keepingCursors(op)))
 	return out.Value, out.Err
 }
 
@@ -66,6 +69,8 @@ func (p *Pipeline[T]) start(ctx context.Context, end tail[T]) outcome.Outcome[T]
 		return p.observe(c, next)
 	case r.Err() != nil:
 		return outcome.Outcome[T]{Err: outcome.Canceled(ctx, nil)}
+	case c.refusedByDrain():
+		return outcome.Outcome[T]{Err: c.notStarted()}
 	}
 	return next.Call(c)
 }
@@ -90,9 +95,12 @@ func (p *Pipeline[T]) observe(ctx Context, next Next[T]) outcome.Outcome[T] {
 			next.Discard(out)
 		}
 	}()
-	if ctx.Err() != nil {
+	switch {
+	case ctx.Err() != nil:
 		out.Err = outcome.Canceled(ctx.Context, nil)
-	} else {
+	case ctx.refusedByDrain():
+		out.Err = ctx.notStarted()
+	default:
 		out = next.Call(ctx)
 	}
 	finished = true
@@ -121,5 +129,5 @@ func (op operation[T]) call(c Context) (out outcome.Outcome[T]) {
 	return out
 }
 
-func (operation[T]) discard(T) bool           { return false }
+func (operation[T]) discard(v T) bool         { return isCursor[T]() && closeCursor(v) }
 func (operation[T]) resultType() reflect.Type { return reflect.TypeFor[T]() }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync/atomic"
 	"time"
+
+	"github.com/holdfast/holdfast/outcome"
 )
 
 // frame is one pipeline's part in an execution. The outermost frame has the
@@ -14,6 +16,7 @@ type frame struct {
 	properties  atomic.Pointer[property]
 	reached     atomic.Pointer[reachLog]
 	hasDeadline bool // of the caller
+	drainable   bool // The caller comes from [WithDrain].
 }
 
 // scope is the settings of a frame's layers, and its links to other frames.
@@ -61,6 +64,7 @@ func (f *frame) operationFrame() *frame {
 func (f *frame) follow(ctx context.Context) {
 	f.caller = ctx
 	_, f.hasDeadline = ctx.Deadline()
+	f.drainable = ctx.Value(outcome.ErrDrained) != nil
 }
 
 func (f *frame) Deadline() (deadline time.Time, ok bool) {
@@ -83,6 +87,8 @@ func (f *frame) Value(key any) any {
 	switch key := key.(type) {
 	case executionKey:
 		return f
+	case startsKey: // Whatever starts inside an execution is underway.
+		return nil
 	case turnKey:
 		return presentTurn(f.caller)
 	case *keyID:

@@ -17,6 +17,8 @@ import (
 // If open fails or panics, the context is released. Otherwise the result must
 // call release when it is closed, and the discard function must close it.
 // Release may be called more than once.
+//
+// The rows of a query need none of this; see [Pipeline.Execute].
 func Outlive[T any](ctx context.Context, open func(ctx context.Context, release context.CancelFunc) (T, error)) (T, error) {
 	var zero T
 	switch {
@@ -25,6 +27,12 @@ func Outlive[T any](ctx context.Context, open func(ctx context.Context, release 
 	case open == nil:
 		return zero, errNilOperation
 	}
+	return outlive(ctx, func(ctx context.Context, release context.CancelFunc, _ *outliver) (T, error) {
+		return open(ctx, release)
+	})
+}
+
+func outlive[T any](ctx context.Context, open func(context.Context, context.CancelFunc, *outliver) (T, error)) (T, error) {
 	caller := ctx
 	if f := From(ctx).frame; f != nil {
 		caller = f.root().caller
@@ -36,7 +44,7 @@ func Outlive[T any](ctx context.Context, open func(ctx context.Context, release 
 			release()
 		}
 	}()
-	result, err := open(opened, release)
+	result, err := open(opened, release, l)
 	kept = err == nil
 	if kept && l != nil {
 		_ = From(ctx).Err() // This ends a deadline that is due on a fake clock.
@@ -126,6 +134,12 @@ func (l *outliver) endWithSource() {
 }
 
 func (l *outliver) release() {
+	l.forget()
+	l.cancel()
+}
+
+// forget stops following, so that nothing keeps l.
+func (l *outliver) forget() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.alarmed != nil {
@@ -135,5 +149,4 @@ func (l *outliver) release() {
 	if l.unfollow != nil {
 		l.unfollow()
 	}
-	l.cancel()
 }

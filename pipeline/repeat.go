@@ -98,8 +98,10 @@ func (c Context) TiedEndpoint() string {
 
 // MayRetry reports whether a strategy may repeat a call that failed or is slow. That is so while
 // the operation is [Context.Repeatable], unless an operator has turned off the retries of this
-// pipeline or of one that it is part of.
-func (c Context) MayRetry() bool { return !c.retriesAreOff() && c.Repeatable() }
+// pipeline or of one that it is part of, or c is draining.
+func (c Context) MayRetry() bool {
+	return !c.retriesAreOff() && c.Repeatable() && !isClosed(c.Draining())
+}
 
 // repeatLimits counts the limits on one operation. Each execution inside the operation adds at most one.
 type repeatLimits struct {

@@ -17,7 +17,7 @@ func Do[R any](ctx context.Context, p *Pipeline[any], op func(context.Context) (
 		var zero R
 		return zero, errNilOperation
 	}
-	untyped := p.start(ctx, typedOperation[R](op))
+	untyped := p.start(ctx, typedOperation[R](keepingCursors(op)))
 	out, mismatch := narrow[R](untyped)
 	if mismatch {
 		p.discard(untyped.Value)
@@ -104,7 +104,7 @@ func (op typedOperation[R]) call(ctx Context) outcome.Outcome[any] {
 	return widen(operation[R](op).call(ctx))
 }
 
-func (typedOperation[R]) discard(any) bool         { return false }
+func (typedOperation[R]) discard(v any) bool       { return closeCursor(v) }
 func (typedOperation[R]) resultType() reflect.Type { return reflect.TypeFor[R]() }
 
 type voidOperation func(context.Context) error

@@ -10,11 +10,28 @@ import (
 	"github.com/holdfast/holdfast/pipeline"
 )
 
-// Interrupted returns the error of a loop whose context is done. The latest
+// Stopped reports whether ctx is done or draining.
+func Stopped(ctx pipeline.Context) bool { return ctx.Err() != nil || Drained(ctx, nil) != nil }
+
+// Drained returns the error of a call that a drain keeps from waiting, with the rejection that it would
+// wait out, if any. It returns nil if ctx is not draining.
+func Drained(ctx pipeline.Context, rejection error) error {
+	select {
+	case <-ctx.Draining():
+		return outcome.Mark(outcome.Canceled(ctx.Context, rejection), outcome.KindRejected)
+	default:
+		return nil
+	}
+}
+
+// Interrupted returns the error of a loop whose context has [Stopped]. The latest
 // attempt ended in err, with the context done, and the one before it in before;
 // either may be nil.
 func Interrupted(ctx pipeline.Context, err, before error) error {
 	e := &outcome.CanceledError{Err: ctx.Err(), Cause: context.Cause(ctx.Context), Last: err}
+	if e.Err == nil {
+		e.Err, e.Cause = outcome.ErrDrained, outcome.ErrDrained
+	}
 	inner, nested := errors.AsType[*outcome.CanceledError](err)
 	switch {
 	case nested && errors.Is(inner.Err, e.Err):

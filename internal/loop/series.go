@@ -55,8 +55,8 @@ func (s *Series[T]) WithReached(err error) error {
 // ForgetReached keeps a later rejection from naming the failures so far.
 func (s *Series[T]) ForgetReached() { s.reached = nil }
 
-// Pause discards the latest outcome and sleeps for delay. It reports whether ctx is
-// still live, and then moves on to the next attempt's number.
+// Pause discards the latest outcome and sleeps for delay. It reports whether ctx has
+// not [Stopped], and then moves on to the next attempt's number.
 func (s *Series[T]) Pause(ctx pipeline.Context, delay time.Duration) bool {
 	if s.Owned() && s.Err == nil {
 		if err := pipeline.ErrorOf(ctx, s.Outcome); err != nil {
@@ -80,7 +80,7 @@ func (s *Series[T]) Pause(ctx pipeline.Context, delay time.Duration) bool {
 	return true
 }
 
-// Interrupted returns the error of a series whose context is done.
+// Interrupted returns the error of a series whose context has [Stopped].
 func (s *Series[T]) Interrupted(ctx pipeline.Context) error {
 	return s.WithReached(Interrupted(ctx, s.Err, s.Earlier))
 }

@@ -87,7 +87,7 @@ func (s *strategy[T]) balance(ctx pipeline.Context, next pipeline.Next[T]) (out 
 		}
 		latest, turnedAway := s.call(ctx, next, c, now)
 		out = keepRefusal(ctx, latest, out.Err)
-		if !turnedAway || c.isLast || !errors.Is(out.Err, outcome.ErrRejected) || ctx.Err() != nil {
+		if !turnedAway || c.isLast || !errors.Is(out.Err, outcome.ErrRejected) || ctx.IsCancellation(out.Err) || ctx.Err() != nil {
 			return out
 		}
 		refused = append(refused, c.endpoint)

@@ -56,7 +56,7 @@ func (s *strategy[T]) wait(c *Circuit, call *callInfo, admitted *admission, refu
 			call.rejected(refused)
 			return err
 		}
-		if err := loop.NotStarted(ctx, refused.OpenError); err != nil {
+		if err := cmp.Or(loop.NotStarted(ctx, refused.OpenError), loop.Drained(ctx, refused.OpenError)); err != nil {
 			return err
 		}
 		refused = c.admit(call, admitted)
@@ -119,7 +119,7 @@ func (s *strategy[T]) graceWait(ctx pipeline.Context, refused *refusal, waited t
 	return wait + backoff.Between(s.GracePeriod/32+1, s.GracePeriod/4+1, ctx.Randomizer()), true
 }
 
-// sleep returns when d has passed, woken is closed or ctx is done. It returns false at
+// sleep returns when d has passed, woken is closed or ctx is done or draining. It returns false at
 // once if the most calls that may wait for c are waiting.
 func (c *Circuit) sleep(ctx pipeline.Context, d time.Duration, woken <-chan struct{}, most int) bool {
 	defer c.waiting.Add(-1)
@@ -132,6 +132,7 @@ func (c *Circuit) sleep(ctx pipeline.Context, d time.Duration, woken <-chan stru
 	case <-timer.Chan():
 	case <-woken:
 	case <-ctx.Done():
+	case <-ctx.Draining():
 	}
 	return true
 }

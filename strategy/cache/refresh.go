@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/loop"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/telemetry"
@@ -79,7 +80,7 @@ func (s *Store) wantsRefresh(e *entry, age time.Duration) bool {
 // refreshAhead renews a value before it expires, unless a call is under way or MaxRefreshes is reached.
 func (v *lookup[T]) refreshAhead() {
 	s := v.store
-	if v.ctx.Err() != nil || !v.ctx.Repeatable() {
+	if loop.Stopped(v.ctx) || !v.ctx.Repeatable() {
 		return
 	}
 	s.mu.Lock()

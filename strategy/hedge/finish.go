@@ -83,8 +83,12 @@ func (r *race[T]) giveUp() outcome.Outcome[T] {
 	out := r.takeOutcome(a)
 	if out.Err != nil {
 		out.Err = r.withOthers(out.Err)
-		if r.refused && a.Handled {
+		switch {
+		case !a.Handled:
+		case r.refused:
 			out.Err = cause.WithLast(budget.ErrExhausted, out.Err)
+		case len(r.attempts) < cap(r.attempts) && r.ctx.Repeatable() && loop.Stopped(r.ctx):
+			out.Err = loop.Interrupted(r.ctx, out.Err, nil)
 		}
 	}
 	return out

@@ -159,14 +159,27 @@ func (x *execution[T]) finish(ctx pipeline.Context) outcome.Outcome[T] {
 		x.GaveUp = x.whyNoRetry(ctx)
 		x.Report(ctx, true)
 	}
-	x.tellTrackers(ctx)
-	if x.Err != nil && (x.Number > 0 || x.Earlier != nil) {
+	drained := x.drained(ctx)
+	if !drained { // Otherwise the caller does well to try another process.
+		x.tellTrackers(ctx)
+	}
+	switch {
+	case x.Err == nil:
+	case drained:
+		x.Outcome = outcome.Outcome[T]{Err: x.Interrupted(ctx)}
+	case x.Number > 0 || x.Earlier != nil:
 		x.addEarlierFailure(ctx)
 	}
 	if x.owes() {
 		x.settle(ctx) // This comes first, so that a panic in the budget's Key cannot leak the result.
 	}
 	return x.Take()
+}
+
+// drained reports whether a drain has stopped the latest attempt from starting, or stops the next.
+func (x *execution[T]) drained(ctx pipeline.Context) bool {
+	wanted := x.Handled && !x.spent() && ctx.Repeatable() || errors.Is(x.Err, outcome.ErrDrained)
+	return wanted && loop.Drained(ctx, nil) != nil
 }
 
 // whyNoRetry returns "" if the latest outcome needs no retry, or the retries are spent.

@@ -64,7 +64,13 @@ func (o *Options[T]) retry() pipeline.Strategy[T] {
 	}
 	r := withoutIdleDefaults(*o.Retry)
 	r.Name = cmp.Or(r.Name, o.partName("retry"))
-	handles := loop.OrFailures(o.failures(r.ShouldHandle))
+	handles := o.failures(r.ShouldHandle)
+	if handles == nil {
+		failures := loop.OrFailures[T](nil)
+		handles = func(a predicate.Arguments[T]) bool { // Another call would get the same answer, such as "not found".
+			return failures(a) && pipeline.KindOf(a.Context, a.Outcome) != outcome.KindAnswered
+		}
+	}
 	r.ShouldHandle = func(a predicate.Arguments[T]) bool {
 		// Retrying what another layer turned away would undo its protection.
 		err := a.Outcome.Err

@@ -114,6 +114,9 @@ func (x *execution[T]) plan(ctx pipeline.Context, polled time.Duration) (time.Du
 	if !fits {
 		return 0, x.outOfTime(x.Failure())
 	}
+	if loop.Drained(ctx, nil) != nil {
+		return 0, x.Interrupted(ctx)
+	}
 	ctx.NextPoll()
 	if !ctx.Repeatable() {
 		x.GaveUp = ctx.Account().Reason
@@ -149,7 +152,7 @@ func (x *execution[T]) pause(ctx pipeline.Context, delay time.Duration) error {
 	switch {
 	case x.Pause(x.bounded, x.schedule.trim(delay, x.elapsed.Elapsed())):
 		return nil
-	case ctx.Err() != nil:
+	case loop.Stopped(ctx):
 		return x.Interrupted(ctx)
 	}
 	return x.outOfTime(failure)

@@ -24,7 +24,7 @@ const (
 func IsOwn(name string) bool {
 	switch name {
 	case Canceled, Timeout, Rejected, "panic", "budget_exhausted", "wait_failed", "wait_attempts_exceeded", "wait_time_exceeded",
-		"invalid_file":
+		"invalid_file", "drained":
 		return true
 	}
 	return false

@@ -49,9 +49,9 @@ type Policy[T any] interface {
 // w leaves with that error rather than wait. Call it without mu, the limiter's lock.
 func (q *Queue[T]) Wait(ctx pipeline.Context, mu *sync.Mutex, w *Waiter[T], p Policy[T], noWait error) error {
 	for {
-		cancellation := loop.NotStarted(ctx, nil)
+		cancellation, drained := loop.NotStarted(ctx, nil), loop.Drained(ctx, nil)
 		mu.Lock()
-		if reason := cmp.Or(cancellation, noWait); reason != nil && w.Queued() {
+		if reason := cmp.Or(cancellation, noWait, drained); reason != nil && w.Queued() {
 			q.Dismiss(w, reason)
 		} else if cancellation != nil && w.err == nil {
 			p.TakeBack(w)
@@ -127,7 +127,7 @@ func (w *Waiter[T]) Wake() {
 	}
 }
 
-// sleep returns when w is woken, ctx is done or d, unless 0, has passed.
+// sleep returns when w is woken, ctx is done or draining, or d, unless 0, has passed.
 func (w *Waiter[T]) sleep(ctx pipeline.Context, d time.Duration) {
 	var expired <-chan time.Time
 	if d > 0 {
@@ -139,5 +139,6 @@ func (w *Waiter[T]) sleep(ctx pipeline.Context, d time.Duration) {
 	case <-w.woken:
 	case <-expired:
 	case <-ctx.Done():
+	case <-ctx.Draining():
 	}
 }
