@@ -30,12 +30,12 @@ func WithDrain(parent context.Context) (ctx context.Context, drain func()) {
 
 // Underway returns a context for the rest of some work that has begun, such as a request that a server
 // is handling. A drain lets each execution with it make its first attempt, but ends its waits and repeats.
-// The context of an operation is so already. If ctx has no drain, Underway returns it, and false.
-func Underway(ctx context.Context) (_ context.Context, changed bool) {
+// The context of an operation is so already.
+func Underway(ctx context.Context) context.Context {
 	if ctx == nil || ctx.Value(startsKey{}) == nil {
-		return ctx, false
+		return ctx
 	}
-	return &drainable{Context: ctx, waits: signalOf(ctx, outcome.ErrDrained)}, true
+	return &drainable{Context: ctx, waits: signalOf(ctx, outcome.ErrDrained)}
 }
 
 // Draining returns a channel that is closed once c is draining, or nil if c does not come from [WithDrain].

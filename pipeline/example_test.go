@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/predicate"
 	"github.com/holdfast/holdfast/strategy/retry"
@@ -123,4 +124,18 @@ func ExampleKey() {
 		return "served from " + name, nil
 	}))
 	// Output: served from us <nil>
+}
+
+func ExampleWithDrain() {
+	ctx, drain := pipeline.WithDrain(context.Background())
+	defer drain()
+	err := retry.Do(ctx, func(context.Context) error {
+		drain() // A signal handler would call this.
+		return errors.New("unavailable")
+	})
+	fmt.Println(errors.Is(err, outcome.ErrDrained))
+	fmt.Println(err)
+	// Output:
+	// true
+	// draining, so no new attempt starts (last failure: unavailable)
 }

@@ -27,16 +27,17 @@ func Outlive[T any](ctx context.Context, open func(ctx context.Context, release 
 	case open == nil:
 		return zero, errNilOperation
 	}
-	return outlive(ctx, func(ctx context.Context, release context.CancelFunc, _ *outliver) (T, error) {
-		return open(ctx, release)
-	})
-}
-
-func outlive[T any](ctx context.Context, open func(context.Context, context.CancelFunc, *outliver) (T, error)) (T, error) {
 	caller := ctx
 	if f := From(ctx).frame; f != nil {
 		caller = f.root().caller
 	}
+	return outlive(ctx, caller, func(ctx context.Context, release context.CancelFunc, _ *outliver) (T, error) {
+		return open(ctx, release)
+	})
+}
+
+// outlive gives open a context that follows ctx until open returns, and then caller.
+func outlive[T any](ctx, caller context.Context, open func(context.Context, context.CancelFunc, *outliver) (T, error)) (T, error) {
 	opened, release, l := newOutliver(ctx, caller)
 	kept := false
 	defer func() {

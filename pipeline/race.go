@@ -34,7 +34,7 @@ func (r *Race) Enter(ctx Context) Context {
 	*t = turn{Context: call, cancel: cancel, race: r}
 	r.calls = append(r.calls, t)
 	if r.claimant != nil {
-		t.cancel(ErrNotRepeatable)
+		t.beat()
 	}
 	return ctx.WithContext(t)
 }
@@ -52,7 +52,7 @@ func (r *Race) Leave(ctx Context) (lost bool) {
 	if r.claimant == t {
 		r.claimant = nil
 	}
-	return t.lost()
+	return errors.Is(context.Cause(t.Context), ErrNotRepeatable)
 }
 
 // Claimed reports whether a call has claimed the race and has yet to leave. No other should start.
@@ -78,19 +78,23 @@ func (r *Race) claim(t *turn) bool {
 	switch {
 	case t.left: // The work goes on in the background, and races with nothing.
 		return true
-	case t.lost():
+	case t.beaten.Load():
 		return false
 	}
 	r.claimant = t
 	for _, other := range r.calls {
 		if other != t && !other.left {
-			other.cancel(ErrNotRepeatable)
+			other.beat()
 		}
 	}
 	return true
 }
 
-func (t *turn) lost() bool { return errors.Is(context.Cause(t.Context), ErrNotRepeatable) }
+// beat puts t out of its race. The cause of its context would not tell, if a timeout had come first.
+func (t *turn) beat() {
+	t.cancel(ErrNotRepeatable) // This comes first, so that a call which finds itself beaten also finds its context done.
+	t.beaten.Store(true)
+}
 
 // Claim claims each [Race] that the attempt ctx is in, at any depth. It returns false if another
 // attempt has claimed one, and then ctx is done. [SetRepeatable] calls it.
@@ -103,10 +107,10 @@ func Claim(ctx context.Context) bool {
 	return true
 }
 
-// lostRace reports whether the claim of another call has cancelled ctx.
+// lostRace reports whether the claim of another call has put ctx out of a race.
 func lostRace(ctx context.Context) bool {
 	for t := turnOf(ctx); t != nil; t = turnOf(t.Context) {
-		if t.race != nil && t.lost() {
+		if t.beaten.Load() {
 			return true
 		}
 	}

@@ -1,6 +1,9 @@
 package pipeline
 
-import "context"
+import (
+	"context"
+	"sync/atomic"
+)
 
 // turn is the context of an attempt that a balancer has given an endpoint, or that has entered a [Race].
 type turn struct {
@@ -11,6 +14,7 @@ type turn struct {
 	past   bool // The choice is that of an attempt which has ended; see [Detach].
 
 	left   bool // guarded by the race's lock
+	beaten atomic.Bool
 	race   *Race
 	cancel context.CancelCauseFunc
 }

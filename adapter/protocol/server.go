@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/inspect"
+	"github.com/holdfast/holdfast/internal/cause"
 	"github.com/holdfast/holdfast/internal/check"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
@@ -84,7 +85,8 @@ func NewServer(opts ServerOptions) (*Server, error) {
 func (s *Server) Snapshot() inspect.Snapshot { return s.pipeline.Snapshot() }
 
 // Admit calls serve if the limiter admits the request, and returns nil. Otherwise it returns why not:
-// a rejection, which always has a retry-after hint, or the end of ctx. The limiter's key functions and
+// a rejection, which always has a retry-after hint, or the end of ctx. A drain is a rejection.
+// The limiter's key functions and
 // the listeners get ctx, with the given route unless it has one.
 //
 // Serve returns an error if the request failed. The end of ctx tells the limiter that the caller has left.
@@ -117,7 +119,10 @@ func (s *Server) Admit(ctx context.Context, route string, serve func(*Admission)
 	if r.admitted.Load() {
 		return nil
 	}
-	err = cmp.Or(err, outcome.ErrRejected) // A fallback has answered, but the client needs an answer from the adapter.
+	err = cmp.Or(err, outcome.ErrRejected)  // A fallback has answered, but the client needs an answer from the adapter.
+	if errors.Is(err, outcome.ErrDrained) { // Another replica can serve it.
+		err = cause.Pair("%v: %v", err, outcome.ErrRejected)
+	}
 	if _, hinted := outcome.RetryAfter(err); !hinted && errors.Is(err, outcome.ErrRejected) {
 		return outcome.WithRetryAfter(err, defaultRetryAfter)
 	}
@@ -147,11 +152,11 @@ func (a *Admission) Began() bool { return a != nil && a.began.Load() }
 
 // HandlerContext returns the context for the handler, given the request's own. It is outside the server's
 // pipeline and has no route, so a pipeline in the handler is an execution of its own, but a limiter's
-// Settle finds the request's permit in it. Changed is false if it is the request's own.
+// Settle finds the request's permit in it. It is [pipeline.Underway]. Changed is false if it is the request's own.
 func (a *Admission) HandlerContext(request context.Context) (ctx context.Context, changed bool) {
-	ctx = request
+	ctx, changed = pipeline.Underway(request), pipeline.From(request).Draining() != nil
 	if a != nil && limiter.Charged(a.attempt) {
-		ctx, changed = pipeline.Detach(a.attempt, request), true
+		ctx, changed = pipeline.Detach(a.attempt, ctx), true
 	}
 	if pipeline.Route(request) != "" {
 		ctx, changed = pipeline.WithRoute(ctx, ""), true

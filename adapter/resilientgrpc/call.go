@@ -104,11 +104,24 @@ func (c *call) awaitPushback(ctx pipeline.Context) error {
 		if over || !notBefore.After(awaited) {
 			return nil
 		}
-		if ctx.Sleep(notBefore.Sub(ctx.Clock().Now())) != nil {
+		if left := notBefore.Sub(ctx.Clock().Now()); left > 0 && !backOff(ctx, left) {
 			return outcome.Canceled(ctx, last.err)
 		}
 		awaited = notBefore
 	}
+}
+
+// backOff is a sleep that a drain ends, though it is inside the operation. It reports whether all of d has passed.
+func backOff(ctx pipeline.Context, d time.Duration) bool {
+	timer := ctx.Clock().NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.Chan():
+		return ctx.Err() == nil
+	case <-ctx.Done():
+	case <-ctx.Draining():
+	}
+	return false
 }
 
 // end records how an attempt ended, and returns what is known of it.

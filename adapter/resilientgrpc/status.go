@@ -19,7 +19,7 @@ import (
 // Whether a call is safe to repeat is for the interceptors to decide.
 func Transient(args predicate.Arguments[any]) bool {
 	err := args.Outcome.Err
-	if err == nil || errors.Is(err, outcome.ErrRejected) || errors.Is(err, outcome.ErrUnknown) {
+	if err == nil || errors.Is(err, outcome.ErrRejected) || errors.Is(err, outcome.ErrUnknown) || errors.Is(err, outcome.ErrDrained) {
 		return false
 	}
 	code := codeOf(err)
@@ -110,8 +110,11 @@ func outermostCode(err error) codes.Code {
 	case *outcome.TimeoutError:
 		return codes.DeadlineExceeded
 	case *outcome.CanceledError:
-		if e.Timeout() {
+		switch {
+		case e.Timeout():
 			return codes.DeadlineExceeded
+		case errors.Is(e.Err, outcome.ErrDrained):
+			return codes.Unavailable
 		}
 		return codes.Canceled
 	}

@@ -65,6 +65,9 @@ type callKey struct{}
 
 func newCall(t *Transport, req *http.Request, h hop) *call {
 	c := &call{Context: req.Context(), transport: t, req: req, url: cmp.Or(h.url, req.URL), hop: h}
+	if req.Response != nil { // A drain must not refuse the redirect of a request that has been sent.
+		c.Context = pipeline.Underway(c.Context)
+	}
 	host := t.hosts.of(c.url)
 	c.host, c.service = host.key, t.services.find(c.url)
 	if h.via != nil {

@@ -1,6 +1,7 @@
 package resilienthttp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -121,9 +122,8 @@ func (d *download) resume() bool {
 	}
 	resp, err := c.transport.serve(req, h) //nolint:bodyclose // It is closed, or becomes the reader.
 	if err != nil {
-		if d.req.Context().Err() != nil { // The caller has left in the meantime, and looks for that.
-			d.broke = outcome.Canceled(d.req.Context(), d.broke)
-		}
+		// The caller may have left or begun to drain in the meantime, and looks for that.
+		d.broke = cmp.Or(outcome.Canceled(d.req.Context(), d.broke), d.broke)
 		return false
 	}
 	got, ok := spanOf(resp)

@@ -101,6 +101,7 @@ func (x *execution) checkError(err error) {
 		"failure":           failed,
 		"permanent failure": failed && f.permanent,
 		"cancellation":      canceled || errors.Is(err, errStop),
+		"drain":             errors.Is(err, outcome.ErrDrained) && !x.drainedAt.IsZero(),
 		"deadline":          errors.Is(err, context.DeadlineExceeded),
 		"timeout":           holds[*outcome.TimeoutError](err),
 		"open circuit":      holds[*breaker.OpenError](err),

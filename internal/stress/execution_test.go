@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/jonboulle/clockwork"
 
+	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/priority"
 )
 
@@ -26,6 +28,7 @@ type execution struct {
 	mu         sync.Mutex
 	stoppedAt  time.Time // when cancel was first called
 	stoppedOwn bool      // by the execution itself, so there is no tie with its next step
+	drainedAt  time.Time
 	busyUntil  time.Time // the end of the latest call that ignored its context
 	calls      int
 	running    int
@@ -76,6 +79,7 @@ type ending struct {
 func (x *execution) run() {
 	x.w.meet("execution")
 	defer x.makeContext()()
+	defer x.mayDrain()()
 	ended := make(chan ending)
 	go func() {
 		var e ending
@@ -130,6 +134,21 @@ func (x *execution) makeContext() (release func()) {
 	return func() {}
 }
 
+// mayDrain sometimes has the caller drain the execution after a while.
+func (x *execution) mayDrain() (stop func() bool) {
+	if !x.percent(15) {
+		return func() bool { return false }
+	}
+	ctx, drain := pipeline.WithDrain(x.ctx)
+	x.ctx = ctx
+	return x.w.clock.AfterFunc(x.ticks(1, 12), func() {
+		x.locked(func() {
+			x.drainedAt = x.w.clock.Now()
+			drain()
+		})
+	}).Stop
+}
+
 // endless is a context that package context can follow only with a goroutine, so
 // a child that is never cancelled shows as a goroutine that is left.
 type endless struct {
@@ -165,10 +184,13 @@ func (x *execution) overdue(ctx context.Context) (late bool) {
 
 // starting checks that a done context starts nothing.
 func (x *execution) starting(ctx context.Context, what string) {
-	late := x.overdue(ctx)
+	late, isAttempt := x.overdue(ctx), what == "the operation" || strings.HasPrefix(what, "a repeat")
 	x.locked(func() {
 		if late || x.returned || x.stoppedOwn && !x.w.hedged {
 			x.failf("%s started on a done context", what)
+		}
+		if isAttempt && !x.drainedAt.IsZero() && x.w.clock.Now().After(x.drainedAt) {
+			x.failf("%s started after a drain", what)
 		}
 	})
 }

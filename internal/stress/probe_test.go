@@ -164,7 +164,7 @@ func isAnswer(err error) bool {
 		return false
 	}
 	c, ok := errors.AsType[*outcome.CanceledError](err)
-	return !errors.Is(err, context.Canceled) || ok && c.Last != nil && !holds[*failure](err)
+	return !errors.Is(err, context.Canceled) && !errors.Is(err, outcome.ErrDrained) || ok && c.Last != nil && !holds[*failure](err)
 }
 
 // bareCancellation reports whether err says only that the caller cancelled.
@@ -172,5 +172,5 @@ func bareCancellation(err error) bool {
 	if c, ok := err.(*outcome.CanceledError); ok && c.Last == nil { //nolint:errorlint // a wrapper says more
 		err = c.Err
 	}
-	return err == context.Canceled || err == errStop //nolint:errorlint // likewise
+	return err == context.Canceled || err == errStop || err == outcome.ErrDrained //nolint:errorlint // likewise
 }

@@ -32,7 +32,7 @@ var expected = []string{
 	"Goexit in operation", "Goexit in hook", "Goexit in listener",
 
 	"ended in success", "ended in handled result", "ended in panic", "ended in Goexit", "ended in failure",
-	"ended in permanent failure", "ended in cancellation", "ended in deadline", "ended in timeout", "ended in open circuit",
+	"ended in permanent failure", "ended in cancellation", "ended in drain", "ended in deadline", "ended in timeout", "ended in open circuit",
 	"ended in full limiter", "ended in rate limit", "ended in empty budget", "ended in injected fault",
 	"ended in cost above burst", "ended in max elapsed", "ended in failed wait", "ended in spent polls", "ended in spent wait",
 

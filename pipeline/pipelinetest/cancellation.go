@@ -45,14 +45,18 @@ func canceledWithOpaqueError(c checker) error {
 	})
 }
 
-func canceledDuringWait(c checker) error {
-	// Only a strategy that passes failures on has a last failure to keep.
-	var passesFailures bool
-	err := c.run(func(r *rig) error {
+// passesFailures reports whether the strategy's error matches the operation's. Only then has it a last failure to keep.
+func (c checker) passesFailures() (passes bool, err error) {
+	err = c.run(func(r *rig) error {
 		e, err := r.execute(fail)
-		passesFailures = err == nil && errors.Is(e.out.Err, errFailed)
+		passes = err == nil && errors.Is(e.out.Err, errFailed)
 		return err
 	})
+	return passes, err
+}
+
+func canceledDuringWait(c checker) error {
+	passesFailures, err := c.passesFailures()
 	if err != nil {
 		return err
 	}

@@ -54,6 +54,7 @@ func rules() []rule {
 		{"CanceledDuringCall", canceledDuringCall},
 		{"CanceledWithOpaqueError", canceledWithOpaqueError},
 		{"CanceledDuringWait", canceledDuringWait},
+		{"Drain", drain},
 		{"SuccessSurvivesCancellation", successSurvivesCancellation},
 		{"UnrepeatableRunsOnce", unrepeatableRunsOnce},
 		{"PanicAndGoexit", panicAndGoexit},

@@ -61,8 +61,9 @@ func limited(call func(ctx pctx, n next, release func()) result) factory {
 			case permits <- struct{}{}:
 				return call(ctx, n, func() { <-permits })
 			case <-ctx.Done():
-				return result{Err: outcome.Canceled(ctx, nil)}
+			case <-ctx.Draining():
 			}
+			return result{Err: outcome.Canceled(ctx, nil)}
 		})
 	}
 }
@@ -223,6 +224,46 @@ func TestCheckSaysWhatABrokenStrategyDoesWrong(t *testing.T) {
 			}
 			return n.Call(ctx)
 		})},
+		{"Drain", "cancelled the call", stateless(func(ctx pctx, n next) result {
+			inner, cancel := context.WithCancel(ctx)
+			defer cancel()
+			go func() {
+				select {
+				case <-ctx.Draining():
+					cancel()
+				case <-inner.Done():
+				}
+			}()
+			return n.Call(ctx.WithContext(inner))
+		})},
+		{"Drain", "does not return", retrying(func(ctx pctx, n next, out result) error {
+			n.Discard(out)
+			select {
+			case <-time.After(time.Minute):
+			case <-ctx.Done():
+			}
+			return outcome.Canceled(ctx, out.Err)
+		})},
+		{"Drain", "turned into a success", afterCall(func(ctx pctx, _ next, out result) result {
+			if out.Err != nil && ctx.Sleep(time.Second) != nil {
+				return result{Err: ctx.Err()}
+			}
+			return out
+		})},
+		{"Drain", "does not match outcome.ErrDrained", afterCall(func(ctx pctx, _ next, out result) result { _ = ctx.Sleep(time.Second); return out })},
+		{"Drain", "lost the last failure", retrying(func(ctx pctx, n next, out result) error { n.Discard(out); return ctx.Sleep(time.Second) })},
+		{"Drain", "select on Draining in a queue", func() pipeline.Strategy[int] {
+			permits := make(chan struct{}, 100)
+			return strategy(func(ctx pctx, n next) result {
+				select {
+				case permits <- struct{}{}:
+					defer func() { <-permits }()
+					return n.Call(ctx)
+				case <-ctx.Done():
+					return result{Err: outcome.Canceled(ctx, nil)}
+				}
+			})
+		}},
 		{"PanicAndGoexit", "Goexit: it did not reach the caller", stateless(func(ctx pctx, n next) result { return background(ctx, n, nil) })},
 		{"PanicAndGoexit", "panics: it did not reach the caller", recovering(func(any) {})},
 		{"PanicAndGoexit", "another value", recovering(func(v any) { panic(fmt.Sprint(v)) })},

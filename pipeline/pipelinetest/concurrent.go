@@ -5,7 +5,11 @@ import (
 	"time"
 )
 
-const callers = 32
+const (
+	callers = 32
+	// valueStride keeps apart the values of executions that overlap.
+	valueStride = 1000
+)
 
 // concurrentUse overlaps executions of every workload, and cancels some of
 // them, which may by then be in a queue.
@@ -14,7 +18,7 @@ func concurrentUse(c checker) error {
 		loads := workloads()
 		all := make([]*execution, callers)
 		for i := range all {
-			all[i] = r.start(&execution{script: after(time.Millisecond, loads[i%len(loads)].script), offset: 1000 * i})
+			all[i] = r.start(&execution{script: after(time.Millisecond, loads[i%len(loads)].script), offset: valueStride * i})
 		}
 		for i := callers - 1; i > 0; i -= 3 {
 			if _, err := all[i].interrupt(); err != nil {

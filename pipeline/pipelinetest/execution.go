@@ -56,7 +56,7 @@ type record struct {
 }
 
 func (r *rig) start(e *execution) *execution {
-	e.ctx, e.cancel = context.WithCancelCause(context.Background())
+	e.ctx, e.cancel = context.WithCancelCause(r.parent)
 	e.started, e.done = make(chan struct{}), make(chan struct{})
 	p := r.around(e)
 	go func() {

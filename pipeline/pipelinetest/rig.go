@@ -18,12 +18,15 @@ import (
 type rig struct {
 	clock.Clock
 	pipeline *pipeline.Pipeline[int]
+	parent   context.Context // of every execution
+	drain    func()
 	mu       sync.Mutex
 	timers   []clock.Timer
 }
 
 func newRig(s pipeline.Strategy[int]) (*rig, error) {
 	r := &rig{Clock: clock.System()}
+	r.parent, r.drain = pipeline.WithDrain(context.Background())
 	var err error
 	r.pipeline, err = pipeline.New(pipeline.Options{}, s)
 	return r, err

@@ -128,7 +128,7 @@ func (r *race[T]) withOthers(err error) error {
 	}
 	for i := range r.attempts {
 		switch a := &r.attempts[i]; {
-		case a.lost: // The caller did not cancel it, so only what failed before that counts.
+		case a.lost, errors.Is(a.Err, outcome.ErrDrained): // Only what failed before it was stopped counts.
 			err = both(err, lastFailure(a.Err))
 		case a.rejected():
 			err = both(err, a.Err)

@@ -163,12 +163,8 @@ func (x *execution[T]) finish(ctx pipeline.Context) outcome.Outcome[T] {
 	if !drained { // Otherwise the caller does well to try another process.
 		x.tellTrackers(ctx)
 	}
-	switch {
-	case x.Err == nil:
-	case drained:
-		x.Outcome = outcome.Outcome[T]{Err: x.Interrupted(ctx)}
-	case x.Number > 0 || x.Earlier != nil:
-		x.addEarlierFailure(ctx)
+	if x.Err != nil && (x.Number > 0 || x.Earlier != nil || drained && x.Handled) {
+		x.addEarlierFailure(ctx, drained)
 	}
 	if x.owes() {
 		x.settle(ctx) // This comes first, so that a panic in the budget's Key cannot leak the result.
@@ -195,8 +191,8 @@ func (x *execution[T]) whyNoRetry(ctx pipeline.Context) string {
 // An error that matches neither the context's error nor its cause, such as a gRPC
 // Canceled status, cannot be told from a failure. On a done context,
 // CanceledError.Last therefore wraps both it and the failure before it.
-func (x *execution[T]) addEarlierFailure(ctx pipeline.Context) {
-	if ctx.Err() != nil {
+func (x *execution[T]) addEarlierFailure(ctx pipeline.Context, drained bool) {
+	if drained || ctx.Err() != nil {
 		x.Outcome = outcome.Outcome[T]{Err: x.Interrupted(ctx)}
 	} else {
 		x.Outcome.Err = x.Failure()

@@ -52,7 +52,7 @@ func (l *Limiter) giveBack(ctx pipeline.Context, o *Options, c call) {
 	}
 }
 
-// wait returns when the turn of c has come, ctx has ended, or c is refused because its
+// wait returns when the turn of c has come, ctx has ended or drains, or c is refused because its
 // turn has moved too far off. It reports whether c still has tokens to use or give back.
 func (l *Limiter) wait(ctx pipeline.Context, s *settings, c *call, t turn) (hasTokens bool, _ error) {
 	w := l.waiters.add(c.key, t.givenAt)
@@ -62,12 +62,12 @@ func (l *Limiter) wait(ctx pipeline.Context, s *settings, c *call, t turn) (hasT
 	receipt := newReceipt(c.key)
 	for due := t.wait; ; {
 		if t.status == listed {
-			l.sleepUntilPoll(ctx, w, due-waited.Elapsed())
-		} else if err := ctx.Sleep(t.wait); err != nil || !l.turnsMove(s) {
-			return true, err
+			sleep(ctx, l.untilPoll(w, due-waited.Elapsed()), w.promoted)
+		} else {
+			sleep(ctx, t.wait, nil)
 		}
-		if ctx.Err() != nil {
-			return true, ctx.Err()
+		if err := outcome.Canceled(ctx, nil); err != nil || t.status != listed && !l.turnsMove(s) {
+			return true, err
 		}
 
 		longestWait := s.longestWait(ctx, waited.Elapsed())
@@ -114,20 +114,26 @@ func (l *Limiter) startUnconfirmed(ctx pipeline.Context, s *settings, w *waiter)
 	return err
 }
 
-// sleepUntilPoll sleeps until a listed turn that is d away, or until it is time to ask
+// untilPoll returns the time until a listed turn that is d away, or until it is time to ask
 // whether that turn has moved.
 //
 // A call may thus start up to a second after a refund has brought its turn, together with later
 // ones.
-func (l *Limiter) sleepUntilPoll(ctx pipeline.Context, w *waiter, d time.Duration) {
+func (l *Limiter) untilPoll(w *waiter, d time.Duration) time.Duration {
 	if l.waiters.isFirst(w) {
-		d = min(d, max(d/8, shortestPoll), longestPoll)
+		return min(d, max(d/8, shortestPoll), longestPoll)
 	}
+	return d
+}
+
+// sleep returns when d has passed, it is woken, or ctx is done or draining.
+func sleep(ctx pipeline.Context, d time.Duration, woken <-chan struct{}) {
 	timer := ctx.Clock().NewTimer(d)
 	defer timer.Stop()
 	select {
 	case <-timer.Chan():
-	case <-w.promoted:
+	case <-woken:
 	case <-ctx.Done():
+	case <-ctx.Draining():
 	}
 }
