@@ -77,11 +77,15 @@ func (s *strategy[T]) balance(ctx pipeline.Context, next pipeline.Next[T]) (out 
 		if err := loop.NotStarted(ctx, out.Err); err != nil {
 			return outcome.Outcome[T]{Err: err}
 		}
+		before := s.Pool.table.Load()
 		now, err := s.Pool.prepare(ctx, s.OnStateChange)
 		if err != nil {
 			return outcome.Outcome[T]{Err: err}
 		}
 		c := x.choose(ctx, s.Pool, now, refused)
+		if c == nil && s.Pool.table.Load() != before { // A change that has left only drained endpoints is for prepare to mend.
+			continue
+		}
 		if c == nil {
 			break
 		}
