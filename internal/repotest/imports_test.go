@@ -20,8 +20,8 @@ var tiers = map[string]int{
 	"pipeline":  3,
 	"predicate": 4,
 	"strategy":  5, "telemetry/otelpipeline": 5, "pipeline/pipelinetest": 5,
-	"adapter/protocol": 6,
-	"adapter":          7, "registry": 7,
+	"adapter/protocol": 6, "batch": 6,
+	"adapter": 7, "registry": 7,
 	"simulate": 8, "admin": 8,
 	"bench": 9, "examples": 9, "cmd": 9, "adapter/resilientgrpc/holdfastgrpc": 9,
 }
