@@ -7,8 +7,6 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/holdfast/holdfast/simulate"
-	"github.com/holdfast/holdfast/strategy/retry"
-	"github.com/holdfast/holdfast/strategy/standard"
 )
 
 // unlimited is a server with no limit of capacity, whose calls are lognormal unless spread is 0.
@@ -93,20 +91,11 @@ func TestSurgeOfSlowerCallsCostsUnderThreePoints(t *testing.T) {
 	})
 }
 
-func TestWorkersLoseFewItemsInALongOutage(t *testing.T) {
+func TestWorkersLoseNoItemInALongOutage(t *testing.T) {
 	t.Parallel()
 	w := simulate.World{
 		Duration: 5 * time.Minute, Server: unlimited(50*ms, 0), Callers: []simulate.Callers{{Workers: 4, Items: 1000}},
 		Faults: []simulate.Fault{{Kind: simulate.FailAtOnce, At: second, For: 4 * time.Minute}},
 	}
-	// Twenty items open the circuit while the other three workers each hold one more.
-	// After that, four probes, five seconds apart, use up an item.
-	assert.LessOrEqual(t, failed(measure(t, holdfastWorker, w)), 20+3+240/20)
-
-	// These are the settings that the manual gives for losing none.
-	assert.Zero(t, failed(measure(t, func(s simulate.Setup) (simulate.ExecuteFunc, error) {
-		opts := standard.WorkerDefaults[any]()
-		opts.Retry.MaxRetryAttempts, opts.Breaker.IgnoreRetries, opts.Budget = retry.Unlimited, false, nil
-		return throughStack(s, opts)
-	}, w)))
+	assert.Zero(t, failed(measure(t, holdfastWorker, w)))
 }

@@ -39,6 +39,9 @@ type Options[T any] struct {
 	// budget of its own.
 	Retry  *retry.Options[T]
 	Budget *budget.Options
+	// OutlastOutages has a failure use up a retry only if a call of the same key and route that began after it has
+	// succeeded. While none does, a call is retried until its deadline or TotalTimeout, as far as Budget allows.
+	OutlastOutages bool
 	// Breaker stops calls during an outage.
 	Breaker *breaker.Options[T]
 	// Adaptive queues the calls of an overloaded route until their deadline or TotalTimeout.
@@ -85,17 +88,20 @@ func Defaults[T any]() Options[T] {
 	}
 }
 
-// WorkerDefaults returns the stack for workers and batch jobs, which would rather wait
-// than fail. It is [Defaults], but calls wait for the circuit and the limit until their
-// TotalTimeout, which is 5 minutes, and the retry budget is [budget.Defaults].
+// WorkerDefaults returns the stack for workers, which would rather wait than fail. It is
+// [Defaults], but it has OutlastOutages and no budget, and calls wait for the circuit, the
+// limit and any hint until their TotalTimeout, which is 5 minutes.
+//
+// A bad item looks like an outage while no other call succeeds, and then holds its worker
+// for all that time. Package batch has no such limit.
 func WorkerDefaults[T any]() Options[T] {
 	// This is only a backstop, so that the waits follow a change of TotalTimeout.
 	const longWait = 24 * time.Hour
 	o := Defaults[T]()
-	o.TotalTimeout = 5 * time.Minute
-	// A worker's retry takes the place of its next call, so it adds no load.
-	o.Budget = new(budget.Defaults())
-	// A probe uses up one of an item's attempts, so a long outage gets few.
+	o.TotalTimeout, o.OutlastOutages, o.Retry.MaxRetryAfter = 5*time.Minute, true, longWait
+	// A worker's retry takes the place of its next call, so it adds no load. In an
+	// outage it is all that the breaker sees.
+	o.Budget, o.Breaker.IgnoreRetries = nil, false
 	o.Breaker.MaxWait, o.Breaker.MaxBreakDuration = longWait, 5*time.Second
 	o.Adaptive.OverloadWait, o.Adaptive.MaxWait = longWait, longWait
 	return o

@@ -81,6 +81,9 @@ func (o *Options[T]) retry() pipeline.Strategy[T] {
 	if o.Pool != nil { // The retry goes to another endpoint, which has a queue of its own.
 		r.TimeoutSpread = 0
 	}
+	if o.OutlastOutages && r.MaxRetryAttempts > 0 && r.MaxRetryAttempts != retry.Unlimited {
+		return newOutlasting(r, o.Key)
+	}
 	return retry.New(r)
 }
 
