@@ -51,8 +51,8 @@ func balancerFor[T any](o *balancer.Options[any]) *balancer.Options[T] {
 func standardFor[T any](o *standard.Options[any]) *standard.Options[T] {
 	return &standard.Options[T]{
 		Name: o.Name, ShouldHandle: predicateFor[T](o.ShouldHandle), TotalTimeout: o.TotalTimeout, AttemptTimeout: o.AttemptTimeout,
-		FlexibleTimeouts: o.FlexibleTimeouts, Retry: retryFor[T](o.Retry), Budget: o.Budget, Breaker: breakerFor[T](o.Breaker),
-		Adaptive: o.Adaptive, Limiter: o.Limiter, DryRun: o.DryRun, Key: o.Key, MaxKeys: o.MaxKeys, Pool: o.Pool,
+		FlexibleTimeouts: o.FlexibleTimeouts, Retry: retryFor[T](o.Retry), Budget: o.Budget, OutlastOutages: o.OutlastOutages,
+		Breaker: breakerFor[T](o.Breaker), Adaptive: o.Adaptive, Limiter: o.Limiter, DryRun: o.DryRun, Key: o.Key, MaxKeys: o.MaxKeys, Pool: o.Pool,
 	}
 }
 
