@@ -24,7 +24,6 @@ func TestAHundredAdjacentBadItemsTakeUnder30Seconds(t *testing.T) {
 			bubble(t, fmt.Sprintf("%d workers, at %d", workers, at), func(t *testing.T) {
 				w := &world{bad: between(at, at+100)}
 				failures, err := w.run(t.Context(), t, 10_000, batch.Options{Workers: workers})
-				t.Log(w.took)
 				require.NoError(t, err)
 				w.requireOnlyBad(t, failures)
 				require.ErrorIs(t, failures[0].Err, errBad)
@@ -51,7 +50,6 @@ func TestOnlyBadItemsFail(t *testing.T) {
 	} {
 		bubble(t, name, func(t *testing.T) {
 			failures, err := c.world.run(t.Context(), t, c.items, batch.Options{})
-			t.Log(c.world.took)
 			require.NoError(t, err)
 			c.world.requireOnlyBad(t, failures)
 			assert.Less(t, c.world.took, c.within)
@@ -87,7 +85,6 @@ func TestAnOutageLosesNothingAndGetsFewCalls(t *testing.T) {
 					failures, err := w.run(t.Context(), t, items, batch.Options{
 						Workers: workers, Pipeline: through(timeout.New(timeout.Options[any]{Timeout: 10 * time.Second})),
 					})
-					t.Log(w.took, float64(w.callsWhileDown)/outage.Seconds())
 					require.NoError(t, err)
 					w.requireOnlyBad(t, failures)
 					assert.Less(t, float64(w.callsWhileDown)/outage.Seconds(), 10.0)

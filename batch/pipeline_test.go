@@ -52,7 +52,6 @@ func TestAQuotaSetsThePaceAndCostsNoItem(t *testing.T) {
 			var executions atomic.Int64
 			w := &world{uneven: true}
 			failures, err := w.run(t.Context(), t, 1000, batch.Options{Workers: 50, Pipeline: through(counting(&executions), rate(c.quota))})
-			t.Log(w.took, executions.Load())
 			require.NoError(t, err)
 			assert.Empty(t, failures)
 			assert.Less(t, w.took, c.within)
@@ -107,7 +106,6 @@ func TestPipelinesThatRepeatLoseNothingEither(t *testing.T) {
 		bubble(t, name, func(t *testing.T) {
 			w := &world{bad: func(i int) bool { return i%400 == 7 }, outageAt: 1000, outage: 2 * time.Minute}
 			failures, err := w.run(t.Context(), t, 2000, batch.Options{Pipeline: through(strategy())})
-			t.Log(w.took, w.callsWhileDown)
 			require.NoError(t, err)
 			w.requireOnlyBad(t, failures)
 			assert.Less(t, w.callsWhileDown, 1200)

@@ -2,23 +2,21 @@ package recipes
 
 import (
 	"context"
-	"sync"
+	"iter"
+	"time"
 
+	"github.com/holdfast/holdfast/batch"
 	"github.com/holdfast/holdfast/pipeline"
-	"github.com/holdfast/holdfast/strategy/standard"
+	"github.com/holdfast/holdfast/strategy/limiter"
+	"github.com/holdfast/holdfast/strategy/timeout"
 )
 
-func newWorkers() *pipeline.Pipeline[any] {
-	return pipeline.Must(pipeline.New(pipeline.Options{}, standard.New(standard.WorkerDefaults[any]())))
-}
-
-func runBatch(ctx context.Context, items []func(context.Context) error) []error {
-	p, errs, slots := newWorkers(), make([]error, len(items)), make(chan struct{}, 8)
-	var wg sync.WaitGroup
-	for i, item := range items {
-		slots <- struct{}{}
-		wg.Go(func() { errs[i] = pipeline.Run(ctx, p, item); <-slots })
-	}
-	wg.Wait()
-	return errs
+func runBatch(ctx context.Context, ids iter.Seq[int], send func(context.Context, int) error) ([]batch.Failure[int], error) {
+	const workers = 16
+	quota := limiter.NewRate(limiter.RateOptions{Limit: 100, Period: time.Second, MaxQueue: workers})
+	p := pipeline.Must(pipeline.New(pipeline.Options{Name: "import"},
+		limiter.New(limiter.Options[any]{Limiter: quota}),
+		timeout.New(timeout.Options[any]{Timeout: 10 * time.Second}),
+	))
+	return batch.Run(ctx, ids, send, batch.Options{Workers: workers, Pipeline: p})
 }

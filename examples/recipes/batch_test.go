@@ -2,9 +2,7 @@ package recipes
 
 import (
 	"context"
-	"errors"
 	"io"
-	"slices"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -12,6 +10,10 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/holdfast/holdfast/batch"
+	"github.com/holdfast/holdfast/outcome"
+	"github.com/holdfast/holdfast/pipeline"
 )
 
 func sleep(ctx context.Context, d time.Duration) error {
@@ -23,42 +25,46 @@ func sleep(ctx context.Context, d time.Duration) error {
 	}
 }
 
-func TestBatchWaitsOutAnOutage(t *testing.T) {
+func thousandIDs(yield func(int) bool) {
+	for id := 0; id < 1000 && yield(id); id++ {
+	}
+}
+
+func TestBatchWaitsOutAnOutageAndReportsTheBadItem(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		began := time.Now()
-		var running, succeeded atomic.Int64
-		item := func(ctx context.Context) error {
-			assert.LessOrEqual(t, running.Add(1), int64(8))
-			defer running.Add(-1)
-			if at := time.Since(began); at > time.Second && at < time.Minute {
+		var sent atomic.Int64
+		failures, err := runBatch(t.Context(), thousandIDs, func(ctx context.Context, id int) error {
+			if at := time.Since(began); id == 7 || at > time.Second && at < 2*time.Minute {
 				return io.EOF
 			}
-			succeeded.Add(1)
+			sent.Add(1)
 			return sleep(ctx, 50*time.Millisecond)
-		}
-		errs := runBatch(t.Context(), slices.Repeat([]func(context.Context) error{item}, 1000))
+		})
 
-		failed := len(slices.DeleteFunc(errs, func(err error) bool { return err == nil }))
-		assert.Less(t, failed, 50)
-		assert.EqualValues(t, 1000-failed, succeeded.Load())
+		require.NoError(t, err)
+		require.Len(t, failures, 1)
+		assert.Equal(t, 7, failures[0].Item)
+		assert.EqualValues(t, 999, sent.Load())
+		assert.InDelta(t, 130, time.Since(began).Seconds(), 10)
 	})
 }
 
-func TestBatchStartsNothingOnceCancelled(t *testing.T) {
+func TestBatchListsWhatADrainLeftUnsent(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		ctx, cancel := context.WithCancel(t.Context())
-		time.AfterFunc(1500*time.Millisecond, cancel)
-		var started atomic.Int64
-		item := func(ctx context.Context) error {
-			started.Add(1)
-			return sleep(ctx, time.Second)
-		}
-		errs := runBatch(ctx, slices.Repeat([]func(context.Context) error{item}, 100))
+		ctx, drain := pipeline.WithDrain(t.Context())
+		time.AfterFunc(2*time.Second, drain)
+		var sent atomic.Int64
+		failures, err := runBatch(ctx, thousandIDs, func(ctx context.Context, _ int) error {
+			sent.Add(1)
+			return sleep(ctx, 50*time.Millisecond)
+		})
 
-		assert.EqualValues(t, 16, started.Load())
-		require.NoError(t, errors.Join(errs[:8]...))
-		for _, err := range errs[8:] {
-			require.ErrorIs(t, err, context.Canceled)
+		require.ErrorIs(t, err, outcome.ErrDrained)
+		assert.InDelta(t, 300, sent.Load(), 2, "the quota is a burst of 100, and 100 a second")
+		assert.Len(t, failures, 1000-int(sent.Load()))
+		for _, f := range failures {
+			require.ErrorIs(t, f.Err, batch.ErrNotStarted)
 		}
 	})
 }
