@@ -13,7 +13,7 @@ const (
 	falseAlarm = 8
 	// A job is given up after from minStrikes to maxStrikes failures that count; see [evidence.convicts].
 	minStrikes = 5
-	maxStrikes = 30
+	maxStrikes = 250
 )
 
 // span places a call among the others, by a counter that each start and end advances. Unlike a clock, that has no ties.
@@ -113,7 +113,7 @@ func (e *evidence) setStrikes(r *record, n int) {
 func (e *evidence) recovered(r *record) {
 	if r.strikes > 0 {
 		e.levels[r.strikes].recovered++
-		e.hardest, e.tolerance = max(e.hardest, r.strikes), max(e.tolerance-1, minRun)
+		e.hardest, e.tolerance = max(e.hardest, r.strikes), max(e.tolerance/2, minRun)
 	}
 }
 
@@ -137,8 +137,19 @@ func (e *evidence) convicts(r *record) bool {
 
 // onlySuspects reports whether every unfinished job has a strike, and is unlike those that tend to recover.
 func (e *evidence) onlySuspects() bool {
-	mayRecover := func(l level) bool { return l.open > 0 && l.recovered > l.relapsed+minRun }
-	return e.levels[0].open == 0 && !slices.ContainsFunc(e.levels[1:], mayRecover)
+	if e.levels[0].open > 0 {
+		return false
+	}
+	recovering := false
+	for _, l := range e.levels[1:min(e.hardest+2, len(e.levels))] {
+		if l.recovered+l.relapsed > minRun { // A level with fewer is taken to be like the one below.
+			recovering = l.recovered > l.relapsed
+		}
+		if recovering && l.open > 0 {
+			return false
+		}
+	}
+	return true
 }
 
 // silence returns how long calls had been failing, with no success, at the given time.

@@ -77,9 +77,6 @@ func TestAnOutageLosesNothingAndGetsFewCalls(t *testing.T) {
 				"flaky":     {flaky: 0.3},
 				"bad items": {bad: func(i int) bool { return i%200 == 7 || between(300, 310)(i) }},
 			} {
-				if w.flaky > 0 && at > items/2 {
-					continue // By then every item left may have failed before, as bad ones have.
-				}
 				bubble(t, fmt.Sprintf("%d workers, at %d, %s", workers, at, name), func(t *testing.T) {
 					w.outageAt, w.outage = at, outage
 					failures, err := w.run(t.Context(), t, items, batch.Options{
@@ -156,6 +153,31 @@ func TestACallThatHangsWithNoDeadlineIsEnded(t *testing.T) {
 		assert.Empty(t, failures)
 		assert.Less(t, w.took, 6*time.Minute)
 	})
+}
+
+func TestADependencyThatServesOnlyATrickleLosesNothing(t *testing.T) {
+	for name, c := range map[string]struct {
+		every time.Duration
+		err   error
+	}{
+		"plain errors": {50 * ms, errDown},
+		"an overload":  {time.Second, outcome.Mark(errDown, outcome.KindOverloaded)},
+	} {
+		bubble(t, name, func(t *testing.T) {
+			turns := time.NewTicker(c.every)
+			defer turns.Stop()
+			failures, err := batch.Run(t.Context(), count(100), func(context.Context, int) error {
+				select {
+				case <-turns.C:
+					return nil
+				default:
+					return c.err
+				}
+			}, batch.Options{})
+			require.NoError(t, err)
+			assert.Empty(t, itemsOf(failures))
+		})
+	}
 }
 
 func TestHintsAreObeyed(t *testing.T) {

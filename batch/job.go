@@ -20,6 +20,7 @@ type job[T any] struct {
 	calls      int       // of the operation
 	failures   int       // since the job last shrank; they set the backoff
 	whole      bool      // the latest failure did not say which items were at fault
+	overloaded time.Time // since when its failures have been an overload, or zero
 	rejections int       // by the pipeline
 	admittedAt int       // [throttle.admitted] at the latest rejection
 	due        time.Time // of the next call

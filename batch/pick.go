@@ -51,13 +51,18 @@ func (s *scheduler[T]) review(now time.Time) {
 			other.strikes = j.strikes
 			s.evidence.open(&other.record)
 			heap.Push(&s.waiting, other)
-		case s.evidence.convicts(&j.record):
+		case s.evidence.convicts(&j.record) && !s.waitsOutOverload(j, now):
 			s.failItems(s.takeRetry(), nil)
 			s.closeJob(j)
 		default:
 			return
 		}
 	}
+}
+
+// waitsOutOverload reports whether a job is spared for now, because an overload is seldom the fault of one item.
+func (s *scheduler[T]) waitsOutOverload(j *job[T], now time.Time) bool {
+	return !j.overloaded.IsZero() && now.Sub(j.overloaded) < s.opts.MaxOutage
 }
 
 // shouldSplit reports whether a bulk call may be failing for the sake of some of its items. A few are split

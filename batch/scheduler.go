@@ -58,7 +58,7 @@ func newScheduler[T any](ctx context.Context, cancel context.CancelFunc, op oper
 	return s
 }
 
-func (s *scheduler[T]) now() time.Time { return s.alarm.clock.Now() }
+func (s *scheduler[T]) now() time.Time { return s.env.Clock().Now() }
 
 // run is the scheduler's goroutine. It ends after every worker, even if a hook panics.
 func (s *scheduler[T]) run() {

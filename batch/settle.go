@@ -21,6 +21,7 @@ const hintSpread = 5
 type verdict struct {
 	answered bool          // the dependency has dealt with an item
 	faulted  bool          // it has failed one
+	overload bool          // it has said that it has too much to do
 	hint     time.Duration // the longest wait that was asked for
 	pushback time.Duration // the longest that an overloaded dependency asked for
 	err      error         // of some item that has failed
@@ -72,7 +73,7 @@ func (s *scheduler[T]) sortItems(t *turn[T]) (v verdict) {
 			it.fault, v.faulted = it.err, true
 		}
 		if kind == outcome.KindOverloaded {
-			v.pushback = max(v.pushback, min(hint, s.opts.MaxOutage))
+			v.overload, v.pushback = true, max(v.pushback, min(hint, s.opts.MaxOutage))
 		}
 		if t.final || !s.mayRetry(it.err, kind, hint) {
 			s.fail(j, it, nil)
@@ -171,6 +172,11 @@ func (s *scheduler[T]) putBack(j *job[T], v verdict, now time.Time) {
 		delay = backoff.Between(v.hint, max(v.hint, v.hint+v.hint/hintSpread), r)
 	}
 	j.due = now.Add(delay)
+	if v.overload {
+		j.overloaded = sooner(j.overloaded, now)
+	} else if v.faulted {
+		j.overloaded = time.Time{}
+	}
 	heap.Push(&s.waiting, j)
 	if (v.answered || v.faulted) && s.reason == nil {
 		s.reportRetry(j, delay)
