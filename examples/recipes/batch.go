@@ -11,12 +11,16 @@ import (
 	"github.com/holdfast/holdfast/strategy/timeout"
 )
 
-func runBatch(ctx context.Context, ids iter.Seq[int], send func(context.Context, int) error) ([]batch.Failure[int], error) {
-	const workers = 16
-	quota := limiter.NewRate(limiter.RateOptions{Limit: 100, Period: time.Second, MaxQueue: workers})
-	p := pipeline.Must(pipeline.New(pipeline.Options{Name: "import"},
+const importWorkers = 16
+
+func newImport() *pipeline.Pipeline[any] {
+	quota := limiter.NewRate(limiter.RateOptions{Limit: 100, Period: time.Second, MaxQueue: importWorkers})
+	return pipeline.Must(pipeline.New(pipeline.Options{Name: "import"},
 		limiter.New(limiter.Options[any]{Limiter: quota}),
 		timeout.New(timeout.Options[any]{Timeout: 10 * time.Second}),
 	))
-	return batch.Run(ctx, ids, send, batch.Options{Workers: workers, Pipeline: p})
+}
+
+func runBatch(ctx context.Context, ids iter.Seq[int], send func(context.Context, int) error) ([]batch.Failure[int], error) {
+	return batch.Run(ctx, ids, send, batch.Options{Workers: importWorkers, Pipeline: newImport()})
 }

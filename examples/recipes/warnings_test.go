@@ -21,7 +21,7 @@ func TestNoRecipeHasAWarning(t *testing.T) {
 	require.NoError(t, err)
 
 	for name, recipe := range map[string]any{
-		"flaky": client.Transport, "reconnect": redial, "wait": jobs, "batch": newWorkers(),
+		"flaky": client.Transport, "reconnect": redial, "wait": jobs, "batch": newImport(),
 		"failover": failover, "quota": metered, "stale": prices, "server": handler,
 	} {
 		source, ok := recipe.(interface{ Snapshot() inspect.Snapshot })
