@@ -29,6 +29,7 @@ type record struct {
 	doubts   int       // the failures that no success has vouched for yet
 	since    time.Time // of the first of those
 	struckBy span      // One success gives at most one strike.
+	half     bool      // the job comes of a split, so its first strike may be the other half's
 	closed   bool      // the job has finished
 }
 
@@ -111,13 +112,26 @@ func (e *evidence) setStrikes(r *record, n int) {
 
 // recovered notes that the failures of a job were bad luck, so that others get more tries and an alarm more heed.
 func (e *evidence) recovered(r *record) {
-	if r.strikes > 0 {
+	if r.strikes > 0 && (!r.half || r.strikes > 1) {
 		e.levels[r.strikes].recovered++
 		e.hardest, e.tolerance = max(e.hardest, r.strikes), max(e.tolerance/2, minRun)
 	}
 }
 
 func (e *evidence) open(r *record) { e.levels[r.strikes].open++ }
+
+// split opens other as one half of r. Both keep the doubts and at most one strike, since either may be at fault.
+func (e *evidence) split(r, other *record) {
+	e.setStrikes(r, min(r.strikes, 1))
+	r.half = true
+	*other = *r
+	e.open(other)
+	// One doubt serves for all, or splits would multiply them.
+	other.doubts = 0
+	if i := slices.IndexFunc(e.doubts, func(d doubt) bool { return d.record == r }); i >= 0 {
+		other.doubts, e.doubts = 1, append(e.doubts, doubt{e.doubts[i].span, other})
+	}
+}
 
 func (e *evidence) close(r *record) {
 	e.levels[r.strikes].open--

@@ -185,10 +185,10 @@ func TestHintsAreObeyed(t *testing.T) {
 		began := time.Now()
 		var at []time.Duration
 		failures, err := batch.Run(t.Context(), count(3), func(_ context.Context, i int) error {
-			switch {
-			case i == 1:
+			switch i {
+			case 1:
 				return outcome.WithRetryAfter(errBad, time.Hour)
-			case i == 2:
+			case 2:
 				return nil
 			}
 			at = append(at, time.Since(began))

@@ -26,7 +26,7 @@ type job[T any] struct {
 	due        time.Time // of the next call
 }
 
-// split moves half of the items to a new job. Each half starts afresh, but stays a suspect if the whole was one.
+// split moves half of the items to a new job. Each half starts its backoff afresh.
 func (j *job[T]) split() *job[T] {
 	half := len(j.items) / 2
 	j.failures = 1

@@ -47,9 +47,7 @@ func (s *scheduler[T]) review(now time.Time) {
 		switch j := s.waiting[0]; {
 		case s.shouldSplit(j):
 			other := j.split()
-			s.evidence.setStrikes(&j.record, min(j.strikes, 1))
-			other.strikes = j.strikes
-			s.evidence.open(&other.record)
+			s.evidence.split(&j.record, &other.record)
 			heap.Push(&s.waiting, other)
 		case s.evidence.convicts(&j.record) && !s.waitsOutOverload(j, now):
 			s.failItems(s.takeRetry(), nil)
