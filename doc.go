@@ -15,6 +15,8 @@
 //	adapter/resilienthttp          an http.RoundTripper, and middleware that sheds load
 //	adapter/resilientgrpc          client and server interceptors (a module of its own)
 //	adapter/resilientgrpc/holdfastgrpc  those interceptors for a Service, from its file
+//	adapter/resilientsql           transactions that are retried, and commit once
+//	batch                          many items, with bounded workers and memory
 //	pipeline                       run any function through strategies, or write a strategy
 //	registry                       named pipelines from a YAML or JSON file
 //	admin                          a live status page, with controls

@@ -89,19 +89,22 @@ func Defaults[T any]() Options[T] {
 }
 
 // WorkerDefaults returns the stack for workers, which would rather wait than fail. It is
-// [Defaults], but it has OutlastOutages and no budget, and calls wait for the circuit, the
-// limit and any hint until their TotalTimeout, which is 5 minutes.
+// [Defaults], but it has OutlastOutages and a budget that does not run out, and calls wait for the
+// circuit, the limit and any hint until their TotalTimeout, which is 5 minutes.
 //
 // A bad item looks like an outage while no other call succeeds, and then holds its worker
 // for all that time. Package batch has no such limit.
 func WorkerDefaults[T any]() Options[T] {
-	// This is only a backstop, so that the waits follow a change of TotalTimeout.
-	const longWait = 24 * time.Hour
+	const (
+		longWait      = 24 * time.Hour // This is only a backstop, so that the waits follow a change of TotalTimeout.
+		endlessTokens = 1_000_000_000
+	)
 	o := Defaults[T]()
 	o.TotalTimeout, o.OutlastOutages, o.Retry.MaxRetryAfter = 5*time.Minute, true, longWait
 	// A worker's retry takes the place of its next call, so it adds no load. In an
 	// outage it is all that the breaker sees.
-	o.Budget, o.Breaker.IgnoreRetries = nil, false
+	o.Budget, o.Breaker.IgnoreRetries = new(budget.Defaults()), false
+	o.Budget.Capacity = endlessTokens
 	o.Breaker.MaxWait, o.Breaker.MaxBreakDuration = longWait, 5*time.Second
 	o.Adaptive.OverloadWait, o.Adaptive.MaxWait = longWait, longWait
 	return o
