@@ -1,0 +1,192 @@
+package resilientsql_test
+
+import (
+	"context"
+	"database/sql"
+	"io"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/holdfast/holdfast/adapter/resilientsql"
+	"github.com/holdfast/holdfast/outcome"
+	"github.com/holdfast/holdfast/pipeline"
+	"github.com/holdfast/holdfast/strategy/hedge"
+	"github.com/holdfast/holdfast/strategy/retry"
+	"github.com/holdfast/holdfast/strategy/timeout"
+)
+
+func hedged() pipeline.Strategy[any] {
+	o := hedge.Defaults[any]()
+	o.Delay = time.Second
+	return hedge.New(o)
+}
+
+// repeaters returns pipelines that would each call a slow or failing operation again.
+func repeaters() map[string]func() *pipeline.Pipeline[any] {
+	limit := timeout.New(timeout.Options[any]{Timeout: 5 * time.Second})
+	return map[string]func() *pipeline.Pipeline[any]{
+		"standard":         standardStack,
+		"retry everything": func() *pipeline.Pipeline[any] { return pipelineOf(retryEverything(), limit) },
+		"hedge":            func() *pipeline.Pipeline[any] { return pipelineOf(retryEverything(), hedged(), limit) },
+	}
+}
+
+// writers are the calls that write, by the step that makes the write take effect.
+var writers = map[string]func(context.Context, *sql.DB, ...resilientsql.Option) error{
+	"commit": func(ctx context.Context, db *sql.DB, opts ...resilientsql.Option) error {
+		return resilientsql.Transact(ctx, db, nil, update, opts...)
+	},
+	"update": func(ctx context.Context, db *sql.DB, opts ...resilientsql.Option) error {
+		return resilientsql.Write(ctx, db, updateAlone, opts...)
+	},
+}
+
+func TestAWriteWithNoAnswerIsSentOnce(t *testing.T) {
+	for step, write := range writers {
+		for name, newPipeline := range repeaters() {
+			for _, delay := range []time.Duration{0, 2 * time.Second, time.Hour} {
+				test := func(t *testing.T, call func(context.Context, *sql.DB) error) {
+					f := &fake{script: script{step: {io.EOF}}, delay: map[string]time.Duration{step: delay}}
+					withDB(t, f, func(t *testing.T, db *sql.DB) {
+						err := retry.Do(t.Context(), func(ctx context.Context) error { return call(ctx, db) }, retry.WithRetryIf(func(error) bool { return true }))
+						require.ErrorIs(t, err, outcome.ErrUnknown)
+						assert.Equal(t, 1, f.count(step))
+					})
+				}
+				t.Run(step+"/inside "+name+"/"+delay.String(), func(t *testing.T) {
+					test(t, func(ctx context.Context, db *sql.DB) error {
+						return pipeline.Run(ctx, newPipeline(), func(ctx context.Context) error { return write(ctx, db) })
+					})
+				})
+				t.Run(step+"/with "+name+"/"+delay.String(), func(t *testing.T) {
+					test(t, func(ctx context.Context, db *sql.DB) error {
+						return write(ctx, db, resilientsql.WithPipeline(newPipeline()))
+					})
+				})
+			}
+		}
+	}
+}
+
+func TestAWriteThatSucceededIsNotRepeatedAfterALaterFailure(t *testing.T) {
+	for step, write := range writers {
+		for name, newPipeline := range repeaters() {
+			t.Run(step+"/"+name, func(t *testing.T) {
+				f := &fake{script: script{step: {nil, errDuplicate}}}
+				withDB(t, f, func(t *testing.T, db *sql.DB) {
+					err := pipeline.Run(t.Context(), newPipeline(), func(ctx context.Context) error {
+						assert.NoError(t, write(ctx, db))
+						assert.ErrorIs(t, write(ctx, db), errDuplicate, "which lifts only its own limit")
+						time.Sleep(2 * time.Second)
+						return errOwn
+					})
+					require.ErrorIs(t, err, errOwn)
+					assert.Equal(t, 2, f.count(step))
+				})
+			})
+		}
+	}
+}
+
+func TestARefusedWriteLeavesTheOperationRepeatable(t *testing.T) {
+	for step, write := range writers {
+		f := &fake{script: script{step: {errDuplicate}}}
+		withDB(t, f, func(t *testing.T, db *sql.DB) {
+			require.NoError(t, retry.Do(t.Context(), func(ctx context.Context) error {
+				if err := write(ctx, db); err != nil {
+					return errOwn
+				}
+				return nil
+			}))
+			assert.Equal(t, 2, f.count(step))
+		})
+	}
+}
+
+func TestOneOfAHedgesTransactionsCommits(t *testing.T) {
+	f := &fake{delay: map[string]time.Duration{"update": 1500 * time.Millisecond, "commit": 5 * time.Second}}
+	withDB(t, f, func(t *testing.T, db *sql.DB) {
+		require.NoError(t, resilientsql.Transact(t.Context(), db, nil, update, resilientsql.WithPipeline(pipelineOf(hedged()))))
+		assert.Equal(t, []int{2, 1, 1}, []int{f.count("begin"), f.count("commit"), f.count("rollback")})
+	})
+}
+
+func TestATransactionAroundACommittedOneIsNotRepeated(t *testing.T) {
+	f := &fake{script: script{"commit": {nil, errConflict}}}
+	withDB(t, f, func(t *testing.T, db *sql.DB) {
+		err := resilientsql.Transact(t.Context(), db, nil, func(ctx context.Context, _ *sql.Tx) error {
+			return resilientsql.Transact(ctx, db, nil, update)
+		})
+		require.ErrorIs(t, err, errConflict)
+		assert.Equal(t, "begin "+committed+" commit", f.steps())
+	})
+}
+
+func TestAnswersAreTriedOnceAndOpenNoCircuit(t *testing.T) {
+	const calls = 100
+	each(t, "answer", []error{errDuplicate, sql.ErrNoRows, errOwn, io.EOF, retry.Permanent(errOwn)}, func(t *testing.T, answer error) {
+		f := &fake{always: map[string]error{"update": answer}}
+		withDB(t, f, func(t *testing.T, db *sql.DB) {
+			stack, eager := standardStack(), pipelineOf(retryEverything())
+			for range calls {
+				require.ErrorIs(t, resilientsql.Transact(t.Context(), db, nil, update, resilientsql.WithPipeline(stack)), answer)
+				require.ErrorIs(t, resilientsql.Transact(t.Context(), db, nil, update, resilientsql.WithPipeline(eager)), answer)
+				require.ErrorIs(t, pipeline.Run(t.Context(), stack, func(ctx context.Context) error { return resilientsql.Transact(ctx, db, nil, update) }), answer)
+				time.Sleep(100 * time.Millisecond)
+			}
+			assert.Equal(t, 3*calls, f.count("update"))
+		})
+	})
+}
+
+func TestContentionUsesNoRetryOfAPipelineAndOpensNoCircuit(t *testing.T) {
+	f := &fake{script: script{"update": slices.Repeat([]error{errConflict}, 8)}}
+	withDB(t, f, func(t *testing.T, db *sql.DB) {
+		stack := resilientsql.WithPipeline(standardStack())
+		require.NoError(t, resilientsql.Transact(t.Context(), db, nil, update, stack))
+
+		f.always = map[string]error{"update": errConflict}
+		for range 100 {
+			start := time.Now()
+			err := resilientsql.Transact(t.Context(), db, nil, update, stack, resilientsql.WithMaxElapsed(100*time.Millisecond))
+			require.ErrorIs(t, err, retry.ErrMaxElapsed)
+			require.NotErrorIs(t, err, outcome.ErrRejected)
+			require.LessOrEqual(t, time.Since(start), 100*time.Millisecond)
+		}
+	})
+}
+
+func TestAPipelineDecidesAboutAnOutage(t *testing.T) {
+	f := &fake{script: script{"connect": {errDial, errDial}}}
+	withDB(t, f, func(t *testing.T, db *sql.DB) {
+		stack := resilientsql.WithPipeline(standardStack())
+		require.NoError(t, resilientsql.Transact(t.Context(), db, nil, update, stack))
+
+		f.always = map[string]error{"begin": errDial}
+		var err error
+		for range 50 {
+			err = resilientsql.Transact(t.Context(), db, nil, update, stack)
+			time.Sleep(100 * time.Millisecond)
+		}
+		require.ErrorIs(t, err, outcome.ErrRejected)
+	})
+}
+
+func TestAnAttemptThatTimesOutBeforeItsCommitIsRetried(t *testing.T) {
+	f := new(fake)
+	withDB(t, f, func(t *testing.T, db *sql.DB) {
+		err := resilientsql.Transact(t.Context(), db, nil, func(ctx context.Context, tx *sql.Tx) error {
+			if f.count("begin") == 1 {
+				<-ctx.Done()
+				return nil
+			}
+			return update(ctx, tx)
+		}, resilientsql.WithPipeline(standardStack()))
+		require.NoError(t, err)
+		assert.Equal(t, "begin rollback "+committed, f.steps())
+	})
+}
