@@ -7,7 +7,7 @@ import (
 
 // classOfCode judges err by the code that it holds itself. With none it is unrelated.
 func classOfCode(err error) class {
-	if e, ok := err.(interface{ SQLState() string }); ok { //nolint:errorlint // The question is about err alone.
+	if e, ok := err.(interface{ SQLState() string }); ok {
 		return classOfState(e.SQLState())
 	}
 	if number, state, ok := mysqlCode(err); ok {
@@ -114,7 +114,7 @@ func sqliteCode(err error) (code int64, ok bool) {
 	if !strings.Contains(reflect.TypeOf(err).String(), "sqlite") {
 		return 0, false
 	}
-	if e, ok := err.(interface{ Code() int }); ok { //nolint:errorlint // The question is about err alone.
+	if e, ok := err.(interface{ Code() int }); ok {
 		return int64(e.Code()), true
 	}
 	if f := field(err, "Code"); f.CanInt() {

@@ -4,7 +4,7 @@
 // [Transact] runs a transaction, [Write] one statement that commits by itself, and [Read] a query.
 // [TransactOn] and [WriteOn] do the same without database/sql, as on pgx's own pool.
 //
-// Each tries again for up to 30 seconds after a conflict, such as a serialization failure, a deadlock
+// Each tries again for up to a minute after a conflict, such as a serialization failure, a deadlock
 // or a busy database, and while the database cannot be reached. A commit or a write with no answer
 // gives an error that matches [outcome.ErrUnknown]. Unless the database has refused it, no retry,
 // hedge or waiter around the call runs its operation again.

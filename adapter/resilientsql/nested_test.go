@@ -3,6 +3,7 @@ package resilientsql_test
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"io"
 	"slices"
 	"testing"
@@ -79,12 +80,14 @@ func TestAWriteThatSucceededIsNotRepeatedAfterALaterFailure(t *testing.T) {
 				f := &fake{script: script{step: {nil, errDuplicate}}}
 				withDB(t, f, func(t *testing.T, db *sql.DB) {
 					err := pipeline.Run(t.Context(), newPipeline(), func(ctx context.Context) error {
-						assert.NoError(t, write(ctx, db))
-						assert.ErrorIs(t, write(ctx, db), errDuplicate, "which lifts only its own limit")
+						if err := write(ctx, db); err != nil {
+							return err
+						}
+						err := write(ctx, db) // Its refusal must lift only its own limit.
 						time.Sleep(2 * time.Second)
-						return errOwn
+						return errors.New(err.Error())
 					})
-					require.ErrorIs(t, err, errOwn)
+					require.EqualError(t, err, errDuplicate.Error())
 					assert.Equal(t, 2, f.count(step))
 				})
 			})

@@ -9,8 +9,8 @@ import (
 	"github.com/holdfast/holdfast/pipeline"
 )
 
-// defaultMaxElapsed is long enough for a restart or a failover.
-const defaultMaxElapsed = 30 * time.Second
+// defaultMaxElapsed outlasts a restart, and MySQL's lock wait timeout of 50 seconds.
+const defaultMaxElapsed = time.Minute
 
 // Option changes how a call is repeated. Of two that set the same thing, the later one counts.
 // The zero Option changes nothing.
@@ -18,7 +18,7 @@ type Option struct {
 	apply func(*config, *check.Problems)
 }
 
-// WithMaxElapsed starts no attempt later than d after the first, in place of 30 seconds. The error
+// WithMaxElapsed starts no attempt later than d after the first, in place of a minute. The error
 // then matches retry.ErrMaxElapsed and the last failure.
 func WithMaxElapsed(d time.Duration) Option {
 	return Option{func(c *config, p *check.Problems) {

@@ -5,17 +5,12 @@ import (
 	"errors"
 	"time"
 
+	"github.com/holdfast/holdfast/clock"
 	"github.com/holdfast/holdfast/internal/cause"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
+	"github.com/holdfast/holdfast/predicate"
 	"github.com/holdfast/holdfast/strategy/retry"
-)
-
-// The first delay is about as long as the transaction that won a conflict. The longest bounds both
-// the load on a database that is down and the wait once it is back.
-const (
-	firstDelay   = 5 * time.Millisecond
-	longestDelay = time.Second
 )
 
 // attempt makes one try. It judges its own error, since the meaning depends on the step that failed.
@@ -47,8 +42,12 @@ func runAction(ctx context.Context, c *config, try func(context.Context) (class,
 
 // repeat retries conflicts, and an unavailable database unless that is left to a pipeline.
 func repeat[T any](ctx context.Context, c *config, try attempt[T]) (value T, last class, err error) {
+	var took time.Duration // of the latest attempt
+	watch := clock.Start(pipeline.From(ctx).Clock())
 	judged := func(ctx context.Context) (value T, err error) {
+		began := watch.Elapsed()
 		value, last, err = try(ctx)
+		took = watch.Elapsed() - began
 		switch {
 		case err == nil:
 		case ctx.Err() != nil:
@@ -58,9 +57,14 @@ func repeat[T any](ctx context.Context, c *config, try attempt[T]) (value T, las
 		}
 		return value, err
 	}
-	value, err = retry.DoValue(ctx, judged,
-		retry.WithRetryIf(func(error) bool { return last == conflict || last == unavailable && c.pipeline == nil }),
-		retry.WithMaxRetries(retry.Unlimited), retry.WithMaxElapsed(c.maxElapsed), retry.WithBackoff(firstDelay, longestDelay))
+	opts := backoff(c.maxElapsed)
+	opts.ShouldHandle = func(a predicate.Arguments[any]) bool {
+		return a.Outcome.Err != nil && (last == conflict || last == unavailable && c.pipeline == nil)
+	}
+	opts.DelayGenerator = func(a predicate.Arguments[any]) (time.Duration, bool) {
+		return a.Delay + spread(a.Context, took, c.maxElapsed-watch.Elapsed()), last == conflict
+	}
+	value, err = pipeline.DoWith(ctx, retry.New(opts), judged)
 	return value, last, mark(err, last)
 }
 

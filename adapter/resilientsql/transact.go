@@ -113,12 +113,12 @@ func abandon(ctx context.Context, err error, rollback func() error) (class, erro
 	case isTxDone(rollbackErr): // The work may have committed.
 		pipeline.LimitRepeats(ctx, pipeline.RepeatNever, reasonSent)
 		return unrelated, protocol.Unknown(cause.Pair("%v: %v", errEndedByWork, err))
-	case c != unavailable:
-		return c, err
-	case rollbackErr == nil: // The database's connection is fine, so the error is about another.
+	case rollbackErr == nil && c == unavailable: // The database's connection is fine, so the error is about another.
 		return unrelated, err
-	case errors.Is(err, context.DeadlineExceeded): // The driver closed it, to end a statement that ran out of time.
+	case errors.Is(err, context.DeadlineExceeded): // A driver drops the connection to end a statement that is late.
 		return failed, err
+	case c == failed && classOf(rollbackErr) == unavailable && !cause.IsTimeout(rollbackErr):
+		return unavailable, err // A server that shuts down may first interrupt its statements.
 	}
-	return unavailable, err
+	return c, err
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"runtime"
+	"slices"
 	"testing"
 	"time"
 
@@ -67,7 +68,7 @@ func TestAnErrorOfTheWork(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, rolledBack+" "+committed, steps)
 	})
-	each(t, "connection lost", losses, func(t *testing.T, fault error) {
+	each(t, "connection lost", slices.Concat(losses, failures), func(t *testing.T, fault error) {
 		steps, err := transact(t, script{"update": {fault}, "rollback": {driver.ErrBadConn}})
 		require.NoError(t, err)
 		assert.Equal(t, rolledBack+" "+committed, steps)
@@ -84,9 +85,11 @@ func TestAnErrorOfTheWork(t *testing.T) {
 	each(t, "another connection lost", losses, once(nil, false))
 	each(t, "refused", refusals, once(nil, false))
 	each(t, "failed", failures, once(nil, true))
+	each(t, "failed, and rolled back by SQLite", []error{sqliteField{13}}, once(sqliteField{1}, true))
 	each(t, "own", []error{errOwn, sql.ErrNoRows, codedError(5), retry.Permanent(errConflict)}, once(nil, false))
 	each(t, "own, and the connection lost", []error{errOwn, errDuplicate}, once(io.EOF, false))
 	each(t, "a statement's own deadline", []error{context.DeadlineExceeded}, once(io.EOF, true))
+	each(t, "a statement's own deadline in lib/pq", []error{state("57014")}, once(context.DeadlineExceeded, true))
 }
 
 // codedError has a Code, but is no database's.
@@ -150,7 +153,7 @@ func TestDeadConnectionsInThePoolCostNoAttempt(t *testing.T) {
 }
 
 func TestRetriesEndInTime(t *testing.T) {
-	for limit, opts := range map[time.Duration][]resilientsql.Option{30 * time.Second: {{}}, 5 * time.Second: {resilientsql.WithMaxElapsed(5 * time.Second)}} {
+	for limit, opts := range map[time.Duration][]resilientsql.Option{time.Minute: {{}}, 5 * time.Second: {resilientsql.WithMaxElapsed(5 * time.Second)}} {
 		f := &fake{always: map[string]error{"begin": errDial}}
 		withDB(t, f, func(t *testing.T, db *sql.DB) {
 			start := time.Now()
@@ -161,6 +164,38 @@ func TestRetriesEndInTime(t *testing.T) {
 			assert.Less(t, f.count("begin"), 30+3*int(limit.Seconds()))
 		})
 	}
+}
+
+func TestTheRetriesOfSlowConflictsAreSpread(t *testing.T) {
+	const callers, took = 100, time.Second
+	for deadline, window := range map[time.Duration]time.Duration{time.Hour: 4 * took, 5 * took: 2 * took} {
+		withDB(t, new(fake), func(t *testing.T, db *sql.DB) {
+			waits := make([]time.Duration, callers)
+			for i := range waits {
+				ctx, cancel := context.WithTimeout(t.Context(), deadline)
+				start := time.Now()
+				require.NoError(t, resilientsql.Transact(ctx, db, nil, func(context.Context, *sql.Tx) error {
+					if time.Since(start) > 0 {
+						return nil
+					}
+					time.Sleep(took)
+					return state("40P01")
+				}))
+				waits[i] = time.Since(start) - took
+				cancel()
+			}
+			assert.InDelta(t, 0, slices.Min(waits), float64(window/4))
+			assert.InDelta(t, window, slices.Max(waits), float64(window/4))
+		})
+	}
+}
+
+func TestALockWaitOfMySQLsDefaultLengthIsRetried(t *testing.T) {
+	f := &fake{script: script{"update": {mysql(1205, "HY000")}}, delay: map[string]time.Duration{"update": 50 * time.Second}}
+	withDB(t, f, func(t *testing.T, db *sql.DB) {
+		require.NoError(t, resilientsql.Transact(t.Context(), db, nil, update))
+		assert.Equal(t, rolledBack+" "+committed, f.steps())
+	})
 }
 
 func TestAReadOnlyTransactionMayBeRepeated(t *testing.T) {
