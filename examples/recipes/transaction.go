@@ -3,25 +3,19 @@ package recipes
 import (
 	"context"
 	"database/sql"
-	"errors"
 
-	"github.com/holdfast/holdfast/strategy/retry"
+	"github.com/holdfast/holdfast/adapter/resilientsql"
 )
 
-// transact runs work in a transaction, and again in a new one after a conflict.
-func transact(ctx context.Context, db *sql.DB, work func(*sql.Tx) error) error {
-	return retry.Do(ctx, func(ctx context.Context) error {
-		tx, err := db.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelSerializable})
-		if err != nil {
+// transfer moves money in one transaction, and again in a new one after a conflict or a restart.
+func transfer(ctx context.Context, db *sql.DB, from, to, amount int) error {
+	serializable := &sql.TxOptions{Isolation: sql.LevelSerializable}
+	return resilientsql.Transact(ctx, db, serializable, func(ctx context.Context, tx *sql.Tx) error {
+		const add = "UPDATE accounts SET balance = balance + $1 WHERE id = $2"
+		if _, err := tx.ExecContext(ctx, add, -amount, from); err != nil {
 			return err
 		}
-		defer func() { _ = tx.Rollback() }()
-		if err := work(tx); err != nil {
-			return err
-		}
-		return tx.Commit()
-	}, retry.WithRetryIf(func(err error) bool {
-		var e interface{ SQLState() string }
-		return errors.As(err, &e) && e.SQLState() == "40001" // serialization failure
-	}))
+		_, err := tx.ExecContext(ctx, add, amount, to)
+		return err
+	})
 }
