@@ -57,6 +57,23 @@ func TestOnlyBadItemsFail(t *testing.T) {
 	}
 }
 
+func TestAShortBatchKeepsAWitnessForASlowFailure(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		began := time.Now()
+		failures, err := batch.Run(t.Context(), count(20), func(_ context.Context, i int) error {
+			if i == 1 {
+				time.Sleep(200 * ms)
+				return errBad
+			}
+			time.Sleep(10 * ms)
+			return nil
+		}, batch.Options{})
+		require.NoError(t, err)
+		assert.Equal(t, []int{1}, itemsOf(failures))
+		assert.Less(t, time.Since(began), 10*time.Second)
+	})
+}
+
 func TestABatchGetsPastARunThatItsProbesDoNot(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := &world{bad: between(0, 3000)}

@@ -83,9 +83,8 @@ func (s *scheduler[T]) pickNext(now time.Time) *job[T] {
 	if len(b.queue) > 0 {
 		return takeFirst(&b.queue)
 	}
-	// The last spare goes after the calls in flight, to vouch for them all. A short batch with no failure is spared that wait.
-	untroubled := b.stride < maxStride && len(s.waiting) == 0
-	if s.exhausted() && (len(b.spares) > 1 || s.running == 0 || untroubled) {
+	// The last spare goes after the calls in flight, to vouch for them all.
+	if s.exhausted() && (len(b.spares) > 1 || s.running == 0) {
 		return takeLast(&b.spares)
 	}
 	return nil
