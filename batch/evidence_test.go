@@ -3,6 +3,7 @@ package batch_test
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -71,6 +72,30 @@ func TestAShortBatchKeepsAWitnessForASlowFailure(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, []int{1}, itemsOf(failures))
 		assert.Less(t, time.Since(began), 10*time.Second)
+	})
+}
+
+func TestAnItemInDoubtIsNotProbedBehindThousandsOfBadOnes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const items = 6000
+		var (
+			seen    [items]atomic.Bool
+			bad     [items]atomic.Bool
+			started atomic.Int64
+		)
+		began := time.Now()
+		_, err := batch.Run(t.Context(), count(items), func(_ context.Context, i int) error {
+			if !seen[i].Swap(true) { // The last to start is bad, so no success follows it.
+				bad[i].Store(started.Add(1) == items || i%3 == 1)
+			}
+			time.Sleep(ms)
+			if bad[i].Load() {
+				return errBad
+			}
+			return nil
+		}, batch.Options{MaxOutage: time.Minute})
+		require.NoError(t, err)
+		assert.Less(t, time.Since(began), 90*time.Second)
 	})
 }
 

@@ -44,6 +44,16 @@ func (w waiting[T]) Swap(i, j int)      { w[i], w[j] = w[j], w[i] }
 func (w *waiting[T]) Push(j any)        { *w = append(*w, j.(*job[T])) }
 func (w *waiting[T]) Pop() any          { return takeLast((*[]*job[T])(w)) }
 
+// leastSuspect returns the index of the due job with the fewest strikes, and of those the first due. The top must be due.
+func (w waiting[T]) leastSuspect(now time.Time) (best int) {
+	for i, j := range w {
+		if !j.due.After(now) && (j.strikes < w[best].strikes || j.strikes == w[best].strikes && w.Less(i, best)) {
+			best = i
+		}
+	}
+	return best
+}
+
 // takeFirst removes the first element of a list, or returns nil.
 func takeFirst[E any](list *[]*E) (first *E) {
 	if l := *list; len(l) > 0 {

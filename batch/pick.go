@@ -91,6 +91,7 @@ func (s *scheduler[T]) pickNext(now time.Time) *job[T] {
 }
 
 // pickProbe prefers a job that is unlike those which have just failed: by turns the farthest ahead, and one from earlier.
+// Among retries, every other one is the least suspect, which would otherwise wait behind any number of bad items.
 func (s *scheduler[T]) pickProbe(now time.Time) *job[T] {
 	b := &s.backlog
 	switch {
@@ -98,6 +99,8 @@ func (s *scheduler[T]) pickProbe(now time.Time) *job[T] {
 		return takeLast(&b.queue)
 	case len(b.spares) > 0:
 		return takeLast(&b.spares)
+	case s.probing.count%2 == 0 && s.retryDue(now):
+		return heap.Remove(&s.waiting, s.waiting.leastSuspect(now)).(*job[T])
 	case s.retryDue(now):
 		return s.takeRetry()
 	}
