@@ -65,14 +65,14 @@ func TestEachItemIsDoneOrReportedOnce(t *testing.T) {
 	})
 }
 
-func TestAHealthyBatchTakesAtMostOneCallLonger(t *testing.T) {
+func TestAHealthyBatchTakesNoLongerThanItsCalls(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := new(world)
 		failures, err := w.run(t.Context(), t, 160, batch.Options{})
 		require.NoError(t, err)
 		assert.Empty(t, failures)
 		assert.Equal(t, 8, w.mostRunning)
-		assert.LessOrEqual(t, w.took, 21*ms)
+		assert.Equal(t, 20*ms, w.took)
 	})
 }
 

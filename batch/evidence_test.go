@@ -58,20 +58,45 @@ func TestOnlyBadItemsFail(t *testing.T) {
 	}
 }
 
-func TestAShortBatchKeepsAWitnessForASlowFailure(t *testing.T) {
+func TestAShortBatchSoonGivesUpABadItemWhereverItIs(t *testing.T) {
+	for _, items := range []int{2, 5, 8, 20} {
+		for bad := range items {
+			for _, opts := range []batch.Options{{}, {Workers: 1}} {
+				synctest.Test(t, func(t *testing.T) {
+					began := time.Now()
+					failures, err := batch.Run(t.Context(), count(items), func(_ context.Context, i int) error {
+						if i == bad {
+							time.Sleep(200 * ms)
+							return errBad
+						}
+						time.Sleep(10 * ms)
+						return nil
+					}, opts)
+					require.NoError(t, err)
+					assert.Equal(t, []int{bad}, itemsOf(failures))
+					assert.Less(t, time.Since(began), 10*time.Second)
+				})
+			}
+		}
+	}
+}
+
+func TestAnItemThatComesLongAfterTheSuccessesOutlastsAnOutage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		began := time.Now()
-		failures, err := batch.Run(t.Context(), count(20), func(_ context.Context, i int) error {
-			if i == 1 {
-				time.Sleep(200 * ms)
+		recovery := time.Now().Add(3 * time.Minute)
+		slow := func(yield func(int) bool) {
+			yield(0)
+			time.Sleep(time.Minute)
+			yield(1)
+		}
+		failures, err := batch.Run(t.Context(), slow, func(_ context.Context, i int) error {
+			if i == 1 && time.Now().Before(recovery) {
 				return errBad
 			}
-			time.Sleep(10 * ms)
 			return nil
 		}, batch.Options{})
 		require.NoError(t, err)
-		assert.Equal(t, []int{1}, itemsOf(failures))
-		assert.Less(t, time.Since(began), 10*time.Second)
+		assert.Empty(t, failures)
 	})
 }
 

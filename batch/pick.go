@@ -5,8 +5,13 @@ import (
 	"time"
 )
 
-// lastLook is the part of MaxOutage, at its end, in which probes read as far as the batch may hold.
-const lastLook = 4
+const (
+	// lastLook is the part of MaxOutage, at its end, in which probes read as far as the batch may hold.
+	lastLook = 4
+	// A batch of at most shortBatch items has few witnesses, so it takes its last stragglers for bad.
+	shortBatch = 64
+	stragglers = 2
+)
 
 // paused reports whether only probes may start. That is also so while very many calls are out and none has
 // succeeded yet, lest the workers of a batch that begins in an outage all call at once.
@@ -16,7 +21,13 @@ func (s *scheduler[T]) paused() bool {
 
 // noWitnessLeft reports whether only suspects are left. No success will vouch for their failures, so those count at once.
 func (s *scheduler[T]) noWitnessLeft() bool {
-	return s.exhausted() && s.backlog.empty() && s.evidence.onlySuspects()
+	return s.exhausted() && s.backlog.empty() && (s.evidence.onlySuspects() || s.onlyStragglers())
+}
+
+// onlyStragglers reports whether a short batch is done but for an item or two that began beside its successes. An
+// outage that began just then is far less likely than a bad item, and would be waited out for much longer than the batch took.
+func (s *scheduler[T]) onlyStragglers() bool {
+	return s.ended && s.read <= shortBatch && s.held() <= stragglers && s.openedAt.Before(s.succeededAt.Add(firstDelay))
 }
 
 // pick returns the job for the next turn. If there is none, it returns when there may be one, or zero.
@@ -83,8 +94,9 @@ func (s *scheduler[T]) pickNext(now time.Time) *job[T] {
 	if len(b.queue) > 0 {
 		return takeFirst(&b.queue)
 	}
-	// The last spare goes after the calls in flight, to vouch for them all.
-	if s.exhausted() && (len(b.spares) > 1 || s.running == 0) {
+	// The last spare goes after the calls in flight, to vouch for them all. A short batch with no failure is spared that wait.
+	untroubled := b.stride < maxStride && len(s.waiting) == 0
+	if s.exhausted() && (len(b.spares) > 1 || s.running == 0 || untroubled) {
 		return takeLast(&b.spares)
 	}
 	return nil

@@ -36,13 +36,15 @@ type scheduler[T any] struct {
 	tally    tally[T]
 	alarm    alarm
 
-	read      int  // items
-	ended     bool // the sequence has
-	running   int  // turns
-	retried   bool // the latest turn was not a job's first
-	reason    error
-	stoppedAt time.Time
-	crash     *crash
+	read        int       // items
+	ended       bool      // the sequence has
+	running     int       // turns
+	retried     bool      // the latest turn was not a job's first
+	openedAt    time.Time // of the latest first turn
+	succeededAt time.Time // of the latest success
+	reason      error
+	stoppedAt   time.Time
+	crash       *crash
 }
 
 func newScheduler[T any](ctx context.Context, cancel context.CancelFunc, op operation[T], size int, opts Options) *scheduler[T] {
@@ -116,6 +118,7 @@ func (s *scheduler[T]) start(j *job[T], now time.Time) {
 	s.retried = !j.due.IsZero()
 	if !s.retried {
 		s.evidence.open(&j.record)
+		s.openedAt = now
 	}
 	s.throttle.started(now)
 	s.running++

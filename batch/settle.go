@@ -46,6 +46,7 @@ func (s *scheduler[T]) settle(t *turn[T]) {
 	case v.faulted && !v.answered:
 		s.afterFailure(t, v, now)
 	case v.answered && t.calls > 0: // A strategy's own answer says nothing of the dependency.
+		s.succeededAt = now
 		s.afterSuccess(t)
 	}
 	if len(j.items) == 0 {

@@ -39,8 +39,8 @@ type Options[T any] struct {
 	// budget of its own.
 	Retry  *retry.Options[T]
 	Budget *budget.Options
-	// OutlastOutages has a failure use up a retry only if a call of the same key and route that began after it has
-	// succeeded. While none does, a call is retried until its deadline or TotalTimeout, as far as Budget allows.
+	// OutlastOutages has a call's failures use up its retries only once a later call of the same key and route has
+	// succeeded. Until then, and after a rejection, it is retried until its deadline or TotalTimeout, as far as Budget allows.
 	OutlastOutages bool
 	// Breaker stops calls during an outage.
 	Breaker *breaker.Options[T]

@@ -2,6 +2,7 @@ package standard
 
 import (
 	"context"
+	"errors"
 	"hash/crc32"
 	"sync/atomic"
 
@@ -15,8 +16,8 @@ import (
 // witnessSlots bounds the keys and routes that are told apart. Those that hash alike vouch for each other.
 const witnessSlots = 1024
 
-// outlasting is the retry of [Options.OutlastOutages]. It has no limit of its own, and stops a call
-// whose failures have been followed by the successes of others too often.
+// outlasting is the retry of [Options.OutlastOutages]. It has no limit of its own, and counts a call's
+// failures only once another call has succeeded after one of them.
 type outlasting[T any] struct {
 	retry    pipeline.Strategy[T]
 	handles  predicate.Predicate[T]
@@ -31,7 +32,8 @@ type outlasting[T any] struct {
 // trial is one call through the retry.
 type trial struct {
 	start    uint64
-	failedAt uint64 // of its first failure that does not count yet, or 0
+	failedAt uint64 // of its first failure, or 0
+	suspect  bool   // Another call has succeeded since then.
 	counted  int
 	lift     func() // ends the limit that stopped it
 }
@@ -62,14 +64,19 @@ func (o *outlasting[T]) judge(a predicate.Arguments[T]) bool {
 		return false
 	}
 	// Only a call that began after the failure is a witness, since one in flight may just have been ahead of the outage.
-	if t.failedAt > 0 && witness.Load() > t.failedAt {
-		t.counted, t.failedAt = t.counted+1, 0
+	// One is enough, or workers that all had bad items would wait for each other.
+	if !t.suspect && t.failedAt > 0 && witness.Load() > t.failedAt {
+		t.suspect = true
+		t.counted++
+	}
+	if errors.Is(a.Outcome.Err, outcome.ErrRejected) { // The item is not to blame.
+		return true
 	}
 	if t.counted >= o.limit {
 		t.lift = pipeline.LimitRepeats(a.Context, pipeline.RepeatNextPoll, "the retries are spent, and there is no outage")
 	}
 	switch {
-	case kind == outcome.KindAnswered && a.Outcome.Err != nil, kind == outcome.KindCallerFault: // These show no outage.
+	case t.suspect, kind == outcome.KindAnswered && a.Outcome.Err != nil, kind == outcome.KindCallerFault: // These show no outage.
 		t.counted++
 	case t.failedAt == 0:
 		t.failedAt = o.order.Add(1)

@@ -72,9 +72,9 @@ func (o *Options[T]) retry() pipeline.Strategy[T] {
 		}
 	}
 	r.ShouldHandle = func(a predicate.Arguments[T]) bool {
-		// Retrying what another layer turned away would undo its protection.
+		// Retrying what another layer turned away would undo its protection, unless the caller is a worker that waits.
 		err := a.Outcome.Err
-		refused := err != nil &&
+		refused := err != nil && !o.OutlastOutages &&
 			(errors.Is(err, outcome.ErrRejected) || errors.Is(err, budget.ErrExhausted) || outcome.KindOf(err) == outcome.KindRejected)
 		return !refused && handles(a)
 	}

@@ -116,3 +116,38 @@ func TestAnotherRoutesSuccessesDoNotSpendTheRetriesOfAnOutage(t *testing.T) {
 		wg.Wait()
 	})
 }
+
+func TestWorkersWaitForTheCircuitOfAClientThatTheyCall(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const outage = 2 * time.Minute
+		client, down := build(t, standard.Defaults[int]()), time.Now().Add(time.Second)
+		failed := work(t.Context(), build(t, standard.WorkerDefaults[int]()), 8, 2000, func(ctx context.Context, _ int) error {
+			_, err := client.Execute(ctx, func(context.Context) (int, error) {
+				time.Sleep(10 * time.Millisecond)
+				if at := time.Since(down); at >= 0 && at < outage {
+					return 0, errDown
+				}
+				return 0, nil
+			})
+			return err
+		})
+		assert.Zero(t, failed)
+	})
+}
+
+func TestScatteredBadItemsDoNotStallTheWorkers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const items = 5000
+		bad := func(item int) bool { return item < items-100 && item*item*7919%1009 < 50 }
+		began := time.Now()
+		failed := work(t.Context(), build(t, standard.WorkerDefaults[int]()), 8, items, func(_ context.Context, item int) error {
+			time.Sleep(time.Millisecond)
+			if bad(item) {
+				return errDown
+			}
+			return nil
+		})
+		assert.InDelta(t, items/20, failed, 100)
+		assert.Less(t, time.Since(began), time.Minute)
+	})
+}
