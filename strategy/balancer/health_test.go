@@ -299,7 +299,7 @@ func workers(n int, d, patience time.Duration) func(context.Context) error {
 			time.Sleep(d)
 			<-slots
 			return nil
-		case <-time.After(patience):
+		case <-time.After(patience + time.Nanosecond): // A slot that is free, or is freed at this instant, must win.
 			return outcome.Mark(errDown, outcome.KindOverloaded)
 		}
 	}
