@@ -193,3 +193,43 @@ func TestAnAttemptThatTimesOutBeforeItsCommitIsRetried(t *testing.T) {
 		assert.Equal(t, "begin rollback "+committed, f.steps())
 	})
 }
+
+// The query may be a statement of the transaction, which its failure has ended. On MySQL, a second
+// try would succeed outside the transaction, and so would the rest of the work.
+func TestAReadInATransactionLeavesRetriesToIt(t *testing.T) {
+	for name, opt := range map[string]resilientsql.Option{
+		"alone":           {},
+		"with a pipeline": resilientsql.WithPipeline(pipelineOf(retryEverything(), hedged())),
+	} {
+		for failure, s := range map[string]script{
+			"deadlock":        {"select": {mysql(1213, "40001")}},
+			"lost connection": {"select": {io.EOF}, "rollback": {io.EOF}},
+		} {
+			t.Run(name+"/"+failure, func(t *testing.T) {
+				f := &fake{script: s, delay: map[string]time.Duration{"select": 2 * time.Second}}
+				withDB(t, f, func(t *testing.T, db *sql.DB) {
+					require.NoError(t, resilientsql.Transact(t.Context(), db, nil, func(ctx context.Context, tx *sql.Tx) error {
+						_, err := resilientsql.Read(ctx, func(ctx context.Context) (sql.Result, error) {
+							return tx.ExecContext(ctx, "select")
+						}, opt)
+						return err
+					}))
+					assert.Equal(t, "begin select rollback begin select commit", f.steps())
+				})
+			})
+		}
+	}
+}
+
+func TestAReadAfterATransactionRetriesAgain(t *testing.T) {
+	f := &fake{script: script{"select": {errConflict}}}
+	withDB(t, f, func(t *testing.T, db *sql.DB) {
+		kept := make(chan context.Context, 1)
+		require.NoError(t, resilientsql.Transact(t.Context(), db, nil, func(ctx context.Context, _ *sql.Tx) error {
+			kept <- context.WithoutCancel(ctx)
+			return nil
+		}))
+		_, err := resilientsql.Read(<-kept, func(ctx context.Context) (sql.Result, error) { return db.ExecContext(ctx, "select") })
+		require.NoError(t, err)
+	})
+}

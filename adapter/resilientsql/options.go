@@ -56,6 +56,7 @@ type config struct {
 	maxElapsed time.Duration
 	isConflict func(error) bool        // may be nil
 	pipeline   *pipeline.Pipeline[any] // may be nil
+	once       bool                    // Neither the call nor its pipeline retries.
 }
 
 // argument is one that must not be nil.

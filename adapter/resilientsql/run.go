@@ -23,6 +23,9 @@ func run[T any](ctx context.Context, c *config, try attempt[T]) (T, error) {
 		return value, err
 	}
 	return pipeline.Do(ctx, c.pipeline, func(ctx context.Context) (T, error) {
+		if c.once {
+			pipeline.StopRetries(ctx)
+		}
 		value, last, err := repeat(ctx, c, try)
 		if err != nil && ctx.Err() == nil && last != unavailable && last != failed {
 			pipeline.StopRetries(ctx)
@@ -59,7 +62,7 @@ func repeat[T any](ctx context.Context, c *config, try attempt[T]) (value T, las
 	}
 	opts := backoff(c.maxElapsed)
 	opts.ShouldHandle = func(a predicate.Arguments[any]) bool {
-		return a.Outcome.Err != nil && (last == conflict || last == unavailable && c.pipeline == nil)
+		return a.Outcome.Err != nil && !c.once && (last == conflict || last == unavailable && c.pipeline == nil)
 	}
 	opts.DelayGenerator = func(a predicate.Arguments[any]) (time.Duration, bool) {
 		return a.Delay + spread(a.Context, took, c.maxElapsed-watch.Elapsed()), last == conflict

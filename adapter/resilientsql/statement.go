@@ -17,12 +17,16 @@ var errNotLent = errors.New("resilientsql: lend returned without calling use")
 //
 // Only the error that query returns is judged. It may return rows, which the caller then reads and
 // closes, but to have a failure among them retried it must read them itself.
+//
+// In the work of a transaction, Read calls query once: its failure may have ended the transaction,
+// which is then run again as a whole.
 func Read[T any](ctx context.Context, query func(context.Context) (T, error), opts ...Option) (T, error) {
 	c, err := configure(ctx, "Read", opts, argument{"query", query})
 	if err != nil {
 		var zero T
 		return zero, err
 	}
+	c.once = inWork(ctx)
 	return run(ctx, c, func(ctx context.Context) (T, class, error) {
 		value, err := query(ctx)
 		return value, classOf(err), err

@@ -85,7 +85,7 @@ func (t transaction[T]) try(ctx context.Context) (class, error) {
 	})
 	defer func() { _ = rollback() }()
 
-	err = t.work(ctx, tx)
+	err = runWork(ctx, tx, t.work)
 	if err != nil {
 		return abandon(ctx, err, rollback)
 	}
