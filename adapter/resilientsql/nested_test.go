@@ -15,6 +15,9 @@ import (
 	"github.com/holdfast/holdfast/adapter/resilientsql"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
+	"github.com/holdfast/holdfast/predicate"
+	"github.com/holdfast/holdfast/strategy/cache"
+	"github.com/holdfast/holdfast/strategy/fallback"
 	"github.com/holdfast/holdfast/strategy/hedge"
 	"github.com/holdfast/holdfast/strategy/retry"
 	"github.com/holdfast/holdfast/strategy/timeout"
@@ -170,12 +173,16 @@ func TestAPipelineDecidesAboutAnOutage(t *testing.T) {
 		require.NoError(t, resilientsql.Transact(t.Context(), db, nil, update, stack))
 
 		f.always = map[string]error{"begin": errDial}
-		var err error
-		for range 50 {
-			err = resilientsql.Transact(t.Context(), db, nil, update, stack)
+		rejected := 0
+		for range 100 {
+			err := resilientsql.Transact(t.Context(), db, nil, update, stack)
+			require.Error(t, err)
+			if errors.Is(err, outcome.ErrRejected) {
+				rejected++
+			}
 			time.Sleep(100 * time.Millisecond)
 		}
-		require.ErrorIs(t, err, outcome.ErrRejected)
+		assert.Greater(t, rejected, 50, "once the circuit is open, only probes get through")
 	})
 }
 
@@ -231,5 +238,47 @@ func TestAReadAfterATransactionRetriesAgain(t *testing.T) {
 		}))
 		_, err := resilientsql.Read(<-kept, func(ctx context.Context) (sql.Result, error) { return db.ExecContext(ctx, "select") })
 		require.NoError(t, err)
+	})
+}
+
+func TestAPipelineCannotReportAWriteThatWasNotMade(t *testing.T) {
+	hide := fallback.New(fallback.Options[any]{Action: func(predicate.Arguments[any]) (any, error) { return struct{}{}, nil }})
+	for step, write := range writers {
+		t.Run(step+"/fallback", func(t *testing.T) {
+			withDB(t, &fake{script: script{step: {errDuplicate}, "connect": {errDial}}}, func(t *testing.T, db *sql.DB) {
+				opt := resilientsql.WithPipeline(pipelineOf(hide))
+				require.ErrorIs(t, write(t.Context(), db, opt), errDial)
+				require.ErrorIs(t, write(t.Context(), db, opt), errDuplicate)
+				require.NoError(t, write(t.Context(), db, opt))
+			})
+		})
+		t.Run(step+"/cache", func(t *testing.T) {
+			f := new(fake)
+			opt := resilientsql.WithPipeline(pipelineOf(cache.New(cache.Options[any]{
+				Key: func(context.Context) string { return "ann" }, TTL: time.Hour,
+			})))
+			db := sql.OpenDB(f)
+			defer func() { assert.NoError(t, db.Close()) }()
+			look := func(context.Context, *sql.Tx) error { return nil }
+			require.NoError(t, resilientsql.Transact(t.Context(), db, &sql.TxOptions{ReadOnly: true}, look, opt))
+			err := write(t.Context(), db, opt)
+			assert.Equal(t, f.count("update") == 1, err == nil, "steps: %s; error: %v", f.steps(), err)
+		})
+	}
+}
+
+type savepoint struct{}
+
+func (savepoint) Commit(context.Context) error   { return nil }
+func (savepoint) Rollback(context.Context) error { return nil }
+
+func TestAConflictInASavepointRunsTheWholeTransactionAgain(t *testing.T) {
+	f := &fake{script: script{"update": {state("40001")}}}
+	withDB(t, f, func(t *testing.T, db *sql.DB) {
+		begin := func(context.Context) (savepoint, error) { return savepoint{}, nil }
+		require.NoError(t, resilientsql.Transact(t.Context(), db, nil, func(ctx context.Context, tx *sql.Tx) error {
+			return resilientsql.TransactOn(ctx, begin, func(ctx context.Context, _ savepoint) error { return update(ctx, tx) })
+		}))
+		assert.Equal(t, "begin update rollback "+committed, f.steps())
 	})
 }

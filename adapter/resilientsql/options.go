@@ -42,7 +42,7 @@ func WithRetryIf(match func(error) bool) Option {
 
 // WithPipeline runs the call through p, which then decides what to do about a database that is
 // slow, failing or out of reach. Conflicts are still retried within each of its attempts, so they
-// use none of its retries. It repeats no other error.
+// use none of its retries. It repeats no other error, and its fallback can answer only for [Read].
 func WithPipeline(p *pipeline.Pipeline[any]) Option {
 	return Option{func(c *config, problems *check.Problems) {
 		if p.AsStrategy() == nil {

@@ -1,8 +1,10 @@
 package resilientsql
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/holdfast/holdfast/clock"
@@ -34,13 +36,28 @@ func run[T any](ctx context.Context, c *config, try attempt[T]) (T, error) {
 	})
 }
 
-// runAction is run for an attempt with no result.
+var errNotRun = errors.New("resilientsql: the pipeline answered without running the statements")
+
+// runAction is run for an attempt with no result. A fallback or a cache cannot stand in for
+// that, so it returns nil only if an attempt has.
 func runAction(ctx context.Context, c *config, try func(context.Context) (class, error)) error {
+	var (
+		succeeded atomic.Bool
+		failure   atomic.Pointer[error]
+	)
 	_, err := run(ctx, c, func(ctx context.Context) (struct{}, class, error) {
 		last, err := try(ctx)
+		if err == nil {
+			succeeded.Store(true)
+		} else if known := failure.Load(); known == nil || !errors.Is(*known, outcome.ErrUnknown) {
+			failure.Store(new(mark(err, last)))
+		}
 		return struct{}{}, last, err
 	})
-	return err
+	if err != nil || succeeded.Load() {
+		return err
+	}
+	return *cmp.Or(failure.Load(), &errNotRun)
 }
 
 // repeat retries conflicts, and an unavailable database unless that is left to a pipeline.

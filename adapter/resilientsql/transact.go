@@ -54,12 +54,14 @@ type Tx interface {
 }
 
 // TransactOn is [Transact] for the transactions that begin starts, as the Begin method of a
-// pgxpool.Pool does. It takes each of them for a write.
+// pgxpool.Pool does. It takes each of them for a write. In the work of another transaction it makes
+// one attempt, since begin may start a savepoint.
 func TransactOn[T Tx](ctx context.Context, begin func(context.Context) (T, error), work func(context.Context, T) error, opts ...Option) error {
 	c, err := configure(ctx, "TransactOn", opts, argument{"begin", begin}, argument{"work", work})
 	if err != nil {
 		return err
 	}
+	c.once = inWork(ctx)
 	return runAction(ctx, c, transaction[T]{begin: begin, work: work}.try)
 }
 
