@@ -27,8 +27,7 @@ type Options struct {
 	// Authorize reports whether a POST may use the controls. It is not asked about reading.
 	Authorize func(*http.Request) bool
 	// Redact, if set, rewrites each name, key, setting, reason, note and error before it is shown or
-	// searched. It gets the text once the credentials, queries and fragments of URLs, and obvious
-	// tokens and passwords, are gone. A key may be part of a longer text. Redact is called for every
+	// searched. It gets the text as the page would otherwise show it. A key may be part of a longer text. Redact is called for every
 	// key on every request, so it must be quick and safe for concurrent use.
 	Redact func(string) string
 }

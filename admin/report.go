@@ -99,7 +99,7 @@ func (h *handler) viewHold(hold *inspect.Hold) *inspect.Hold {
 	if hold == nil {
 		return nil
 	}
-	return &inspect.Hold{Action: viewAction(hold.Action), Since: hold.Since.UTC(), Until: hold.Until.UTC(), Note: h.show(hold.Note)}
+	return &inspect.Hold{Action: viewAction(hold.Action), Since: hold.Since.UTC(), Until: hold.Until.UTC(), Note: h.showNote(hold.Note)}
 }
 
 // viewAction does not redact, since a form sends the action back.
@@ -161,9 +161,6 @@ func (h *handler) viewLayer(p sourcedPipeline, l inspect.Layer, q query) (layerV
 }
 
 func (h *handler) viewSetting(s inspect.Setting) inspect.Setting {
-	if secretNamePattern.MatchString(s.Name) {
-		s.Value = hidden
-	}
 	return inspect.Setting{Name: h.show(s.Name), Value: h.show(s.Value)}
 }
 

@@ -6,17 +6,23 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/holdfast/holdfast/internal/redact"
 )
 
 const (
+	hidden = redact.Hidden
 	// maxShown bounds the bytes of one text, before its odd characters are escaped.
 	maxShown = 1024
 	// hashedKeyLen is the length of a key that a strategy has shortened. Such a key ends in a binary hash.
 	hashedKeyLen = 256
 )
 
-// show redacts and escapes text. Pass every text from the program through it.
-func (h *handler) show(text string) string { return escape(h.redact(text)) }
+// show makes one of the program's own texts fit to show. Pass every text through it or one of its like.
+func (h *handler) show(text string) string { return h.showNote(redact.Name(text)) }
+
+// showNote is show for what an operator has written for the page.
+func (h *handler) showNote(text string) string { return escape(h.redact(text)) }
 
 // showKey is show for a key. It leaves out the hash at the end of a long one.
 func (h *handler) showKey(key string) string {
@@ -35,7 +41,7 @@ func (h *handler) showKey(key string) string {
 
 // showError is show for the text of an error, which may be several joined by newlines.
 func (h *handler) showError(text string) string {
-	return escape(strings.ReplaceAll(strings.ReplaceAll(h.redact(text), ":\n", ": "), "\n", "; "))
+	return escape(strings.ReplaceAll(strings.ReplaceAll(h.redact(redact.Error(text)), ":\n", ": "), "\n", "; "))
 }
 
 // redact shortens text last, since half of a secret may not be recognized.
@@ -43,7 +49,6 @@ func (h *handler) redact(text string) string {
 	if text == "" {
 		return ""
 	}
-	text = scrub(text)
 	if h.opts.Redact != nil {
 		text = h.opts.Redact(text)
 	}

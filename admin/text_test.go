@@ -14,54 +14,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/holdfast/holdfast/inspect"
+	"github.com/holdfast/holdfast/internal/redact"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/telemetry"
 )
-
-func TestScrubHidesSecrets(t *testing.T) {
-	for text, want := range map[string]string{
-		"https://ana:hunter2@db.test:5432/x":                 "https://…@db.test:5432/x",
-		"https://hunter2@db.test":                            "https://…@db.test",
-		"redis://:hun@ter2@db.test":                          "redis://…@db.test",
-		"postgres://ana:hun/ter?2@db.test/x":                 "postgres://…@db.test/x",
-		"https://ana:hunter":                                 "https://…",
-		"https://ana:hunter/x?to=a@hunter2":                  "https://…",
-		"https://a.test/x?hunter2#hunter2":                   "https://a.test/x?…",
-		"https://a.test#hunter2":                             "https://a.test#…",
-		"https://a.test/x?to=a@hunter2":                      "https://a.test/x?…",
-		"http://a.test,http://ana:hunter2@b.test":            "http://a.test,http://…@b.test",
-		"http://a.test/to/http://hunter2@b.test":             "http://a.test/to/http://…@b.test",
-		`Get "https://a.test/?q=a \"b hunter2": EOF`:         `Get "https://a.test/?…": EOF`,
-		`"http://a.test/ then http://b.test/?hunter2" fails`: `"http://a.test/ then http://b.test/?…" fails`,
-		"GET /v1/x?sig=hunter2 failed":                       "GET /v1/x?… failed",
-		"ana:hunter2@tcp(db.test)/x":                         "ana:…@tcp(db.test)/x",
-		"sent bearer hunter2 twice":                          "sent bearer … twice",
-		"Authorization: Digest a=hunter2, b=c\nnext":         "Authorization: …\nnext",
-		"Cookie: a=b; session=hunter2":                       "Cookie: …",
-		"Basic YW5hOmh1bnRlcjI=":                             "Basic …",
-		"host=db password=hunter2 port=1":                    "host=db password=… port=1",
-		"password='hunter 2' x":                              "password=… x",
-		`{"client_secret": "hun\"ter 2", "a": 1}`:            `{"client_secret": …, "a": 1}`,
-		`body "{\"access_token\":\"hunter2\"}"`:              `body "{\"access_token\":…}"`,
-		"X-API-Key: hunter2":                                 "X-API-Key: …",
-		"bad eyJhbGciOiJIUzI1NiJ9.e30.hunter2":               "bad …",
-		"tenant sk-hunter2hunter2hunter2":                    "tenant …",
-		"boom\ngoroutine 7 [running]:\nmain.f()":             "boom\n…",
-	} {
-		assert.Equal(t, want, scrub(text), text)
-	}
-}
-
-func TestScrubKeepsOrdinaryText(t *testing.T) {
-	for _, text := range []string{
-		"https://api.test:443", "http://[::1]:80/x", "dns:///api.test:443", "https://a.test/@ana", "ana@a.test", "unix:///run/x.sock",
-		"dial http://127.0.0.1:80: connection refused", `Get "http://a.test:80": EOF`, "(http://a.test:80)",
-		"12 tokens: 3 left", "is it down? yes", "Basic plan", "task-0123456789abcdefgh",
-	} {
-		assert.Equal(t, text, scrub(text))
-	}
-}
 
 func TestShowEscapesWhatIsNotPlainText(t *testing.T) {
 	var h handler
@@ -82,7 +39,7 @@ func FuzzShow(f *testing.F) {
 // everywhere returns a handler whose pipeline and history have text in every field.
 func everywhere(t *testing.T, opts Options, text string) client {
 	t.Helper()
-	hold := &inspect.Hold{Action: inspect.HoldOpen, Note: text}
+	hold := &inspect.Hold{Action: inspect.HoldOpen, Note: redact.Name(text)} // A note is shown whole.
 	p := inspect.Pipeline{
 		Name: text, Instance: text, Hold: hold, Bounds: inspect.Bounds{Caveats: []string{text}},
 		Warnings: []inspect.Warning{{Layer: text, Field: text, Cause: text}},
@@ -139,11 +96,13 @@ func TestNoFieldBecomesMarkup(t *testing.T) {
 	}
 }
 
-func TestSettingWithASecretsNameIsHidden(t *testing.T) {
-	p := withKeys("custom")
-	p.Layers[0].Settings = []inspect.Setting{{Name: "Redis.Password", Value: "hunter2"}, {Name: "MaxTokens", Value: "9"}, {Name: "Key", Value: "set"}}
-	settings := newClient(t, Options{}, fixed(p)).json("").Pipelines[0].Layers[0].Settings
-	assert.Equal(t, []string{"…", "9", "set"}, mapped(settings, func(s inspect.Setting) string { return s.Value }))
+func TestNotesAndKeysAreKeptWhole(t *testing.T) {
+	const note = "expired token: see https://tracker.test/?id=7"
+	c := newClient(t, withControls(), keyed(pipeline.Options{}, "user:a@x.example", "user:b@x.example"))
+	c.mustPost("action=hold_open&key=user:a@x.example&note=" + url.QueryEscape(note))
+	states := c.json("").states()
+	assert.Equal(t, []string{"user:a@x.example", "user:b@x.example"}, mapped(states, func(s stateView) string { return s.Key }))
+	assert.Equal(t, note, states[0].Hold.Note)
 }
 
 func TestQueryCannotGuessAtHiddenText(t *testing.T) {
