@@ -15,8 +15,9 @@ type frame struct {
 	caller      context.Context
 	properties  atomic.Pointer[property]
 	reached     atomic.Pointer[reachLog]
-	hasDeadline bool // of the caller
-	drainable   bool // The caller comes from [WithDrain].
+	hasDeadline bool          // of the caller
+	drainable   bool          // The caller comes from [WithDrain].
+	requestKeys atomic.Uint32 // counts the calls of [KeyFromRequest]
 }
 
 // scope is the settings of a frame's layers, and its links to other frames.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/holdfast/holdfast/inspect"
 	"github.com/holdfast/holdfast/internal/options"
+	"github.com/holdfast/holdfast/internal/redact"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/telemetry"
 )
@@ -69,6 +70,9 @@ func (r *Registry) holdOnly(ctx context.Context, f *File, p inspect.Pipeline, ho
 	var begin []inspect.Command
 	for _, h := range holds {
 		for _, c := range h.commandsIn(f, p, now) {
+			if shown := redact.Fingerprint(c.Key); inForce[[2]string{c.Layer, shown}] != nil {
+				c.Key = shown
+			}
 			at := [2]string{c.Layer, c.Key}
 			if !covers(inForce[at], c, h.Until.time) {
 				begin = append(begin, c)

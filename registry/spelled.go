@@ -2,8 +2,6 @@ package registry
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"net/http"
 	"reflect"
 	"slices"
@@ -14,6 +12,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/httpname"
 	"github.com/holdfast/holdfast/internal/loop"
+	"github.com/holdfast/holdfast/internal/redact"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/predicate"
 )
@@ -122,10 +121,8 @@ func (l failureList) or(usual predicate.Predicate[any]) predicate.Predicate[any]
 	}
 }
 
-// fingerprintBytes makes a collision among the keys of a limiter very unlikely.
-const fingerprintBytes = 12
-
-// headerKey reads a key function that gives a header of the request. A credential gives its fingerprint, since keys are shown and logged.
+// headerKey reads a key function that gives a header of the request. Its keys are shown as fingerprints. For a credential
+// the fingerprint is the key itself, since a strategy may store its keys elsewhere, as in Redis.
 func (d *decoder) headerKey(p place) func(context.Context) string {
 	var o struct{ Header string }
 	members, _ := d.members(p, "")
@@ -138,10 +135,10 @@ func (d *decoder) headerKey(p place) func(context.Context) string {
 		if header := HandlingOf(pipeline.From(ctx)).Header; header != nil {
 			value = header(ctx, o.Header)
 		}
-		if secret && value != "" {
-			sum := sha256.Sum256([]byte(value))
-			return hex.EncodeToString(sum[:fingerprintBytes])
+		if secret {
+			return redact.Fingerprint(value)
 		}
+		pipeline.KeyFromRequest(ctx)
 		return value
 	}
 }

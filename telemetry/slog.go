@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/redact"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/telemetry/internal/label"
 )
@@ -109,5 +110,10 @@ func addAttrs(r *slog.Record, e *Event) {
 		text(label.ErrorType, label.TypeOf(e.Err))
 		text(label.ErrorMessage, label.MessageOf(e.Err))
 	}
-	r.AddAttrs(e.Attrs...)
+	for _, a := range e.Attrs {
+		if a.Value.Kind() == slog.KindString && a.Key != "hold.note" { // It may be a key or an endpoint, but a note is shown whole.
+			a.Value = slog.StringValue(redact.Name(a.Value.String()))
+		}
+		r.AddAttrs(a)
+	}
 }

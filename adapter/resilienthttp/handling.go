@@ -23,7 +23,7 @@ func Handling() predicate.Handling[*http.Response] {
 // headerOf returns a header of the request that a transport is sending, or else of the one that the middleware is admitting.
 func headerOf(ctx context.Context, name string) string {
 	incoming, _ := ctx.Value(incomingKey{}).(*http.Request)
-	switch req := cmp.Or(RequestOf(ctx), incoming); {
+	switch req := cmp.Or(outgoing(ctx), incoming); {
 	case req == nil:
 		return ""
 	case strings.EqualFold(name, "Host"):

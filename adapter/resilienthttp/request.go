@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/strategy/balancer"
 )
 
@@ -100,7 +101,14 @@ func HostKey(ctx context.Context) string {
 
 // RequestOf returns the request that a [Transport] is sending, for a hook, a predicate or a key
 // function. Do not change it or read its body. Outside a Transport it returns nil.
+//
+// The keys of a function that calls it are shown as fingerprints; see [pipeline.KeyFromRequest].
 func RequestOf(ctx context.Context) *http.Request {
+	pipeline.KeyFromRequest(ctx)
+	return outgoing(ctx)
+}
+
+func outgoing(ctx context.Context) *http.Request {
 	if c, ok := ctx.Value(callKey{}).(*call); ok {
 		return c.req
 	}

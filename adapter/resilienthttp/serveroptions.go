@@ -55,13 +55,15 @@ func (o ServerOptions) server() protocol.ServerOptions {
 }
 
 // ServerKey returns a Key or a Tenant for a limiter's options that applies key to the
-// request that the middleware is about to serve. Outside the middleware it gives "".
+// request that the middleware is about to serve. Outside the middleware it gives "". Snapshots and events
+// show its keys as fingerprints.
 func ServerKey(key func(*http.Request) string) func(context.Context) string {
 	if key == nil {
 		return nil
 	}
 	return func(ctx context.Context) string {
 		if r, ok := ctx.Value(incomingKey{}).(*http.Request); ok {
+			pipeline.KeyFromRequest(ctx)
 			return key(r)
 		}
 		return ""

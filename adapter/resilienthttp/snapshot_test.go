@@ -13,6 +13,7 @@ import (
 
 	"github.com/holdfast/holdfast/adapter/resilienthttp"
 	"github.com/holdfast/holdfast/inspect"
+	"github.com/holdfast/holdfast/internal/redact"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline/pipelinetest"
 	"github.com/holdfast/holdfast/strategy/limiter"
@@ -127,8 +128,8 @@ func TestAServerShowsItsLoadAndShedsNothingInADryRun(t *testing.T) {
 
 		require.NoError(t, err)
 		assert.Equal(t, c.body, body)
-		assert.Equal(t, []any{c.dryRun, "GET", "full"}, []any{layer.DryRun, layer.States[0].Key, layer.States[0].Status})
+		assert.Equal(t, []any{c.dryRun, redact.Fingerprint(http.MethodGet), "full"}, []any{layer.DryRun, layer.States[0].Key, layer.States[0].Status})
 		require.Len(t, events.Named(c.event), 1)
-		assert.Equal(t, "GET", events.Named(c.event)[0].Key)
+		assert.Equal(t, redact.Fingerprint(http.MethodGet), events.Named(c.event)[0].Key)
 	}
 }

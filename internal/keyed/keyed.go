@@ -2,11 +2,10 @@
 package keyed
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"iter"
-	"maps"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -44,6 +43,9 @@ func Of(ctx pipeline.Context, key func(context.Context) string) string {
 // Table keeps a V for each key. The empty key has one that costs no lookup and is
 // never dropped. The zero Table is empty, and each V starts as its zero value.
 type Table[V any] struct {
+	// Keys should give the table its keys, so that it lists none that must not be shown.
+	Keys pipeline.KeySource
+
 	shared     Entry[V]
 	sharedUsed atomic.Bool
 
@@ -61,6 +63,7 @@ type Entry[V any] struct {
 
 	table        *Table[V] // nil in the shared entry
 	key          string
+	fingerprint  string // is listed in place of the key, unless empty
 	users        int
 	owner        atomic.Pointer[owner] // nil until [Entry.Follow]
 	older, newer *Entry[V]             // its neighbours while it has no users
@@ -92,6 +95,7 @@ func (t *Table[V]) use(key string, limit int, drop func(*V) bool, own bool) *Ent
 	if key == "" {
 		return t.useShared()
 	}
+	whole := key
 	key = Bounded(key)
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -109,6 +113,11 @@ func (t *Table[V]) use(key string, limit int, drop func(*V) bool, own bool) *Ent
 		t.entries[e.key] = e
 	} else if e.users == 0 {
 		t.unused.remove(e)
+	}
+	if e.fingerprint == "" { // A key that was held before its first call is not known to be a request's until then.
+		if shown := t.Keys.Show(whole); shown != whole {
+			e.fingerprint = shown
+		}
 	}
 	e.users++
 	return e
@@ -200,7 +209,7 @@ func (t *Table[V]) All() []*V {
 	return all
 }
 
-// Listed yields each stored key and its state, outside the lock. With hasKeys it skips the empty key until that is
+// Listed yields each stored key, as it may be shown, and its state, outside the lock. With hasKeys it skips the empty key until that is
 // used, so that nobody mistakes its state for that of all calls.
 func (t *Table[V]) Listed(hasKeys bool) iter.Seq2[string, *V] {
 	return func(yield func(string, *V) bool) {
@@ -209,10 +218,13 @@ func (t *Table[V]) Listed(hasKeys bool) iter.Seq2[string, *V] {
 		}
 		t.mu.Lock()
 		t.sweep()
-		entries := slices.AppendSeq(make([]*Entry[V], 0, len(t.entries)), maps.Values(t.entries))
+		states := make(map[string]*V, len(t.entries))
+		for _, e := range t.entries {
+			states[cmp.Or(e.fingerprint, e.key)] = &e.State
+		}
 		t.mu.Unlock()
-		for _, e := range entries {
-			if !yield(e.key, &e.State) {
+		for key, state := range states {
+			if !yield(key, state) {
 				return
 			}
 		}
@@ -226,7 +238,7 @@ func (t *Table[V]) UseListed(key string) *Entry[V] {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	e := t.entries[key]
+	e := t.listedAs(key)
 	if e == nil {
 		return nil
 	}
@@ -235,4 +247,24 @@ func (t *Table[V]) UseListed(key string) *Entry[V] {
 	}
 	e.users++
 	return e
+}
+
+// listedAs prefers a fingerprint, since a client could send another's as its own key. The caller holds mu.
+func (t *Table[V]) listedAs(key string) *Entry[V] {
+	for _, e := range t.entries {
+		if e.fingerprint == key {
+			return e
+		}
+	}
+	return t.entries[key]
+}
+
+// Keys returns e's key, which [Bounded] may have shortened, and what [Table.Listed] gives for it.
+func (e *Entry[V]) Keys() (stored, listed string) {
+	if e.table == nil {
+		return "", ""
+	}
+	e.table.mu.Lock()
+	defer e.table.mu.Unlock()
+	return e.key, cmp.Or(e.fingerprint, e.key)
 }

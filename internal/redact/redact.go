@@ -17,8 +17,8 @@ import (
 // Hidden stands in for text that is left out.
 const Hidden = "…"
 
-// fingerprintBytes makes a collision among the keys of one strategy very unlikely.
-const fingerprintBytes = 6
+// fingerprintBytes makes a collision so unlikely that a fingerprint can serve as the key itself.
+const fingerprintBytes = 12
 
 var (
 	// A quoted URL, as in the errors of net/http, may have spaces in it.

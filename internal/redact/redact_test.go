@@ -75,7 +75,7 @@ func TestANameKeepsItsPath(t *testing.T) {
 }
 
 func TestFingerprintsTellKeysApart(t *testing.T) {
-	assert.Equal(t, "#2bd806c97f0e", redact.Fingerprint("alice"))
+	assert.Equal(t, "#2bd806c97f0e00af1a1fc332", redact.Fingerprint("alice"))
 	assert.NotEqual(t, redact.Fingerprint("a"), redact.Fingerprint("b"))
 	assert.Empty(t, redact.Fingerprint(""))
 }

@@ -43,17 +43,19 @@ func (call *callInfo) rejected(r *refusal) {
 	if call.dryRun {
 		name, class = OnCircuitWouldReject, telemetry.ClassWouldRefuse
 	}
+	key := call.shownKey()
 	call.ctx.Report(telemetry.Event{
 		Name: name, Class: class, Severity: telemetry.Debug, Attempt: call.ctx.Attempt(),
-		Delay: r.Delay, Err: r.OpenError, Key: call.key, Reason: r.reason, Attrs: attrs(r.State, call.key),
+		Delay: r.Delay, Err: r.OpenError, Key: key, Reason: r.reason, Attrs: attrs(r.State, key),
 	})
 }
 
 type announcement struct {
 	StateChange
-	hook   func(StateChange)
-	reason string
-	dryRun bool
+	hook     func(StateChange)
+	reason   string
+	dryRun   bool
+	shownKey string
 }
 
 // changeQueue delivers changes in order and outside any lock. One goroutine at a time empties it while others only
@@ -123,7 +125,7 @@ func (a *announcement) announce() {
 func (a *announcement) event() telemetry.Event {
 	e := telemetry.Event{
 		Name: OnCircuitOpened, Class: telemetry.ClassChange, Severity: telemetry.Error, Attempt: a.Context.Attempt(),
-		Delay: a.BreakDuration, Err: a.Err, Key: a.Key, Reason: a.reason, Attrs: attrs(a.To, a.Key),
+		Delay: a.BreakDuration, Err: a.Err, Key: a.shownKey, Reason: a.reason, Attrs: attrs(a.To, a.shownKey),
 	}
 	if a.dryRun {
 		e.Reason, e.Attrs = "in a dry run, "+e.Reason, append(e.Attrs, slog.Bool("circuit.dry_run", true))

@@ -48,7 +48,7 @@ func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outco
 	call.ctx, call.hook, call.dryRun = ctx, s.OnStateChange, s.DryRun
 	c := s.Circuit
 	if s.Circuits != nil {
-		call.key = s.Circuits.keyOf(ctx)
+		call.key, call.keys = s.Circuits.keyOf(ctx), &s.Circuits.table.Keys
 		e := s.Circuits.use(call.key)
 		if e == nil { // A circuit that it shared could refuse the call for another key's failures.
 			return next.Call(ctx)

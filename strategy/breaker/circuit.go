@@ -270,7 +270,7 @@ func (c *Circuit) enter(call *callInfo, to State, p *period, err error) {
 			change.BreakDuration = p.breakDuration
 		}
 		c.announced, call.madeChange = to, true
-		c.pendingChanges.add(announcement{change, call.hook, p.reason, call.dryRun})
+		c.pendingChanges.add(announcement{change, call.hook, p.reason, call.dryRun, call.shownKey()})
 	}
 }
 

@@ -67,7 +67,7 @@ func (c *Circuits) keyOf(ctx pipeline.Context) string {
 		return ""
 	}
 	opts, _ := c.settings.Load()
-	return keyed.Of(ctx, opts.Key)
+	return c.table.Keys.Of(ctx, opts.Key)
 }
 
 // use returns nil if there is no room for key.

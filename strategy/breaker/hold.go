@@ -58,7 +58,7 @@ const heldOpen = "the circuit is held open by hand"
 
 // control carries out an operator's command, and announces the change at once.
 func (s *strategy[T]) control(ctx context.Context, cmd inspect.Command) error {
-	c := s.Circuit
+	c, key := s.Circuit, cmd.Key
 	if s.Circuits != nil {
 		e := s.Circuits.table.UseListed(cmd.Key)
 		if e == nil || cmd.Key == "" { // A file may hold a key before its first call.
@@ -69,9 +69,12 @@ func (s *strategy[T]) control(ctx context.Context, cmd inspect.Command) error {
 		}
 		defer e.Done()
 		c = &e.State
+		key, cmd.Key = e.Keys()
 	}
-	at, key := pipeline.From(context.WithoutCancel(ctx)), options.ShownKey(cmd.Key)
-	c.manual.Set(at, cmd, func() { c.followHold(&callInfo{ctx: at, key: key, hook: s.OnStateChange, dryRun: s.DryRun}) })
+	at, key, listedAs := pipeline.From(context.WithoutCancel(ctx)), options.ShownKey(key), options.ShownKey(cmd.Key)
+	c.manual.Set(at, cmd, func() {
+		c.followHold(&callInfo{ctx: at, key: key, listedAs: listedAs, hook: s.OnStateChange, dryRun: s.DryRun})
+	})
 	return nil
 }
 

@@ -13,9 +13,12 @@ import (
 
 // callInfo is what a circuit needs to know of the call that may change its state.
 type callInfo struct {
-	ctx  pipeline.Context
-	key  string
-	hook func(StateChange)
+	ctx pipeline.Context
+	key string
+	// keys, unless nil, say how events show the key. ListedAs, unless empty, is that already.
+	keys     *pipeline.KeySource
+	listedAs string
+	hook     func(StateChange)
 	// dryRun says that the call goes ahead whatever the circuit decides.
 	dryRun bool
 	// madeChange says that the call has made a change which it has yet to deliver.
@@ -24,6 +27,8 @@ type callInfo struct {
 	// and so would make a poor probe.
 	onlyIfClosed bool
 }
+
+func (call *callInfo) shownKey() string { return cmp.Or(call.listedAs, call.keys.Show(call.key)) }
 
 func (call *callInfo) timeLeft() time.Duration {
 	if deadline, ok := call.ctx.Deadline(); ok {

@@ -138,7 +138,7 @@ func (b *Budget) use(ctx pipeline.Context, f func(all, route *bucket, opts *Opti
 	if err != nil {
 		return
 	}
-	key := b.accounts.UseOwn(keyed.Of(ctx, opts.Key), opts.MaxKeys, nil)
+	key := b.accounts.UseOwn(b.accounts.Keys.Of(ctx, opts.Key), opts.MaxKeys, nil)
 	defer key.Done()
 	route := key.State.routes.UseOwn(pipeline.Route(ctx.AsContext()), maxRoutes, nil)
 	defer route.Done()

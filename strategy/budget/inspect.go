@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/holdfast/holdfast/inspect"
-	"github.com/holdfast/holdfast/internal/keyed"
 	"github.com/holdfast/holdfast/internal/options"
 	"github.com/holdfast/holdfast/pipeline"
 )
@@ -50,7 +49,7 @@ func (a *account) state(key string, opts *Options) inspect.State {
 // Explain returns the Key and the Reason for the event of an extra call that b has refused.
 func (b *Budget) Explain(ctx pipeline.Context) (key, reason string) {
 	opts, _ := b.settings.Load()
-	return keyed.Of(ctx, opts.Key), opts.whyEmpty()
+	return b.accounts.Keys.Show(b.accounts.Keys.Of(ctx, opts.Key)), opts.whyEmpty()
 }
 
 func (o *Options) whyEmpty() string {

@@ -142,7 +142,7 @@ func (a *Adaptive) acquire(ctx pipeline.Context, permit *Permit) error {
 		return err
 	}
 	tenant := keyed.Of(ctx, opts.Tenant)
-	key := keyed.Of(ctx, opts.Key)
+	key := a.states.Keys.Of(ctx, opts.Key)
 	route := pipeline.Route(ctx.Context)
 	e := a.states.UseOwn(key, opts.MaxKeys, nil)
 	e.Follow(ctx)
@@ -152,7 +152,7 @@ func (a *Adaptive) acquire(ctx pipeline.Context, permit *Permit) error {
 		}
 	}()
 	s := &e.State
-	s.announce(ctx, key)
+	s.announce(ctx, &a.states.Keys, key)
 	w, err := s.enter(ctx, a, e, tenant, route, permit)
 	if w != nil {
 		err = s.await(ctx, w, s, permit)

@@ -113,7 +113,7 @@ func (c *Concurrency) acquire(ctx pipeline.Context, permit *Permit) error {
 		return err
 	}
 	tenant := keyed.Of(ctx, opts.Tenant)
-	e := c.states.UseOwn(keyed.Of(ctx, opts.Key), opts.MaxKeys, nil)
+	e := c.states.UseOwn(c.states.Keys.Of(ctx, opts.Key), opts.MaxKeys, nil)
 	e.Follow(ctx)
 	s := &e.State
 	w, err := s.enter(ctx, c, e, tenant, permit)

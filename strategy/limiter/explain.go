@@ -39,14 +39,14 @@ func (r refusal) whatBecameOf(err error) string {
 
 func (c *Concurrency) explain(ctx pipeline.Context, r refusal, err error) (key, reason string) {
 	opts, _ := c.settings.Load()
-	return keyed.Of(ctx, opts.Key), fmt.Sprintf("every permit was in use, and %s (Limit is %d, MaxQueue is %d, MaxWait is %v)",
+	return c.states.Keys.Show(keyed.Of(ctx, opts.Key)), fmt.Sprintf("every permit was in use, and %s (Limit is %d, MaxQueue is %d, MaxWait is %v)",
 		r.whatBecameOf(err), opts.Limit, opts.MaxQueue, opts.MaxWait)
 }
 
 func (a *Adaptive) explain(ctx pipeline.Context, r refusal, err error) (key, reason string) {
 	opts, _ := a.settings.Load()
 	key = keyed.Of(ctx, opts.Key)
-	return key, r.whatBecameOf(err) + ": " + cmp.Or(a.states.Find(key).whyLimited(), "the adaptive limit was reached")
+	return a.states.Keys.Show(key), r.whatBecameOf(err) + ": " + cmp.Or(a.states.Find(key).whyLimited(), "the adaptive limit was reached")
 }
 
 func (r *Rate) explain(ctx pipeline.Context, why refusal, err error) (key, reason string) {
@@ -59,7 +59,7 @@ func (r *Rate) explain(ctx pipeline.Context, why refusal, err error) (key, reaso
 	if l, ok := set.Find(name); ok && !errors.Is(err, ErrCostAboveBurst) && !errors.Is(err, errNegativeCost) {
 		reason += ": " + explainStock(l, opts)
 	}
-	return key, reason
+	return r.buckets.Keys().Show(key), reason
 }
 
 func explainStock(l bucket.Stock, opts *RateOptions) string {

@@ -24,7 +24,7 @@ const (
 const OnLimiterPaused = "OnLimiterPaused"
 
 // reportPause takes the name of the paused bucket, which is key unless it is that of a scope.
-func reportPause(ctx context.Context, key, name string, d time.Duration) {
+func (r *Rate) reportPause(ctx context.Context, key, name string, d time.Duration) {
 	c, d := pipeline.From(ctx), min(d, check.MaxDuration)
 	reason := "the dependency or the program asked that no call start for " + rounded(d).String()
 	if name != key {
@@ -32,7 +32,7 @@ func reportPause(ctx context.Context, key, name string, d time.Duration) {
 	}
 	c.Report(telemetry.Event{
 		Name: OnLimiterPaused, Class: telemetry.ClassNotice, Severity: telemetry.Warning, Attempt: c.Attempt(), Delay: d,
-		Key: key, Reason: reason,
+		Key: r.buckets.Keys().Show(key), Reason: reason,
 	})
 }
 
@@ -63,12 +63,12 @@ type notice struct {
 	reason    worded // under the lock
 }
 
-func (s *adaptiveState) announce(ctx pipeline.Context, key string) {
+func (s *adaptiveState) announce(ctx pipeline.Context, keys *pipeline.KeySource, key string) {
 	if limited := s.notice.limit.Load() > 0; limited == s.notice.announced.Load() || !ctx.Listening() {
 		return
 	}
 	if e, changed := s.takeChange(); changed {
-		e.Key = key
+		e.Key = keys.Show(key)
 		ctx.Report(e)
 	}
 }

@@ -147,7 +147,7 @@ func (r *Rate) price(ctx pipeline.Context, permit *Permit, outbound *Outbound) e
 	if r.keyUnknown.Load() && ctx.Listening() {
 		r.announceKeyUnknown(ctx)
 	}
-	key := keyed.Of(ctx, opts.Key)
+	key := r.buckets.Keys().Of(ctx, opts.Key)
 	cost, err := opts.CostOf(ctx)
 	permit.issuer, permit.token.rate = r, bucket.Call{Key: key, Cost: cost}
 	if opts.Key != nil && opts.MaxQueue > 0 {
@@ -259,7 +259,7 @@ func (r *Rate) Pause(ctx context.Context, d time.Duration) {
 func (r *Rate) pause(ctx context.Context, key string, d time.Duration) {
 	set, name := r.subject(ctx, key)
 	if began := set.Pause(ctx, name, d); began {
-		reportPause(ctx, key, name, d)
+		r.reportPause(ctx, key, name, d)
 	}
 }
 
@@ -269,7 +269,7 @@ func (r *Rate) PauseAll(ctx context.Context, d time.Duration) {
 		return
 	}
 	if began := r.buckets.PauseAll(ctx, d); began {
-		reportPause(ctx, "", "", d)
+		r.reportPause(ctx, "", "", d)
 	}
 }
 
@@ -293,7 +293,7 @@ func (r *Rate) keyOf(ctx context.Context) (string, bool) {
 		return charge.Key, true
 	}
 	c := pipeline.From(ctx)
-	if key := keyed.Of(c, opts.Key); key != "" || opts.Key == nil {
+	if key := r.buckets.Keys().Of(c, opts.Key); key != "" || opts.Key == nil {
 		return key, true
 	}
 	if c.Listening() {

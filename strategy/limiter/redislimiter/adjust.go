@@ -170,20 +170,20 @@ func reportKeyUnknown(ctx pipeline.Context) {
 // way, so that an outage does not end it.
 func (l *Limiter) adjust(ctx pipeline.Context, s *settings, key string, a adjustment) bool {
 	a.pause = min(a.pause, maxDuration)
+	began := a.pause > 0 && l.pauses.left(key) <= 0
 	if a.pause > 0 {
 		l.pauses.add(key, a.pause, max(s.MaxKeys, 1))
 	}
 	t, err := l.roundTripUncancelled(ctx, &s.Options, a.request(key))
 	if a.pause > 0 && s.Fallback == LocalShare {
-		// The share reports the pause only if Redis cannot say whether it is a new one.
-		reportTo := ctx
-		if err == nil {
-			reportTo = pipeline.From(context.Background())
-		}
-		l.local.Pause(forShare(reportTo, call{key: key}), a.pause)
+		// The share gets no listeners, since its event would have the key.
+		l.local.Pause(forShare(pipeline.From(context.Background()), call{key: key}), a.pause)
 		l.waiters.notePause(key)
 	}
-	if err == nil && t.status == pauseBegan {
+	if err == nil { // Redis knows better whether the pause is a new one.
+		began = t.status == pauseBegan
+	}
+	if began {
 		ctx.Report(telemetry.Event{Name: limiter.OnLimiterPaused, Class: telemetry.ClassNotice, Severity: telemetry.Warning, Attempt: ctx.Attempt(), Delay: a.pause})
 	}
 	return err == nil

@@ -9,6 +9,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/cause"
 	"github.com/holdfast/holdfast/internal/check"
+	"github.com/holdfast/holdfast/internal/redact"
 	"github.com/holdfast/holdfast/outcome"
 )
 
@@ -33,8 +34,8 @@ func IsOwn(name string) bool {
 // module prefixes the import path of every Holdfast package.
 var module = strings.TrimSuffix(reflect.TypeFor[outcome.CanceledError]().PkgPath(), "outcome")
 
-// MessageOf returns err's text. Unlike a call of Error, fmt survives a nil pointer.
-func MessageOf(err error) string { return fmt.Sprint(err) }
+// MessageOf returns err's text, as a log or a span may have it. Unlike a call of Error, fmt survives a nil pointer.
+func MessageOf(err error) string { return redact.Error(fmt.Sprint(err)) }
 
 // TypeOf returns the value of error.type for err, and "" for nil. It never
 // reads the error's text.

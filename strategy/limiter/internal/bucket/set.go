@@ -49,6 +49,9 @@ type Set struct {
 	wasPaused atomic.Bool
 }
 
+// Keys should give s its keys, so that it lists none that must not be shown.
+func (s *Set) Keys() *pipeline.KeySource { return &s.buckets.Keys }
+
 // Call is one call's claim to tokens.
 type Call struct {
 	Key  string
