@@ -14,6 +14,8 @@ type Gauge struct {
 	// counted once. If a strategy leaves it nil, a [Watcher] gets the circuit or limiter
 	// of a built-in strategy, or else the strategy itself if that is a pointer.
 	Owner any
+	// Endpoint, if set, is the endpoint of a pool that was read. Each one makes new series.
+	Endpoint string
 }
 
 // Names of the gauges of the built-in strategies. Each count is a sum over the keys.
@@ -27,14 +29,15 @@ const (
 	// GaugeQueued is the number of calls that wait for a permit.
 	GaugeQueued = "resilience.limiter.queued"
 	// GaugeQueueDelay is how long the oldest of those calls has waited, in milliseconds.
-	// It is the longest over the keys.
+	// It is the longest over the keys. Package otelpipeline exports it in seconds.
 	GaugeQueueDelay = "resilience.limiter.queue_delay"
 	// GaugeTokens is the tokens that a rate limiter with a cost has left. Below 0 it is a debt.
 	GaugeTokens = "resilience.limiter.tokens"
 	// GaugePaused is the number of a rate limiter's keys that are paused.
 	GaugePaused = "resilience.limiter.paused"
 	// GaugeCacheCalls is the number of calls that a cache has answered so far, in the states hit, miss,
-	// shared and stale.
+	// shared and stale. Package otelpipeline counts the cache's events under this name, so that the
+	// count outlasts the cache.
 	GaugeCacheCalls = "resilience.cache.calls"
 	// GaugeCacheSize is the number of values in a cache, or their weight.
 	GaugeCacheSize = "resilience.cache.size"
@@ -42,6 +45,13 @@ const (
 	GaugeCacheRefreshes = "resilience.cache.refreshes"
 	// GaugeEndpoints is the number of a pool's endpoints in each state.
 	GaugeEndpoints = "resilience.balancer.endpoints"
+	// GaugeEndpointStatus is 1 for the state that an endpoint is in, and 0 for the others. A pool names
+	// 32 endpoints, and gives the rest as the Endpoint "_OTHER".
+	GaugeEndpointStatus = "resilience.balancer.endpoint.status"
+	// GaugeEndpointCalls is the number of calls that have ended at an endpoint so far.
+	GaugeEndpointCalls = "resilience.balancer.endpoint.calls"
+	// GaugeEndpointFailures is the number of an endpoint's calls and streams that have failed so far.
+	GaugeEndpointFailures = "resilience.balancer.endpoint.failures"
 )
 
 // Gauger is implemented by a strategy whose state is worth watching. Gauges may

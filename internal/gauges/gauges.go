@@ -5,7 +5,6 @@ package gauges
 import (
 	"cmp"
 	"iter"
-	"slices"
 	"sync/atomic"
 	"weak"
 
@@ -80,10 +79,16 @@ func reader(ref weak.Pointer[Source]) func() ([]telemetry.Gauge, bool) {
 
 // appendReadings appends the readings of g, less those of an owner that another strategy has given.
 func appendReadings(readings []telemetry.Gauge, g telemetry.Gauger) []telemetry.Gauge {
-	earlier := readings
+	type key struct {
+		owner                 any
+		name, state, endpoint string
+	}
+	given := make(map[key]bool, len(readings))
+	for _, r := range readings {
+		given[key{r.Owner, r.Name, r.State, r.Endpoint}] = true
+	}
 	for _, r := range g.Gauges() {
-		repeats := func(e telemetry.Gauge) bool { return e.Owner == r.Owner && e.Name == r.Name && e.State == r.State }
-		if r.Owner == nil || !slices.ContainsFunc(earlier, repeats) {
+		if r.Owner == nil || !given[key{r.Owner, r.Name, r.State, r.Endpoint}] {
 			readings = append(readings, r)
 		}
 	}

@@ -14,37 +14,42 @@ const (
 	newest  combination = iota // the sum of those of the newest pipeline that has any
 	total                      // the sum of all
 	largest                    // the largest of all
+	running                    // the sum of all that their owners have ever counted; see [ledger]
 )
 
 // gaugeKey names one series of a source.
-type gaugeKey struct{ name, state string }
+type gaugeKey struct{ name, state, endpoint string }
+
+func keyOf(r telemetry.Gauge) gaugeKey { return gaugeKey{r.Name, r.State, r.Endpoint} }
 
 // combine returns the value of each series of the known instruments. It takes the
-// readings of each pipeline of one source, oldest first.
-func combine(pipelines [][]telemetry.Gauge, known instruments) map[gaugeKey]int64 {
+// readings of each pipeline of one source, oldest first, and what it returned for that source last time.
+func combine(pipelines [][]telemetry.Gauge, known instruments, last ledger) ledger {
 	type state struct {
 		gaugeKey
 		owner any
 	}
-	values := make(map[gaugeKey]int64)
+	next := newLedger()
 	// These record which pipeline supplies each name, and each piece of shared state.
 	nameFrom, stateFrom := make(map[string]int), make(map[state]int)
 	for i, readings := range slices.Backward(pipelines) {
 		for _, r := range readings {
 			in, ok := known[r.Name]
-			key := gaugeKey{r.Name, r.State}
+			key := keyOf(r)
 			switch {
 			case !ok:
 			case in.combine == newest && !claim(nameFrom, r.Name, i):
 			case canCompare(r.Owner) && !claim(stateFrom, state{key, r.Owner}, i):
 			case in.combine == largest:
-				values[key] = max(values[key], r.Value)
+				next.values[key] = max(next.values[key], r.Value)
+			case in.combine == running && canCompare(r.Owner):
+				next.carry(last, r)
 			default:
-				values[key] += r.Value
+				next.values[key] += r.Value
 			}
 		}
 	}
-	return values
+	return next
 }
 
 // claim gives key to the first pipeline that asks, and reports whether that is this one.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	"go.opentelemetry.io/otel/attribute"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
@@ -89,10 +90,13 @@ func TestQueueDelayIsTheLongestOfASeries(t *testing.T) {
 		l := s.listener()
 		for range 2 {
 			occupy(t, watched(l, limited(1)), 2)
-			time.Sleep(time.Second)
+			time.Sleep(125 * time.Millisecond)
 		}
-		assert.Equal(t, []int64{2000}, s.values(telemetry.GaugeQueueDelay))
-		assert.IsType(t, metricdata.Gauge[int64]{}, s.metric(telemetry.GaugeQueueDelay).Data)
+		delay, ok := s.metric(telemetry.GaugeQueueDelay).Data.(metricdata.Gauge[float64])
+		require.True(t, ok)
+		require.Len(t, delay.DataPoints, 1)
+		assert.InDelta(t, 0.25, delay.DataPoints[0].Value, 0)
+		assert.Equal(t, "s", s.metric(telemetry.GaugeQueueDelay).Unit)
 	})
 }
 

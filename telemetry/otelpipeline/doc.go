@@ -10,22 +10,24 @@
 //
 // One [Listener], from [NewListener], serves any number of pipelines. It emits
 // a log record for each event, tied to the span in the event's context, and
-// records five instruments:
+// records seven instruments:
 //
 //	resilience.pipeline.duration          histogram, s  PipelineExecuted
 //	resilience.strategy.attempt.duration  histogram, s  ExecutionAttempt
 //	resilience.strategy.retry.delay       histogram, s  OnRetry
 //	resilience.strategy.events            counter       OnRetry and every other strategy event
 //	resilience.limiter.refusals           counter       OnRateLimiterRejected
+//	resilience.cache.calls                counter       OnCacheHit, OnCacheMiss, OnCacheShared and OnCacheStale
+//	resilience.registry.refused           gauge         OnReload and OnReloadFailed
 //
-// Their attributes are pipeline.name, pipeline.instance, strategy.name,
+// The last two have the attributes of gauges. The others have pipeline.name, pipeline.instance, strategy.name,
 // strategy.kind, operation.key, event.name, event.severity, attempt.number (10
 // stands for 10 or more), attempt.handled and error.type. Empty ones are left
 // out, and none contains an error's text.
 //
 // It also exports the gauges of every strategy that is a [telemetry.Gauger],
 // such as circuit states and calls in flight, with the attributes pipeline.name,
-// pipeline.instance, strategy.name and strategy.state.
+// pipeline.instance, strategy.name, strategy.state and balancer.endpoint.
 //
 // Gauges of one source add up if they are built-in counts or Additive. For queue_delay the
 // longest counts, and for any other the newest pipeline's. Shared state counts once for each

@@ -14,6 +14,9 @@ import (
 // Holdfast's own. An instrument can never be removed.
 const maxGaugeNames = 64
 
+// seconds is the unit of every duration. A gauge that has it is read in milliseconds.
+const seconds = "s"
+
 // gaugeName is a name, and how its readings are exported.
 type gaugeName struct {
 	name, unit, description string
@@ -25,13 +28,15 @@ var ownGauges = []gaugeName{
 	{telemetry.GaugeLimit, "{call}", "Calls that may be in flight.", total},
 	{telemetry.GaugeInFlight, "{call}", "Calls that hold a permit.", total},
 	{telemetry.GaugeQueued, "{call}", "Calls that wait for a permit.", total},
-	{telemetry.GaugeQueueDelay, "ms", "Time for which the oldest of the calls that wait for a permit has waited.", largest},
+	{telemetry.GaugeQueueDelay, seconds, "Time for which the oldest of the calls that wait for a permit has waited.", largest},
 	{telemetry.GaugeTokens, "{token}", "Tokens that rate limiters with a cost have left. Below 0 they are in debt.", total},
 	{telemetry.GaugePaused, "{key}", "Keys of rate limiters that are paused.", total},
-	{telemetry.GaugeCacheCalls, "{call}", "Calls that a cache has answered so far, by where the answer came from.", total},
 	{telemetry.GaugeCacheSize, "{unit}", "Values in a cache, or their weight.", total},
 	{telemetry.GaugeCacheRefreshes, "{call}", "Calls that a cache is making in the background.", total},
 	{telemetry.GaugeEndpoints, "{endpoint}", "Endpoints in each state.", total},
+	{telemetry.GaugeEndpointStatus, "{endpoint}", "1 for the state that an endpoint is in, and 0 for the others.", total},
+	{telemetry.GaugeEndpointCalls, "{call}", "Calls that have ended at an endpoint.", running},
+	{telemetry.GaugeEndpointFailures, "{call}", "Calls and streams that have failed at an endpoint.", running},
 	// Its constant is in redislimiter, another module.
 	{"resilience.limiter.redis.unavailable", "{limiter}", "Limiters that use their fallback because Redis is unavailable.", total},
 }
@@ -49,7 +54,8 @@ func (n *gaugeNames) admit(gauges []telemetry.Gauge) (added bool) {
 	n.mu.Lock()
 	for _, g := range gauges {
 		same := func(known gaugeName) bool { return known.name == g.Name }
-		if slices.ContainsFunc(ownGauges, same) || slices.ContainsFunc(n.custom, same) {
+		// A cache's calls are counted from its events; see [cacheCalls].
+		if g.Name == telemetry.GaugeCacheCalls || slices.ContainsFunc(ownGauges, same) || slices.ContainsFunc(n.custom, same) {
 			continue
 		}
 		if len(n.custom) == maxGaugeNames {

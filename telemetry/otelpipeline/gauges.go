@@ -31,16 +31,33 @@ type gauges struct {
 type instruments map[string]instrument
 
 type instrument struct {
-	observable metric.Int64Observable
+	observable metric.Observable
 	combine    combination
 }
 
-func (g *gauges) watch(source telemetry.Source, read func() ([]telemetry.Gauge, bool)) {
-	if first, ok := read(); ok {
-		g.names.admit(first)
-		g.sources.add(&reader{source: source, read: read})
-		g.update()
+func (in instrument) observe(o metric.Observer, value int64, attrs metric.ObserveOption) {
+	switch observable := in.observable.(type) {
+	case metric.Int64Observable:
+		o.ObserveInt64(observable, value, attrs)
+	case metric.Float64Observable:
+		const millisecondsPerSecond = 1000
+		o.ObserveFloat64(observable, float64(value)/millisecondsPerSecond, attrs)
 	}
+}
+
+// callback is the state of one registration.
+type callback struct {
+	known instruments
+
+	mu   sync.Mutex // Two readers of a provider take turns, or older counts could follow newer ones.
+	last map[telemetry.Source]ledger
+}
+
+// watch takes a reader, and its first readings.
+func (g *gauges) watch(r *reader, first []telemetry.Gauge) {
+	g.names.admit(first)
+	g.sources.add(r)
+	g.update()
 }
 
 // update brings the callbacks up to date. They cover every name, and are there only
@@ -64,7 +81,7 @@ func (g *gauges) update() {
 }
 
 func (g *gauges) register(names []gaugeName) (problems []error) {
-	known := make(instruments, len(names))
+	c := &callback{known: make(instruments, len(names))}
 	var list []metric.Observable
 	for _, n := range names {
 		observable, err := g.newObservable(n)
@@ -72,10 +89,10 @@ func (g *gauges) register(names []gaugeName) (problems []error) {
 			problems = append(problems, fmt.Errorf("gauge %q is dropped: %w", n.name, err))
 			continue
 		}
-		known[n.name], list = instrument{observable, n.combine}, append(list, observable)
+		c.known[n.name], list = instrument{observable, n.combine}, append(list, observable)
 	}
 	registration, err := g.meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
-		g.observe(o, known)
+		g.observe(o, c)
 		return nil
 	}, list...)
 	if err != nil {
@@ -99,26 +116,37 @@ func (g *gauges) unregister() (problems []error) {
 
 // newObservable makes an up-down counter for values that add up. When a view or a
 // collector merges series it adds those of a counter, but keeps only one of a gauge's.
-func (g *gauges) newObservable(n gaugeName) (metric.Int64Observable, error) {
+func (g *gauges) newObservable(n gaugeName) (metric.Observable, error) {
 	unit, description := metric.WithUnit(n.unit), metric.WithDescription(n.description)
-	if n.combine == total {
+	switch {
+	case n.unit == seconds:
+		return g.meter.Float64ObservableGauge(n.name, unit, description)
+	case n.combine == running:
+		return g.meter.Int64ObservableCounter(n.name, unit, description)
+	case n.combine == total:
 		return g.meter.Int64ObservableUpDownCounter(n.name, unit, description)
 	}
 	return g.meter.Int64ObservableGauge(n.name, unit, description)
 }
 
-func (g *gauges) observe(o metric.Observer, known instruments) {
+func (g *gauges) observe(o metric.Observer, c *callback) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	readings := g.sources.readAll()
 	outdated := len(readings) == 0
+	next := make(map[telemetry.Source]ledger, len(readings))
 	for source, pipelines := range readings {
 		for _, list := range pipelines {
 			outdated = g.names.admit(list) || outdated
 		}
-		for key, value := range combine(pipelines, known) {
+		next[source] = combine(pipelines, c.known, c.last[source])
+		for key, value := range next[source].values {
 			attrs := appendText(sourceAttributes(nil, source), label.State, key.state)
-			o.ObserveInt64(known[key.name].observable, value, metric.WithAttributes(attrs...))
+			attrs = appendText(attrs, label.Endpoint, key.endpoint)
+			c.known[key.name].observe(o, value, metric.WithAttributes(attrs...))
 		}
 	}
+	c.last = next
 	if outdated {
 		go g.update() // it ends as soon as this collection has
 	}

@@ -55,7 +55,11 @@ func (l *Listener) Handle(ctx context.Context, e telemetry.Event) {
 // called now and at each collection, until it returns false. The counts of several
 // with one source add up.
 func (l *Listener) Watch(source telemetry.Source, read func() ([]telemetry.Gauge, bool)) {
-	if l.gauges != nil && read != nil {
-		l.gauges.watch(source, read)
+	if l.gauges == nil || read == nil {
+		return
+	}
+	if first, ok := read(); ok {
+		l.metrics.cacheCalls.start(source, first)
+		l.gauges.watch(&reader{source: source, read: read}, first)
 	}
 }

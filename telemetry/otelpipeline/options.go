@@ -29,7 +29,8 @@ type Options struct {
 	// measurements. Each distinct value makes new series, so take values from
 	// small fixed sets. A built-in attribute wins over one of the same name.
 	// The function is called concurrently, and its result is never changed.
-	// It does not apply to gauges. Return a slice built beforehand to avoid an allocation.
+	// It does not apply to gauges or to resilience.cache.calls.
+	// Return a slice built beforehand to avoid an allocation.
 	MetricAttributes func(context.Context, telemetry.Event) []attribute.KeyValue
 }
 

@@ -29,6 +29,7 @@ type series struct {
 	// would allocate one.
 	record []metric.RecordOption
 	add    []metric.AddOption
+	answer []metric.AddOption // for [cacheCalls], or nil if the event is no answer of a cache
 }
 
 func attemptOf(e *telemetry.Event) int { return min(max(e.Attempt, 0), maxAttempt) }
@@ -42,6 +43,9 @@ func newSeries(e *telemetry.Event, errorType string, extra []attribute.KeyValue)
 	}
 	set := metric.WithAttributeSet(s.attributes())
 	s.record, s.add = []metric.RecordOption{set}, []metric.AddOption{set}
+	if state := cacheState(e.Name); state != "" {
+		s.answer = cacheAnswer(e.Source, state)
+	}
 	return s
 }
 

@@ -15,6 +15,7 @@ const (
 	Handled      = "attempt.handled"
 	ErrorType    = "error.type"
 	State        = "strategy.state"
+	Endpoint     = "balancer.endpoint"
 
 	// These take too many values for a metric.
 	Duration     = "event.duration"
