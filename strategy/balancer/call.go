@@ -34,6 +34,9 @@ func (s *strategy[T]) call(ctx pipeline.Context, next pipeline.Next[T], c *choic
 	p.announce(ctx, p.listen(c, began), s.OnStateChange)
 	inner := ctx.WithChoice(&c.Choice)
 	refused = held.Try(inner, next)
+	if !refused {
+		e.tally.calls.Add(1)
+	}
 
 	var r report
 	r.Now = p.now()
@@ -47,7 +50,7 @@ func (s *strategy[T]) call(ctx pipeline.Context, next pipeline.Next[T], c *choic
 	}
 	lease := pipeline.LeaseOf(ctx, held.Outcome)
 	r.lives = lease != nil && r.Result == health.Succeeded
-	changes := p.learn(c, &r)
+	changes := p.record(c, &r)
 	if r.hint > 0 && ctx.TiedEndpoint() == "" {
 		t := p.table.Load()
 		paused := p.executions.Shared(ctx).pause(e, r.Now+min(r.hint, t.opts.MaxRest))
@@ -103,7 +106,7 @@ func (s *strategy[T]) follow(ctx pipeline.Context, lease *pipeline.Lease, c *cho
 		c.endpoint.open.Add(-1)
 		now := s.Pool.now()
 		r := report{Call: health.Call{Result: resultOf(end.Err), Took: now - began, Now: now}, isStream: true, err: end.Err}
-		if changes := s.Pool.learn(c, &r); len(changes) > 0 {
+		if changes := s.Pool.record(c, &r); len(changes) > 0 {
 			defer containPanic(ctx)
 			s.Pool.announce(ctx, changes, s.OnStateChange)
 		}

@@ -14,6 +14,7 @@ type members struct {
 	err    error
 	listed []*endpoint // in the order of opts.Endpoints
 	absent []*endpoint // drained and no longer listed; kept so that the drain lasts if they return
+	named  []*endpoint // those of listed that gauges name
 	tiers  []*tier     // in order
 }
 
@@ -75,9 +76,9 @@ func (ed *edit) replace(opts PoolOptions) {
 		tiers[t.number], t.members = t, nil
 	}
 	weighted := slices.ContainsFunc(opts.Endpoints, func(e Endpoint) bool { return e.Weight != ZeroWeight })
-	ed.members, ed.dirty = members{opts: opts}, true
+	ed.members, ed.dirty = members{opts: opts, named: ed.named}, true
 	for _, given := range opts.Endpoints {
-		e := cmp.Or(leaving[given.Name], &endpoint{pool: ed.pool, name: given.Name})
+		e := cmp.Or(leaving[given.Name], &endpoint{pool: ed.pool, name: given.Name, tally: new(tally)})
 		delete(leaving, given.Name)
 		if e.hasLeft == nil {
 			e.hasLeft = func() bool { return e.status.Load().tier == nil }
@@ -100,6 +101,7 @@ func (ed *edit) replace(opts PoolOptions) {
 			s.tier, s.weight = t, max(given.Weight, 1)
 		})
 	}
+	ed.named = chooseNamed(ed.named, ed.listed)
 	slices.SortFunc(ed.tiers, func(a, b *tier) int { return cmp.Compare(a.number, b.number) })
 	for _, e := range leaving {
 		e.update(func(s *status) { s.tier = nil })

@@ -18,7 +18,8 @@ type endpoint struct {
 	excused          atomic.Int64      // how many more hints in a row are taken to be for one route or caller
 	manual           pipeline.Override // has a hold while it is drained
 	hasLeft          func() bool       // made once, for each [pipeline.Choice]
-	probation                          // guarded by the pool's lock
+	tally            *tally
+	probation        // guarded by the pool's lock
 }
 
 // status is an endpoint's place in its pool. It does not change once it is stored.

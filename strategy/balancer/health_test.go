@@ -32,12 +32,13 @@ func TestABadEndpointIsEjectedProbedAndBroughtBackGradually(t *testing.T) {
 		r := newRig(t, layer)
 		r.set(failWith(errDown), "a")
 		assert.Equal(t, 5+4, r.traffic(30 * time.Second)["a"], "the failures, and probes after 1, 3, 7 and 15 seconds")
+		isOfAnEndpoint := func(g telemetry.Gauge) bool { return g.Endpoint != "" }
 		assert.Equal(t, []telemetry.Gauge{
 			{Name: telemetry.GaugeEndpoints, State: "serving", Value: 1, Owner: pool},
 			{Name: telemetry.GaugeEndpoints, State: "ejected", Value: 1, Owner: pool},
 			{Name: telemetry.GaugeEndpoints, State: "resting", Owner: pool},
 			{Name: telemetry.GaugeEndpoints, State: "drained", Owner: pool},
-		}, pipeline.Inspect(layer).Measure())
+		}, slices.DeleteFunc(pipeline.Inspect(layer).Measure(), isOfAnEndpoint))
 
 		r.set(nil, "a")
 		r.traffic(1100 * time.Millisecond)

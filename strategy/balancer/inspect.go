@@ -9,19 +9,7 @@ import (
 
 	"github.com/holdfast/holdfast/inspect"
 	"github.com/holdfast/holdfast/internal/options"
-	"github.com/holdfast/holdfast/telemetry"
 )
-
-func (s *strategy[T]) countByState() []telemetry.Gauge {
-	gauges := make([]telemetry.Gauge, numStates)
-	for state := range numStates {
-		gauges[state] = telemetry.Gauge{Name: telemetry.GaugeEndpoints, State: state.String(), Owner: s.Pool}
-	}
-	for _, e := range s.Pool.Endpoints() {
-		gauges[e.State].Value++
-	}
-	return gauges
-}
 
 func (s *strategy[T]) Inspect() inspect.Details {
 	d := inspect.Details{Name: s.Name, Kind: kind, Summary: s.Pool.summary()}
@@ -29,7 +17,7 @@ func (s *strategy[T]) Inspect() inspect.Details {
 		return d
 	}
 	d.Settings = append(options.Settings("", s.Options), options.Settings("Pool.", s.Pool.table.Load().opts)...)
-	d.States, d.Measure, d.Warnings, d.Bounds, d.Control = s.Pool.states, s.countByState, warnings, options.SameBounds, s.control
+	d.States, d.Measure, d.Warnings, d.Bounds, d.Control = s.Pool.states, s.Pool.gauges, warnings, options.SameBounds, s.control
 	if s.outageBreaker != nil {
 		b := s.outageBreaker.Inspect()
 		d.Bounds = b.Bounds
