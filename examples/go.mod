@@ -20,6 +20,7 @@ require (
 	github.com/mattn/go-sqlite3 v1.14.55
 	github.com/openai/openai-go/v3 v3.105.0
 	github.com/prometheus/client_golang v1.25.0
+	github.com/redis/go-redis/v9 v9.24.0
 	github.com/holdfast/holdfast v0.0.0
 	github.com/stretchr/testify v1.12.1
 	go.opentelemetry.io/contrib/instrumentation/net/http/otelhttp v0.72.0
@@ -61,6 +62,7 @@ require (
 	github.com/tidwall/match v1.1.1 // indirect
 	github.com/tidwall/pretty v1.2.1 // indirect
 	github.com/tidwall/sjson v1.2.5 // indirect
+	go.uber.org/atomic v1.12.0 // indirect
 	go.yaml.in/yaml/v4 v4.0.0 // indirect
 	golang.org/x/exp v0.0.0-20261113113407-e3970619a1a4 // indirect
 	golang.org/x/sync v0.25.0 // indirect
@@ -97,6 +99,7 @@ require (
 	github.com/ryszard/goskiplist v0.0.0-20150312221310-2dfbae5fcf46 // indirect
 	github.com/santhosh-tekuri/jsonschema/v6 v6.0.3
 	github.com/holdfast/holdfast/adapter/resilientgrpc v0.0.0
+	github.com/holdfast/holdfast/strategy/limiter/redislimiter v0.0.0
 	go.opentelemetry.io/auto/sdk v1.2.2 // indirect
 	go.opentelemetry.io/otel/exporters/otlp/otlptrace v1.48.0 // indirect
 	go.opentelemetry.io/otel/log v1.48.0 // indirect
@@ -116,3 +119,5 @@ require (
 replace github.com/holdfast/holdfast => ../
 
 replace github.com/holdfast/holdfast/adapter/resilientgrpc => ../adapter/resilientgrpc
+
+replace github.com/holdfast/holdfast/strategy/limiter/redislimiter => ../strategy/limiter/redislimiter

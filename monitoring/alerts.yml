@@ -29,21 +29,39 @@ groups:
             or increase(resilience_pipeline_duration_seconds_count[15m])
           )
 
+      # An attempt that a drain stopped is left out, so that a shutdown pages nobody.
       - record: strategy:resilience_retry_attempts:increase15m
         expr: |
           sum by (job, pipeline_name, strategy_name, attempt_number, event_severity) (
             (
-              max_over_time(resilience_strategy_attempt_duration_seconds_count{strategy_kind="retry"}[15m])
+              max_over_time(resilience_strategy_attempt_duration_seconds_count{strategy_kind="retry", error_type!="drained"}[15m])
               - (
-                last_over_time(resilience_strategy_attempt_duration_seconds_count{strategy_kind="retry"}[1h] offset 15m)
+                last_over_time(resilience_strategy_attempt_duration_seconds_count{strategy_kind="retry", error_type!="drained"}[1h] offset 15m)
                 and on (job, instance) up offset 15m == 0
               ) >= 0
             )
             or (
-              max_over_time(resilience_strategy_attempt_duration_seconds_count{strategy_kind="retry"}[15m])
-              unless resilience_strategy_attempt_duration_seconds_count{strategy_kind="retry"} offset 15m
+              max_over_time(resilience_strategy_attempt_duration_seconds_count{strategy_kind="retry", error_type!="drained"}[15m])
+              unless resilience_strategy_attempt_duration_seconds_count{strategy_kind="retry", error_type!="drained"} offset 15m
             )
-            or increase(resilience_strategy_attempt_duration_seconds_count{strategy_kind="retry"}[15m])
+            or increase(resilience_strategy_attempt_duration_seconds_count{strategy_kind="retry", error_type!="drained"}[15m])
+          )
+
+      - record: pipeline:resilience_batch_changes:increase15m
+        expr: |
+          sum by (job, pipeline_name, event_name) (
+            (
+              max_over_time(resilience_strategy_events_total{event_name=~"OnBatchPaused|OnBatchResumed"}[15m])
+              - (
+                last_over_time(resilience_strategy_events_total{event_name=~"OnBatchPaused|OnBatchResumed"}[1h] offset 15m)
+                and on (job, instance) up offset 15m == 0
+              ) >= 0
+            )
+            or (
+              max_over_time(resilience_strategy_events_total{event_name=~"OnBatchPaused|OnBatchResumed"}[15m])
+              unless resilience_strategy_events_total{event_name=~"OnBatchPaused|OnBatchResumed"} offset 15m
+            )
+            or increase(resilience_strategy_events_total{event_name=~"OnBatchPaused|OnBatchResumed"}[15m])
           )
 
       - alert: HoldfastRetryStorm
@@ -139,3 +157,85 @@ groups:
           severity: warning
         annotations:
           summary: The budget of pipeline {{ $labels.pipeline_name }} refuses {{ $value | humanize }} retries or hedges a second.
+
+      # Only a call can bring an endpoint back, so an idle pool is left out.
+      - alert: HoldfastEndpointEjected
+        expr: |
+          sum by (job, pipeline_name, strategy_name, balancer_endpoint) (resilience_balancer_endpoint_status{strategy_state="ejected"}) > 0
+          and on (job, pipeline_name, strategy_name)
+          sum by (job, pipeline_name, strategy_name) (rate(resilience_balancer_endpoint_calls_total[5m])) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: Pipeline {{ $labels.pipeline_name }} keeps endpoint {{ $labels.balancer_endpoint }} ejected.
+
+      # A pool's own circuit is not among resilience_breaker_circuits. The window is
+      # shorter than "for", so that a pool which falls idle does not fire it. It looks for
+      # answers, since an endpoint with no weight counts as serving but gets no calls.
+      - alert: HoldfastPoolDown
+        expr: |
+          sum by (job, pipeline_name, strategy_name) (resilience_balancer_endpoints{strategy_state="ejected"}) > 0
+          and
+          sum by (job, pipeline_name, strategy_name) (rate(resilience_balancer_endpoint_failures_total[90s])) > 0
+          unless
+          sum by (job, pipeline_name, strategy_name) (
+            rate(resilience_balancer_endpoint_calls_total[90s]) > rate(resilience_balancer_endpoint_failures_total[90s])
+            and ignoring (strategy_state) resilience_balancer_endpoint_status{strategy_state=~"serving|resting"} > 0
+          )
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: The pool of pipeline {{ $labels.pipeline_name }} has no endpoint that answers.
+
+      # Callers are served, so no error shows that the dependency is failing.
+      - alert: HoldfastFailuresHidden
+        expr: |
+          sum by (job, pipeline_name) (
+            rate(resilience_strategy_events_total{event_name=~"OnFallback|OnCacheStale", error_type!~"canceled|drained"}[5m])
+          ) > 0
+          unless
+          sum by (job, pipeline_name) (
+            rate(resilience_strategy_events_total{event_name=~"OnFallback|OnCacheStale", error_type!~"canceled|drained"}[5m])
+          ) <= 0.05 * sum by (job, pipeline_name) (rate(resilience_pipeline_duration_seconds_count[5m]))
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: Pipeline {{ $labels.pipeline_name }} answers {{ $value | humanize }} calls a second with a fallback or a stale value.
+
+      # Only a call can end an outage, so an idle pipeline is left out.
+      - alert: HoldfastRedisUnavailable
+        expr: |
+          sum by (job, pipeline_name, strategy_name) (resilience_limiter_redis_unavailable) > 0
+          unless on (job, pipeline_name)
+          sum by (job, pipeline_name) (rate(resilience_pipeline_duration_seconds_count[90s])) == 0
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: Pipeline {{ $labels.pipeline_name }} cannot reach Redis, so its shared limit is not in force.
+
+      - alert: HoldfastReloadRefused
+        expr: |
+          sum by (job, pipeline_name) (resilience_registry_refused) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The file of {{ $labels.pipeline_name }} was refused by {{ $value }} of its processes, which keep their older settings.
+
+      # A batch that gives up never resumes, so it counts until its pause leaves the window.
+      # The margin is for increase(), which extrapolates.
+      - alert: HoldfastBatchPaused
+        expr: |
+          sum by (job, pipeline_name) (
+            pipeline:resilience_batch_changes:increase15m{event_name="OnBatchPaused"}
+            or -1 * pipeline:resilience_batch_changes:increase15m{event_name="OnBatchResumed"}
+          ) > 0.5
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: A batch of pipeline {{ $labels.pipeline_name }} paused for an outage, and has not resumed.

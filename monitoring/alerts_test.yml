@@ -551,3 +551,210 @@ tests:
       - eval_time: 21m
         alertname: HoldfastBudgetExhausted
         exp_alerts: []
+
+  - name: one ejected endpoint is named until it returns, and pages nobody
+    interval: 1m
+    input_series:
+      - series: 'resilience_balancer_endpoint_status{job="shop", instance="a", pipeline_name="users", strategy_name="balancer", balancer_endpoint="db1", strategy_state="ejected"}'
+        values: 1x14 0x5
+      - series: 'resilience_balancer_endpoint_calls_total{job="shop", instance="a", pipeline_name="users", strategy_name="balancer", balancer_endpoint="db1"}'
+        values: 0+2x20
+      - series: 'resilience_balancer_endpoint_failures_total{job="shop", instance="a", pipeline_name="users", strategy_name="balancer", balancer_endpoint="db1"}'
+        values: 0+2x20
+      - series: 'resilience_balancer_endpoint_status{job="shop", instance="a", pipeline_name="users", strategy_name="balancer", balancer_endpoint="db2", strategy_state="serving"}'
+        values: 1x20
+      - series: 'resilience_balancer_endpoint_calls_total{job="shop", instance="a", pipeline_name="users", strategy_name="balancer", balancer_endpoint="db2"}'
+        values: 0+60x20
+      - series: 'resilience_balancer_endpoint_failures_total{job="shop", instance="a", pipeline_name="users", strategy_name="balancer", balancer_endpoint="db2"}'
+        values: 0+1x20
+      - series: 'resilience_balancer_endpoints{job="shop", instance="a", pipeline_name="users", strategy_name="balancer", strategy_state="ejected"}'
+        values: 1x14 0x5
+    alert_rule_test:
+      - eval_time: 9m
+        alertname: HoldfastEndpointEjected
+        exp_alerts: []
+      - eval_time: 12m
+        alertname: HoldfastEndpointEjected
+        exp_alerts:
+          - exp_labels: {job: shop, pipeline_name: users, strategy_name: balancer, balancer_endpoint: db1, severity: warning}
+            exp_annotations:
+              summary: Pipeline users keeps endpoint db1 ejected.
+      - eval_time: 12m
+        alertname: HoldfastPoolDown
+        exp_alerts: []
+      - eval_time: 16m
+        alertname: HoldfastEndpointEjected
+        exp_alerts: []
+
+  - name: a pool is down though it has an endpoint with no weight
+    interval: 1m
+    input_series:
+      - series: 'resilience_balancer_endpoint_status{job="shop", instance="a", pipeline_name="users", strategy_name="balancer", balancer_endpoint="db1", strategy_state="ejected"}'
+        values: 1x5
+      - series: 'resilience_balancer_endpoint_calls_total{job="shop", instance="a", pipeline_name="users", strategy_name="balancer", balancer_endpoint="db1"}'
+        values: 0+2x5
+      - series: 'resilience_balancer_endpoint_failures_total{job="shop", instance="a", pipeline_name="users", strategy_name="balancer", balancer_endpoint="db1"}'
+        values: 0+2x5
+      - series: 'resilience_balancer_endpoint_status{job="shop", instance="a", pipeline_name="users", strategy_name="balancer", balancer_endpoint="spare", strategy_state="serving"}'
+        values: 1x5
+      - series: 'resilience_balancer_endpoint_calls_total{job="shop", instance="a", pipeline_name="users", strategy_name="balancer", balancer_endpoint="spare"}'
+        values: 0x5
+      - series: 'resilience_balancer_endpoint_failures_total{job="shop", instance="a", pipeline_name="users", strategy_name="balancer", balancer_endpoint="spare"}'
+        values: 0x5
+      - series: 'resilience_balancer_endpoints{job="shop", instance="a", pipeline_name="users", strategy_name="balancer", strategy_state="ejected"}'
+        values: 1x5
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: HoldfastPoolDown
+        exp_alerts: []
+      - eval_time: 4m
+        alertname: HoldfastPoolDown
+        exp_alerts:
+          - exp_labels: {job: shop, pipeline_name: users, strategy_name: balancer, severity: critical}
+            exp_annotations:
+              summary: The pool of pipeline users has no endpoint that answers.
+
+  - name: a pool that fails and falls idle sets off nothing
+    interval: 1m
+    input_series:
+      - series: 'resilience_balancer_endpoint_status{job="shop", instance="a", pipeline_name="users", strategy_name="balancer", balancer_endpoint="db1", strategy_state="ejected"}'
+        values: 0 1x15
+      - series: 'resilience_balancer_endpoint_calls_total{job="shop", instance="a", pipeline_name="users", strategy_name="balancer", balancer_endpoint="db1"}'
+        values: 0 5x15
+      - series: 'resilience_balancer_endpoint_failures_total{job="shop", instance="a", pipeline_name="users", strategy_name="balancer", balancer_endpoint="db1"}'
+        values: 0 5x15
+      - series: 'resilience_balancer_endpoints{job="shop", instance="a", pipeline_name="users", strategy_name="balancer", strategy_state="ejected"}'
+        values: 0 1x15
+    alert_rule_test:
+      - eval_time: 3m
+        alertname: HoldfastPoolDown
+        exp_alerts: []
+      - eval_time: 4m
+        alertname: HoldfastPoolDown
+        exp_alerts: []
+      - eval_time: 12m
+        alertname: HoldfastEndpointEjected
+        exp_alerts: []
+
+  - name: fallbacks and stale values count together
+    interval: 1m
+    input_series:
+      - series: 'resilience_pipeline_duration_seconds_count{job="shop", instance="a", pipeline_name="users"}'
+        values: 0+600x15
+      - series: 'resilience_strategy_events_total{job="shop", instance="a", pipeline_name="users", event_name="OnFallback", error_type="503"}'
+        values: 0+30x15
+      - series: 'resilience_strategy_events_total{job="shop", instance="a", pipeline_name="users", event_name="OnCacheStale"}'
+        values: 0+30x15
+    alert_rule_test:
+      - eval_time: 9m
+        alertname: HoldfastFailuresHidden
+        exp_alerts: []
+      - eval_time: 14m
+        alertname: HoldfastFailuresHidden
+        exp_alerts:
+          - exp_labels: {job: shop, pipeline_name: users, severity: warning}
+            exp_annotations:
+              summary: Pipeline users answers 1 calls a second with a fallback or a stale value.
+
+  - name: a small share of fallbacks is no outage
+    interval: 1m
+    input_series:
+      - series: 'resilience_pipeline_duration_seconds_count{job="shop", instance="a", pipeline_name="users"}'
+        values: 0+600x15
+      - series: 'resilience_strategy_events_total{job="shop", instance="a", pipeline_name="users", event_name="OnFallback", error_type="503"}'
+        values: 0+6x15
+    alert_rule_test:
+      - eval_time: 14m
+        alertname: HoldfastFailuresHidden
+        exp_alerts: []
+
+  - name: an outage of Redis fires while there are calls
+    interval: 1m
+    input_series:
+      - series: 'resilience_pipeline_duration_seconds_count{job="shop", instance="a", pipeline_name="users"}'
+        values: 0+60x5 300x5
+      - series: 'resilience_limiter_redis_unavailable{job="shop", instance="a", pipeline_name="users", strategy_name="limiter"}'
+        values: 0 1x10
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: HoldfastRedisUnavailable
+        exp_alerts: []
+      - eval_time: 4m
+        alertname: HoldfastRedisUnavailable
+        exp_alerts:
+          - exp_labels: {job: shop, pipeline_name: users, strategy_name: limiter, severity: warning}
+            exp_annotations:
+              summary: Pipeline users cannot reach Redis, so its shared limit is not in force.
+      - eval_time: 9m
+        alertname: HoldfastRedisUnavailable
+        exp_alerts: []
+
+  - name: a refused file fires until it is mended
+    interval: 1m
+    input_series:
+      - series: 'resilience_registry_refused{job="shop", instance="a", pipeline_name="shop", strategy_name="registry"}'
+        values: 0 1x20 0x2
+    alert_rule_test:
+      - eval_time: 4m
+        alertname: HoldfastReloadRefused
+        exp_alerts: []
+      - eval_time: 20m
+        alertname: HoldfastReloadRefused
+        exp_alerts:
+          - exp_labels: {job: shop, pipeline_name: shop, severity: warning}
+            exp_annotations:
+              summary: The file of shop was refused by 1 of its processes, which keep their older settings.
+      - eval_time: 23m
+        alertname: HoldfastReloadRefused
+        exp_alerts: []
+
+  - name: the first pause of a batch fires until it resumes, and so does a later one
+    interval: 1m
+    input_series:
+      - series: 'resilience_strategy_events_total{job="shop", instance="a", pipeline_name="mail", event_name="OnBatchPaused"}'
+        values: _ 1x23 2x5
+      - series: 'resilience_strategy_events_total{job="shop", instance="a", pipeline_name="mail", event_name="OnBatchResumed"}'
+        values: _x5 1x25
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: HoldfastBatchPaused
+        exp_alerts: []
+      - eval_time: 4m
+        alertname: HoldfastBatchPaused
+        exp_alerts:
+          - exp_labels: {job: shop, pipeline_name: mail, severity: warning}
+            exp_annotations:
+              summary: A batch of pipeline mail paused for an outage, and has not resumed.
+      - eval_time: 6m
+        alertname: HoldfastBatchPaused
+        exp_alerts: []
+      - eval_time: 18m
+        alertname: HoldfastBatchPaused
+        exp_alerts: []
+      - eval_time: 28m
+        alertname: HoldfastBatchPaused
+        exp_alerts:
+          - exp_labels: {job: shop, pipeline_name: mail, severity: warning}
+            exp_annotations:
+              summary: A batch of pipeline mail paused for an outage, and has not resumed.
+
+  - name: a drain sets off nothing
+    interval: 1m
+    input_series:
+      - series: 'resilience_strategy_attempt_duration_seconds_count{job="shop", instance="a", pipeline_name="users", strategy_kind="retry", strategy_name="retry", attempt_number="0", event_severity="Information"}'
+        values: 0+1x15
+      - series: 'resilience_strategy_attempt_duration_seconds_count{job="shop", instance="a", pipeline_name="users", strategy_kind="retry", strategy_name="retry", attempt_number="0", event_severity="Error", error_type="drained"}'
+        values: _ 9x14
+      - series: 'resilience_pipeline_duration_seconds_count{job="shop", instance="a", pipeline_name="users"}'
+        values: 0+1x15
+      - series: 'resilience_pipeline_duration_seconds_count{job="shop", instance="a", pipeline_name="users", error_type="drained"}'
+        values: 0+60x15
+      - series: 'resilience_strategy_events_total{job="shop", instance="a", pipeline_name="users", event_name="OnFallback", error_type="drained"}'
+        values: 0+60x15
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: HoldfastRetriesExhausted
+        exp_alerts: []
+      - eval_time: 14m
+        alertname: HoldfastFailuresHidden
+        exp_alerts: []

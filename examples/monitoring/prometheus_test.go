@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -13,13 +14,15 @@ import (
 // The steps share one Prometheus, which takes seconds to find its target. They
 // walk the files, so a new panel or alert needs only traffic that reaches it.
 func TestPrometheus(t *testing.T) {
-	s := startService(t, nil)
-	p := startPrometheus(t, s.addr)
+	s, troubled := startService(t, nil), startTroubled(t)
+	p := startPrometheus(t, s.addr, troubled.addr)
 	executions := 0
 	scraped := func(t *testing.T, more int) {
 		t.Helper()
 		executions += more
-		await(t, "a scrape", func() bool { return int(p.total(t, "resilience_pipeline_duration_seconds_count")) == executions })
+		await(t, "a scrape", func() bool {
+			return p.total(t, "resilience_pipeline_duration_seconds_count") == float64(executions)+float64(troubled.executions.Load())
+		})
 	}
 
 	// A rate needs a sample from before the traffic, so each kind comes twice.
@@ -68,6 +71,7 @@ func TestPrometheus(t *testing.T) {
 			s.call(t, "/export", http.StatusServiceUnavailable)
 		}
 		s.call(t, "/rates", http.StatusOK)
+		troubled.suffer(t)
 		scraped(t, 2*n+1)
 	}
 	assert.Contains(t, s.call(t, "/price", http.StatusServiceUnavailable), "circuit is open")
@@ -78,12 +82,15 @@ func TestPrometheus(t *testing.T) {
 
 	t.Run("gauges are exact", func(t *testing.T) {
 		for expr, want := range map[string]float64{
-			`resilience_breaker_circuits{pipeline_name="price", strategy_state="open"}`: 1,
-			`resilience_breaker_circuits{pipeline_name="price"}`:                        1,
-			`resilience_limiter_limit{pipeline_name="export"}`:                          2,
-			`resilience_limiter_in_flight{pipeline_name="export"}`:                      2,
-			`resilience_limiter_paused{pipeline_name="summary"}`:                        1,
-			`resilience_limiter_queued{pipeline_name="export"}`:                         2,
+			`resilience_breaker_circuits{pipeline_name="price", strategy_state="open"}`:               1,
+			`resilience_breaker_circuits{pipeline_name="price"}`:                                      1,
+			`resilience_limiter_limit{pipeline_name="export"}`:                                        2,
+			`resilience_limiter_in_flight{pipeline_name="export"}`:                                    2,
+			`resilience_limiter_paused{pipeline_name="summary"}`:                                      1,
+			`resilience_limiter_queued{pipeline_name="export"}`:                                       2,
+			`resilience_balancer_endpoint_status{pipeline_name="replicas", strategy_state="ejected"}`: 1,
+			`resilience_balancer_endpoint_calls_total{pipeline_name="replicas"}`:                      3 * troubledCalls,
+			`resilience_cache_calls_total{pipeline_name="stale", strategy_state="stale"}`:             3 * troubledCalls,
 		} {
 			assert.InDelta(t, want, p.total(t, expr), 0, expr)
 		}
@@ -97,6 +104,18 @@ func TestPrometheus(t *testing.T) {
 		}
 		assert.ElementsMatch(t, []string{
 			"HoldfastRetryStorm retry", "HoldfastRetriesExhausted retry", "HoldfastBudgetExhausted retry", "HoldfastCircuitOpen breaker",
+		}, active)
+	})
+
+	t.Run("each trouble sets off its own alert, and a drain none", func(t *testing.T) {
+		var active []string
+		for _, s := range p.query(t, `ALERTS{pipeline_name!~"stock|report|price|export|summary"}`) {
+			active = append(active, strings.TrimSpace(s.labels["pipeline_name"]+" "+s.labels["alertname"]+" "+s.labels["balancer_endpoint"]))
+		}
+		assert.ElementsMatch(t, []string{
+			"replicas HoldfastEndpointEjected down", "lone HoldfastEndpointEjected down", "lone HoldfastPoolDown",
+			"fallback HoldfastFailuresHidden", "stale HoldfastFailuresHidden", "refresh HoldfastFailuresHidden",
+			"quota HoldfastRedisUnavailable", "file HoldfastReloadRefused", "mail HoldfastBatchPaused",
 		}, active)
 	})
 

@@ -46,10 +46,11 @@ func read(t *testing.T, path string) string {
 // promServer is a real Prometheus on loopback.
 type promServer struct{ url string }
 
-// startPrometheus runs the shipped configuration, sped up and aimed at target.
-func startPrometheus(t *testing.T, target string) *promServer {
+// startPrometheus runs the shipped configuration, sped up and aimed at the targets.
+func startPrometheus(t *testing.T, targets ...string) *promServer {
 	t.Helper()
 	path, dir := program(t, "prometheus"), t.TempDir()
+	target := strings.Join(targets, `", "`)
 	config := strings.NewReplacer("127.0.0.1:9464", target, "15s", "1s").Replace(read(t, monitoring+"prometheus.yml"))
 	require.Contains(t, config, target)
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "prometheus.yml"), []byte(config), 0o600))
