@@ -9,7 +9,8 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-func TestPromtoolAcceptsTheRulesAndTheirTests(t *testing.T) {
+func checkWithPromtool(t *testing.T) {
+	t.Helper()
 	promtool := program(t, "promtool")
 	for _, args := range [][]string{
 		{"check", "config", "prometheus.yml"},

@@ -16,6 +16,8 @@ import (
 func TestPrometheus(t *testing.T) {
 	s, troubled := startService(t, nil), startTroubled(t)
 	p := startPrometheus(t, s.addr, troubled.addr)
+	t.Run("promtool accepts the rules and their tests", checkWithPromtool) // It fills the wait for the first scrape.
+
 	executions := 0
 	scraped := func(t *testing.T, more int) {
 		t.Helper()

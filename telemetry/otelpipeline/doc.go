@@ -20,10 +20,10 @@
 //	resilience.cache.calls                counter       OnCacheHit, OnCacheMiss, OnCacheShared and OnCacheStale
 //	resilience.registry.refused           gauge         OnReload and OnReloadFailed
 //
-// The last two have the attributes of gauges. The others have pipeline.name, pipeline.instance, strategy.name,
-// strategy.kind, operation.key, event.name, event.severity, attempt.number (10
-// stands for 10 or more), attempt.handled and error.type. Empty ones are left
-// out, and none contains an error's text.
+// The last two have the attributes of gauges. The others have pipeline.name,
+// pipeline.instance, strategy.name, strategy.kind, operation.key, event.name,
+// event.severity, attempt.number (10 stands for 10 or more), attempt.handled and
+// error.type. Empty ones are left out, and none contains an error's text.
 //
 // It also exports the gauges of every strategy that is a [telemetry.Gauger],
 // such as circuit states and calls in flight, with the attributes pipeline.name,
