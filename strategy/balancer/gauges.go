@@ -4,7 +4,6 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/holdfast/holdfast/internal/redact"
 	"github.com/holdfast/holdfast/strategy/balancer/internal/health"
 	"github.com/holdfast/holdfast/telemetry"
 )
@@ -53,11 +52,11 @@ type stateCounts [numStates]int64
 func (p *Pool) gauges() (list []telemetry.Gauge) {
 	t, now := p.table.Load(), p.now()
 	var all stateCounts
-	byName := make(map[string]*stateCounts) // Two names may differ only in what is redacted.
+	byName := make(map[string]*stateCounts)
 	for _, e := range t.listed {
 		name := otherEndpoints
 		if slices.Contains(t.named, e) {
-			name = redact.Name(e.name)
+			name = e.name
 		}
 		if byName[name] == nil {
 			byName[name] = new(stateCounts)

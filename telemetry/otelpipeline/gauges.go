@@ -9,6 +9,7 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 
+	"github.com/holdfast/holdfast/internal/redact"
 	"github.com/holdfast/holdfast/telemetry"
 	"github.com/holdfast/holdfast/telemetry/internal/label"
 )
@@ -142,7 +143,7 @@ func (g *gauges) observe(o metric.Observer, c *callback) {
 		next[source] = combine(pipelines, c.known, c.last[source])
 		for key, value := range next[source].values {
 			attrs := appendText(sourceAttributes(nil, source), label.State, key.state)
-			attrs = appendText(attrs, label.Endpoint, key.endpoint)
+			attrs = appendText(attrs, label.Endpoint, redact.Name(key.endpoint)) // The SDK adds up series that then look alike.
 			c.known[key.name].observe(o, value, metric.WithAttributes(attrs...))
 		}
 	}
