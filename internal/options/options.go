@@ -38,6 +38,8 @@ func needs(field string) []string {
 		return []string{"Key"}
 	case "MaxStale":
 		return []string{"TTL"}
+	case "StaleAfterLifetime":
+		return []string{"Lifetime"}
 	case "SoftTimeout", "MaxBackoff", "OnStale":
 		return []string{"MaxStale"}
 	case "RefreshTimeout":
@@ -54,9 +56,23 @@ func needs(field string) []string {
 	return nil
 }
 
+// alsoServes returns a field that gives the given one an effect even without those that it needs, or "".
+func alsoServes(field string) string {
+	switch field {
+	case "MaxStale":
+		return "Lifetime"
+	case "RefreshTimeout":
+		return "SoftTimeout"
+	}
+	return ""
+}
+
 // Lacks returns the fields of v that field depends on, if all are zero, and otherwise nil. A zero that the user
 // chose for a feature's only switch counts as set, so the feature can be turned off without deleting its options.
 func Lacks(v reflect.Value, field string, chosen func(field string) bool) []string {
+	if other := v.FieldByName(alsoServes(field)); other.IsValid() && !other.IsZero() {
+		return nil
+	}
 	others := slices.DeleteFunc(needs(field), func(name string) bool { return !v.FieldByName(name).IsValid() })
 	isOn := func(name string) bool { return !v.FieldByName(name).IsZero() }
 	if len(others) == 0 || len(others) == 1 && chosen(others[0]) || slices.ContainsFunc(others, isOn) {
