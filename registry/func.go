@@ -81,6 +81,13 @@ func lift[T any](f any) any {
 			}
 			return 0
 		}
+	case func(T) (time.Duration, bool):
+		return func(value any) (time.Duration, bool) {
+			if typed, ok := value.(T); ok {
+				return f(typed)
+			}
+			return 0, false
+		}
 	case func() T:
 		return liftResult(f)
 	case func(pipeline.Context) (chaos.Injection[T], bool):

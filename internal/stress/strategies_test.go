@@ -344,6 +344,14 @@ func newCache[T any](n *node) pipeline.Strategy[T] {
 		SoftTimeout: maybe(w.dice, w.ticks(1, 4)), MaxBackoff: w.ticks(1, 4),
 		Key: func(ctx context.Context) string { return cacheKey(w.callback(ctx, "hook", nil)) },
 	}
+	if o.SoftTimeout > 0 { // This keeps its calls in the foreground, since none may outlive an execution here.
+		_ = store.Shutdown(context.Background())
+	}
+	if w.percent(30) {
+		lifetime := min(o.TTL, w.ticks(0, 4))
+		o.Lifetime = func(T) (time.Duration, bool) { return lifetime, true }
+		o.StaleAfterLifetime = w.percent(50)
+	}
 	if n.withHooks(cache.OnCacheStale) {
 		o.OnStale = func(e cache.Stale) { n.hook(e.Context, cache.OnCacheStale, nil) }
 	}

@@ -1,11 +1,9 @@
 package cache
 
 import (
-	"errors"
 	"time"
 
 	"github.com/holdfast/holdfast/outcome"
-	"github.com/holdfast/holdfast/priority"
 )
 
 // The first backoff is the TTL, within these bounds.
@@ -22,15 +20,22 @@ type failure struct {
 	err error
 	// gaveUpAfter, unless 0, is how long the caller waited. The call might have succeeded later.
 	gaveUpAfter time.Duration
-	level       priority.Level // of the caller
 }
 
-// appliesTo reports whether another caller would fail too. One with much more time or a higher priority may not.
-func (f failure) appliesTo(canWait time.Duration, level priority.Level) bool {
-	if level > f.level && errors.Is(f.err, outcome.ErrRejected) {
-		return false
-	}
+// appliesTo reports whether another caller would fail too. One with much more time may not.
+func (f failure) appliesTo(canWait time.Duration) bool {
 	return f.gaveUpAfter == 0 || canWait/2 <= f.gaveUpAfter
+}
+
+// forgetSlowness ends a backoff that began because callers stopped waiting, once the call turns out to have
+// been kept in this process. E may be nil.
+func (e *entry) forgetSlowness() {
+	if e == nil {
+		return
+	}
+	if b := e.backoff.Load(); b != nil && b.gaveUpAfter > 0 {
+		e.backoff.CompareAndSwap(b, nil)
+	}
 }
 
 // noteFailure starts a backoff, and doubles it if the previous one has run out. Chance, from 0 to 1, shortens it
@@ -42,7 +47,7 @@ func (e *entry) noteFailure(f failure, ttl, longest time.Duration, chance float6
 		if age >= before.until {
 			length *= 2
 		}
-		if age < before.until && f.gaveUpAfter > 0 && before.appliesTo(f.gaveUpAfter, f.level) {
+		if age < before.until && f.gaveUpAfter > 0 && before.appliesTo(f.gaveUpAfter) {
 			return // Count one slow call once, however many callers give up on it.
 		}
 	}

@@ -23,7 +23,7 @@ var errFailedResult = errors.New("cache: ShouldHandle took the result for a fail
 // New returns a cache strategy. [pipeline.New] reports invalid options.
 //
 // If the first caller leaves, a shared call starts again, so the others may time out. A call that has run for 30
-// seconds takes no new callers. A caller does not share the refusal of one with lower priority. In a shared Store,
+// seconds takes no new callers. A refusal is not shared, since it may be the caller's alone. In a shared Store,
 // all operations that return any count as one result type, so their keys must differ.
 func New[T any](opts Options[T]) pipeline.Strategy[T] {
 	s := &strategy[T]{Options: opts, store: opts.Store}
@@ -47,13 +47,13 @@ func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outco
 	if key == "" {
 		return next.Call(ctx)
 	}
-	id := valueID{key: keyed.Bounded(key), resultType: next.ResultType()}
+	id := valueID{key: keyed.Bounded(key), variant: variant{s.Namespace, next.ResultType()}}
 	e := s.store.get(id)
 	value, age, fresh := s.fresh(e)
 	if !fresh {
 		return (&lookup[T]{strategy: s, ctx: ctx, next: next, id: id}).miss()
 	}
-	if age >= s.TTL-s.TTL/5 && s.store.wantsRefresh(e, age) {
+	if ttl := s.ttlOf(e); age >= ttl-ttl/5 && s.store.wantsRefresh(e, age) {
 		(&lookup[T]{strategy: s, ctx: ctx, next: next, id: id, old: e}).refreshAhead()
 	}
 	s.store.counters.announce(ctx, Info{Source: SourceHit, Age: age})
@@ -67,18 +67,33 @@ func (s *strategy[T]) fresh(e *entry) (value T, age time.Duration, ok bool) {
 	}
 	value, ok = as[T](e.value)
 	age = e.age.Elapsed()
-	return value, age, ok && age < e.freshFor(s.TTL)
+	return value, age, ok && age < e.freshFor(s.ttlOf(e))
+}
+
+// ttlOf returns how long e is fresh, before jitter.
+func (s *strategy[T]) ttlOf(e *entry) time.Duration {
+	switch {
+	case !e.expires:
+		return s.TTL
+	case s.Lifetime == nil: // Another strategy has stored it.
+		return min(s.TTL, e.lifetime)
+	}
+	return e.lifetime
 }
 
 // staleFor returns how much longer e, which may be nil, can be served stale: 0 or less if it cannot.
 func (s *strategy[T]) staleFor(e *entry) time.Duration {
-	if e == nil || s.TTL == 0 || s.MaxStale == 0 {
+	if e == nil || s.ttlOf(e) == 0 || s.MaxStale == 0 {
 		return 0
 	}
 	if _, ok := as[T](e.value); !ok {
 		return 0
 	}
-	return min(s.TTL, forever-s.MaxStale) + s.MaxStale - e.age.Elapsed()
+	end := min(s.ttlOf(e), forever-s.MaxStale) + s.MaxStale
+	if e.expires && !s.StaleAfterLifetime {
+		end = min(end, e.lifetime)
+	}
+	return end - e.age.Elapsed()
 }
 
 // as converts v to T. That fails only if an untyped inner layer returned another type.

@@ -16,24 +16,31 @@ const (
 	forever = time.Duration(math.MaxInt64)
 )
 
-// valueID names a value. Operations with different result types never share one.
-//
-// An operation that returns any counts as one type, whatever it returns.
+// valueID names a value.
 type valueID struct {
-	key        string
+	key string
+	variant
+}
+
+// variant tells the values of one key apart. An operation that returns any counts as one type, whatever it returns.
+type variant struct {
+	namespace  string
 	resultType reflect.Type
 }
 
-// entry is a stored value. It has no expiry of its own, so that new options apply to it at once.
+// entry is a stored value. It keeps no TTL, so that new options apply to it at once.
 type entry struct {
-	value      any
-	resultType reflect.Type
-	weight     int
-	age        clock.Stopwatch
-	jitter     float64
+	value    any
+	variant  variant
+	weight   int
+	age      clock.Stopwatch
+	jitter   float64
+	lifetime time.Duration
+	expires  bool // The value has a lifetime of its own.
 
-	backoff    atomic.Pointer[backoff]
-	refreshing atomic.Bool // Hits check this to avoid the lock during a refresh.
+	backoff        atomic.Pointer[backoff]
+	refreshing     atomic.Bool  // Hits check this to avoid the lock during a refresh.
+	refusedRetries atomic.Int64 // the calls to replace it that failed, and were then refused another attempt
 }
 
 // freshFor returns the age at which e stops being fresh.
@@ -41,25 +48,25 @@ func (e *entry) freshFor(ttl time.Duration) time.Duration {
 	return ttl - time.Duration(float64(ttl)*e.jitter)
 }
 
-// entries is an immutable list of one key's values, one for each result type.
+// entries is an immutable list of one key's values, one for each variant.
 type entries struct {
 	*entry
 	others *entries
 }
 
-func (list *entries) find(t reflect.Type) *entry {
+func (list *entries) find(v variant) *entry {
 	for ; list != nil && list.entry != nil; list = list.others {
-		if list.resultType == t {
+		if list.variant == v {
 			return list.entry
 		}
 	}
 	return nil
 }
 
-// without returns the entries of the other types, or nil.
-func (list *entries) without(t reflect.Type) (rest *entries) {
+// without returns the entries of the other variants, or nil.
+func (list *entries) without(v variant) (rest *entries) {
 	for ; list != nil && list.entry != nil; list = list.others {
-		if list.resultType != t {
+		if list.variant != v {
 			rest = &entries{entry: list.entry, others: rest}
 		}
 	}

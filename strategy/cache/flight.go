@@ -7,7 +7,6 @@ import (
 
 	"github.com/holdfast/holdfast/clock"
 	"github.com/holdfast/holdfast/pipeline"
-	"github.com/holdfast/holdfast/priority"
 )
 
 // longestSharedWait is the age from which a flight takes no more callers. Without that,
@@ -27,10 +26,15 @@ type flight struct {
 	overtaken chan struct{} // It is closed in the second case, for the followers to take that value.
 	done      chan struct{}
 	result    result // It is set before done is closed.
+	waits     waits
+
+	refusedRetries atomic.Int64 // its calls that failed, and were then refused another attempt
 
 	// The store's lock guards these.
 	followers    map[*follower]struct{}
 	inBackground bool
+	refusals     int
+	firstRefusal time.Duration // its age then
 }
 
 // follower is a caller who waits for a flight.
@@ -40,18 +44,25 @@ type follower struct {
 	passedOver int           // the times that another was made the leader
 }
 
+func (w *follower) promoted() bool { return isClosed(w.lead) }
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
+
 // result is what a flight gives its followers.
 type result struct {
 	value any
 	err   error
 	// failure, unless nil, is what a stale value may hide.
 	failure error
-	// private says that value is the leader's alone, so each follower must make a call of its own.
+	// private says that the outcome is the leader's alone, so each follower must make a call of its own.
 	private bool
-	level   priority.Level // of the leader
-	// panicked and exited tell the caller who started a refresh how it was aborted.
-	panicked *pipeline.Panic
-	exited   bool
 }
 
 func outdate(flights []*flight) {
@@ -63,7 +74,7 @@ func outdate(flights []*flight) {
 // joinable returns the flight that a new caller should follow, or nil. Call it under the lock.
 func (s *Store) joinable(id valueID) *flight {
 	for _, f := range slices.Backward(s.flights[id.key]) {
-		if f.id.resultType == id.resultType {
+		if f.id == id {
 			if f.outdated.Load() || f.age.Elapsed() >= longestSharedWait {
 				return nil
 			}
@@ -90,16 +101,18 @@ func (f *flight) follow(until time.Time) *follower {
 	return w
 }
 
-// leave ends the wait of w. If w has just been made the leader, that passes to the next.
-func (s *Store) leave(f *flight, w *follower) {
+// leave ends the wait of w, unless the flight has ended. If w has just been made the leader, that passes to the next.
+func (s *Store) leave(f *flight, w *follower) (ended bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	delete(f.followers, w)
-	select {
-	case <-w.lead:
-		s.resignLocked(f)
-	default:
+	if isClosed(f.done) {
+		return true
 	}
+	delete(f.followers, w)
+	if w.promoted() {
+		s.resignLocked(f)
+	}
+	return false
 }
 
 // resign is for a leader who has nothing to share.
@@ -168,7 +181,7 @@ func (s *Store) endWith(f *flight, r result, e *entry) bool {
 		s.put(f.id, e)
 		flights := s.flights[f.id.key]
 		for _, older := range flights[:slices.Index(flights, f)] {
-			if older.id.resultType == f.id.resultType && !older.outdated.Swap(true) && e != nil {
+			if older.id == f.id && !older.outdated.Swap(true) && e != nil {
 				close(older.overtaken)
 			}
 		}

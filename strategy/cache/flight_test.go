@@ -10,9 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
-	"github.com/holdfast/holdfast/priority"
 	"github.com/holdfast/holdfast/strategy/cache"
 	"github.com/holdfast/holdfast/strategy/retry"
 )
@@ -142,17 +140,6 @@ func TestACallForTheSameValueFromWithinDoesNotWaitForItself(t *testing.T) {
 				return p.Execute(keyName.With(ctx, "k"), dep.gives(1))
 			})
 		}).is(t, 1, cache.SourceMiss)
-	})
-}
-
-func TestARefusalIsNotSharedWithACallerOfHigherPriority(t *testing.T) {
-	bubble(t, func(t *testing.T, dep *dependency) {
-		p := cached(options())
-		low := priority.With(t.Context(), priority.Low)
-		leader, peer := start(low, p, dep.after(time.Second, 0, outcome.ErrRejected)), start(low, p, dep.gives(1))
-		ask(t.Context(), p, dep.gives(2)).is(t, 2, cache.SourceMiss)
-		require.ErrorIs(t, (<-leader).err, outcome.ErrRejected)
-		require.ErrorIs(t, (<-peer).err, outcome.ErrRejected)
 	})
 }
 

@@ -21,7 +21,12 @@ func (s *strategy[T]) Inspect() inspect.Details {
 	opts, _ := s.store.settings.Load()
 	return options.WithPart(own, inspect.Details{
 		Settings: options.Settings("Store.", *opts), Measure: gauges.OwnedBy(s.store, s.store.Gauges),
-		Warnings: func(inspect.Place) []inspect.Warning { return options.Unused("Store.", *opts, StoreDefaults()) },
+		Warnings: func(inspect.Place) []inspect.Warning {
+			if s.SoftTimeout > 0 { // It has a use for RefreshTimeout.
+				return nil
+			}
+			return options.Unused("Store.", *opts, StoreDefaults())
+		},
 		States: func(yield func(inspect.State) bool) {
 			state := inspect.State{Kind: "cache", Status: "serving", Readings: gauges.Readings(s.store.Gauges())}
 			if s.store.counters.servesStale() {

@@ -12,7 +12,6 @@ import (
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/predicate"
-	"github.com/holdfast/holdfast/priority"
 )
 
 // call is one call of the operation. Its caller is the flight's leader, and the followers share its result.
@@ -26,11 +25,16 @@ type call[T any] struct {
 	failed   failure
 	entry    *entry // for a value to store
 	replaces bool   // The answer replaces the stored value, or with no entry removes it.
-	canceled bool   // The leader left, so a follower must make the call.
+	personal bool   // The outcome says nothing of another caller's call, so a follower must make that.
+	refused  bool   // It is personal, since the call never reached the dependency.
+
+	// These tell the caller who started a call in the background how it was aborted.
+	panicked         *pipeline.Panic
+	exited, shutDown bool
 }
 
 func (v *lookup[T]) newCall(parent context.Context) *call[T] {
-	return &call[T]{lookup: v, leader: v.ctx.WithContext(withNote(parent, &note{store: v.store, id: v.id}))}
+	return &call[T]{lookup: v, leader: v.ctx.WithContext(withNote(parent, &note{store: v.store, id: v.id, flight: v.flight}))}
 }
 
 // cleanUp must be deferred, so that after a panic a follower takes over and the result is discarded.
@@ -46,6 +50,9 @@ func (v *lookup[T]) lead() (outcome.Outcome[T], bool) {
 	c := v.newCall(v.ctx.Context)
 	defer c.cleanUp()
 	ctx := c.leader
+	if v.SoftTimeout > 0 { // That must not cancel a call, which gets as long as it would in the background.
+		v.waitAtMost(min(v.untilDeadline(), v.refreshTimeout()))
+	}
 	if !v.staleAt.IsZero() {
 		var cancel context.CancelFunc
 		ctx, cancel = ctx.WithTimeout(v.staleAt.Sub(ctx.Clock().Now()), nil)
@@ -54,43 +61,50 @@ func (v *lookup[T]) lead() (outcome.Outcome[T], bool) {
 	v.called = true
 	c.held.Call(ctx, v.next)
 	c.judge(ctx)
-	if c.failed.err != nil && v.hasStale() {
+	stale := v.standIn(c.failed.err)
+	if stale != nil {
 		c.withholdFailedValue()
-		c.finish()
-		return v.serveStale(c.failed.err), true
-	}
-	if c.failed.gaveUpAfter > 0 && ctx.Err() != nil && v.ctx.Err() == nil && v.ctx.Repeatable() {
+	} else if c.failed.gaveUpAfter > 0 && ctx.Err() != nil && v.ctx.Err() == nil && v.ctx.Repeatable() {
 		v.earlier = c.held.Outcome.Err
 		return outcome.Outcome[T]{}, false // The stale value was invalidated meanwhile, so call again.
+	}
+	c.finish()
+	return v.conclude(c, stale), true
+}
+
+// conclude returns the outcome of v's own call, or else the stale value, unless that is nil.
+func (v *lookup[T]) conclude(c *call[T], stale *entry) outcome.Outcome[T] {
+	if stale != nil {
+		return v.serveStale(stale, c.failed.err)
 	}
 	if c.held.Outcome.Err == nil && c.result.err != nil {
 		c.held.Discard(v.next)
 		c.held.Outcome = outcome.Outcome[T]{Err: c.result.err}
 	}
-	c.finish()
 	v.store.counters.announce(v.ctx, Info{Source: SourceMiss})
-	return c.held.Take(), true
+	return c.held.Take()
 }
 
 // judge decides whether the call's outcome is shared, stored or counted as a failure.
 func (c *call[T]) judge(ctx pipeline.Context) {
 	out := c.held.Outcome
-	c.result = result{value: out.Value, err: out.Err, level: priority.Of(ctx.AsContext())}
+	c.result = result{value: out.Value, err: out.Err}
 	if out.Err != nil {
 		c.result.value = nil // A value returned with an error may be incomplete, so never share it.
 		c.result.private = !ctx.Repeatable()
+		c.judgeRefusal(out.Err)
 	}
 	switch done := ctx.Err(); {
 	case out.Err == nil:
 		c.judgeValue(ctx)
 	case done != nil && !errors.Is(done, context.DeadlineExceeded), done == nil && ctx.IsCancellation(out.Err):
-		c.canceled = true
+		c.personal = true
 	case done != nil, c.timedOutAtDeadline(ctx):
 		c.failed = c.tooSlow(out.Err)
 	case c.handles(ctx):
 		c.failed.err = out.Err
 		if ranOutOfTime(ctx, out.Err) {
-			c.failed.gaveUpAfter = max(c.longestWait(), 1)
+			c.failed.gaveUpAfter = max(c.untilDeadline(), 1)
 		}
 	default:
 		// An answer such as "not found" says that the old value is wrong.
@@ -110,15 +124,27 @@ func (c *call[T]) judgeValue(ctx pipeline.Context) {
 		c.result.value, c.result.err = nil, notShareable(t)
 	case c.handles(ctx):
 		c.failed.err = cmp.Or(pipeline.ErrorOf(ctx, out), errFailedResult)
-	case c.TTL > 0 && pipeline.ErrorOf(ctx, out) == nil:
-		c.replaces, c.entry = true, &entry{
-			value: c.result.value, resultType: c.id.resultType, weight: 1,
-			age: clock.Start(ctx.Clock()), jitter: maxJitter * ctx.Randomizer().Float64(),
-		}
-		if c.Weight != nil {
-			c.entry.weight = max(c.Weight(out.Value), 1)
-		}
+	case (c.TTL > 0 || c.Lifetime != nil) && pipeline.ErrorOf(ctx, out) == nil:
+		c.replaces, c.entry = true, c.newEntry(ctx, out.Value)
 	}
+}
+
+// newEntry returns nil for a value that has no time to live.
+func (c *call[T]) newEntry(ctx pipeline.Context, value T) *entry {
+	e := &entry{
+		value: c.result.value, variant: c.id.variant, weight: 1,
+		age: clock.Start(ctx.Clock()), jitter: maxJitter * ctx.Randomizer().Float64(),
+	}
+	if c.Lifetime != nil {
+		e.lifetime, e.expires = c.Lifetime(value)
+	}
+	if c.ttlOf(e) <= 0 {
+		return nil
+	}
+	if c.Weight != nil {
+		e.weight = max(c.Weight(value), 1)
+	}
+	return e
 }
 
 // timedOutAtDeadline reports whether the call timed out in the last tenth of its caller's time. A socket or server
@@ -153,12 +179,15 @@ func (c *call[T]) withholdFailedValue() {
 
 // finish ends the flight, or passes it on. It reports whether the store or a follower has the value.
 func (c *call[T]) finish() (shared bool) {
-	if c.failed.err != nil {
+	if c.failed.err != nil && !c.personal {
 		c.noteFailure(c.failed)
 	}
 	c.ended = true
 	switch {
-	case c.canceled:
+	case c.refused:
+		c.old.forgetSlowness()
+		c.store.passOnRefused(c.flight)
+	case c.personal:
 		c.store.resign(c.flight)
 	case c.failed.gaveUpAfter > 0:
 		c.store.giveUp(c.flight, c.result, c.until())

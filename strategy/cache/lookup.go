@@ -1,17 +1,16 @@
 package cache
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"runtime"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/cause"
 	"github.com/holdfast/holdfast/internal/loop"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
-	"github.com/holdfast/holdfast/priority"
 )
 
 // A stale value is served when a tenth of the caller's time is left, but at most longestMargin before its
@@ -31,24 +30,26 @@ type lookup[T any] struct {
 	flight  *flight
 	began   time.Time
 	called  bool      // Its operation has been called already.
+	alone   bool      // It must make a call of its own.
 	earlier error     // the error of its own call, if it had to look again
 	staleAt time.Time // when to stop waiting and serve old; zero for never
 }
 
 // plan says how a lookup gets its value. The zero plan makes the call itself, as the leader.
 type plan struct {
-	fresh    bool      // A value has just been stored.
-	backoff  *backoff  // The old value is served with no call.
-	follower *follower // It waits for another caller's call.
-	refresh  *refresh  // It also starts the flight's call, in the background.
+	fresh    bool            // A value has just been stored.
+	backoff  *backoff        // The old value is served with no call.
+	follower *follower       // It waits for another caller's call.
+	refresh  *refresh        // It makes the call in the background.
+	room     <-chan struct{} // It waits for room to do so.
 }
 
 func (v *lookup[T]) miss() outcome.Outcome[T] {
 	if err := v.store.shareable.check(v.id.resultType); err != nil {
 		return outcome.Outcome[T]{Err: err}
 	}
-	if v.store.isLeading(v.ctx.Context, v.id) {
-		return v.next.Call(v.ctx)
+	if nesting := v.store.nesting(v.ctx.Context, v.id); nesting > 0 {
+		return v.reenter(nesting)
 	}
 	out := v.search()
 	switch {
@@ -87,42 +88,71 @@ func (v *lookup[T]) join() plan {
 	if _, _, fresh := v.fresh(v.old); fresh {
 		return plan{fresh: true}
 	}
-	canWait, staleFor := v.longestWait(), v.staleFor(v.old)
-	v.staleAt = (time.Time{})
-	if staleFor > 0 {
+	canWait, hasStale := v.longestWait(), v.staleFor(v.old) > 0
+	v.waitAtMost(canWait)
+	if hasStale {
 		// Serve stale during the backoff, and afterwards while another caller tests the dependency.
-		if b := v.old.backoff.Load(); b != nil && b.appliesTo(canWait, priority.Of(v.ctx.AsContext())) && (v.old.age.Elapsed() < b.until || v.flight != nil) {
+		if b := v.old.backoff.Load(); b != nil && b.appliesTo(canWait) && (v.old.age.Elapsed() < b.until || v.flight != nil) {
 			return plan{backoff: b}
-		}
-		if canWait < staleFor {
-			v.staleAt = v.began.Add(canWait)
 		}
 	}
 	// Join a background refresh only with a stale value to fall back on, since the refresh may be hanging.
-	if v.flight != nil && (staleFor > 0 || !v.flight.inBackground) {
+	if v.flight != nil && !v.alone && (hasStale || !v.flight.inBackground) {
 		return plan{follower: v.flight.follow(v.until())}
 	}
 	v.flight = v.store.begin(v.ctx, v.id)
-	if staleFor > 0 {
-		if r := v.store.newRefresh(v.ctx); r != nil {
-			v.flight.inBackground = true
-			return plan{follower: v.flight.follow(v.until()), refresh: r}
-		}
-	}
-	return plan{}
+	return v.planCall()
 }
 
-// longestWait returns how long v waits, from its start, before it takes a stale value.
+// takeOver picks the plan of a follower who has been made the leader.
+func (v *lookup[T]) takeOver() plan {
+	v.store.mu.Lock()
+	defer v.store.mu.Unlock()
+	return v.planCall()
+}
+
+// planCall decides where the leader's call runs. Only in the background can it be left at the
+// SoftTimeout without being cancelled. The caller holds the store's lock.
+func (v *lookup[T]) planCall() plan {
+	if v.staleFor(v.old) <= 0 || v.store.shutDown {
+		return plan{}
+	}
+	limit := v.store.maxRefreshes()
+	if limit == 0 && v.SoftTimeout > 0 {
+		limit = softTimeoutRefreshes
+	}
+	switch {
+	case len(v.store.refreshes) < limit:
+		return plan{refresh: v.newRefresh()}
+	case v.SoftTimeout == 0 || v.staleAt.IsZero():
+		return plan{}
+	}
+	v.store.resignLocked(v.flight)
+	v.flight = nil
+	return plan{room: v.store.room}
+}
+
+// untilDeadline returns how long the caller's deadline lets v wait, from its start, and still return a stale value in time.
+func (v *lookup[T]) untilDeadline() time.Duration {
+	deadline, ok := v.ctx.Deadline()
+	if !ok {
+		return forever
+	}
+	left := deadline.Sub(v.began)
+	return left - min(left/10, longestMargin)
+}
+
+// longestWait returns how long v waits, from its start, for a call on another goroutine before it takes a stale value.
 func (v *lookup[T]) longestWait() time.Duration {
-	wait := forever
-	if deadline, ok := v.ctx.Deadline(); ok {
-		left := deadline.Sub(v.began)
-		wait = left - min(left/10, longestMargin)
+	return min(v.untilDeadline(), cmp.Or(v.SoftTimeout, forever))
+}
+
+// waitAtMost has v take the old value d after its start, if that value lasts so long.
+func (v *lookup[T]) waitAtMost(d time.Duration) {
+	v.staleAt = time.Time{}
+	if left := v.staleFor(v.old); left > 0 && d < left {
+		v.staleAt = v.began.Add(d)
 	}
-	if v.SoftTimeout > 0 {
-		return min(wait, v.SoftTimeout)
-	}
-	return wait
 }
 
 // until returns when v will stop waiting, or the zero time for never.
@@ -141,96 +171,30 @@ func (v *lookup[T]) carryOut(r plan) (outcome.Outcome[T], bool) {
 		v.store.counters.announce(v.ctx, Info{Source: SourceHit, Age: age})
 		return outcome.Outcome[T]{Value: value}, true
 	case r.backoff != nil:
-		return v.serveStale(r.backoff.err), true
-	case r.follower == nil:
-		return v.lead()
+		return v.serveStale(v.old, r.backoff.err), true
+	case r.follower != nil:
+		return v.follow(r.follower)
 	case r.refresh != nil:
-		v.called = true
-		go new(*v).refresh(r.refresh)
+		return v.awaitRefresh(r.refresh)
+	case r.room != nil:
+		return v.awaitRoom(r.room)
 	}
-	return v.follow(r.follower, r.refresh != nil)
+	return v.lead()
 }
 
-// follow waits until the flight ends, v becomes its leader, or v runs out of time. Own is true if v started it as
-// a refresh.
-func (v *lookup[T]) follow(w *follower, own bool) (outcome.Outcome[T], bool) {
-	var tooSlow <-chan time.Time
-	stopTimer := func() bool { return false }
-	if !v.staleAt.IsZero() {
-		timer := v.ctx.Clock().NewTimer(v.staleAt.Sub(v.ctx.Clock().Now()))
-		tooSlow, stopTimer = timer.Chan(), timer.Stop
+// standIn returns the stale value that may take the place of failure, or nil. A caller that cancelled gets its error instead.
+func (v *lookup[T]) standIn(failure error) *entry {
+	if err := v.ctx.Err(); failure == nil || err != nil && !errors.Is(err, context.DeadlineExceeded) {
+		return nil
 	}
-	select {
-	case <-v.flight.done:
-	case <-w.lead:
-		inTime := v.ctx.Err() == nil && (v.staleAt.IsZero() || v.ctx.Clock().Now().Before(v.staleAt))
-		if inTime && v.mayCall() {
-			stopTimer()
-			return v.lead()
-		}
-	case <-v.flight.overtaken:
-	case <-tooSlow:
-	case <-v.ctx.Done():
+	e := v.old
+	if v.flight == nil || v.flight.outdated.Load() { // The value may have been invalidated or replaced.
+		e = v.store.get(v.id)
 	}
-	stopTimer()
-	select {
-	case <-v.flight.done: // Prefer a ready answer to a timeout.
-		return v.receive(own)
-	default:
+	if v.staleFor(e) <= 0 {
+		return nil
 	}
-
-	v.store.leave(v.flight, w)
-	if v.hasStale() {
-		late := v.tooSlow(nil)
-		v.noteFailure(late)
-		return v.serveStale(late.err), true
-	}
-	if v.ctx.Err() == nil { // The stale value has been invalidated or replaced.
-		return outcome.Outcome[T]{}, false
-	}
-	v.store.counters.announce(v.ctx, Info{Source: SourceShared})
-	return outcome.Outcome[T]{Err: outcome.Canceled(v.ctx.Context, nil)}, true
-}
-
-// receive turns the flight's result into v's outcome.
-func (v *lookup[T]) receive(own bool) (outcome.Outcome[T], bool) {
-	r := &v.flight.result
-	value, ok := as[T](r.value)
-	switch {
-	case own && r.panicked != nil:
-		r.panicked.Raise(v.ctx)
-	case own && r.exited:
-		runtime.Goexit()
-	case errors.Is(r.err, outcome.ErrRejected) && priority.Of(v.ctx.AsContext()) > r.level:
-		return outcome.Outcome[T]{}, false // A limiter that shed the leader may admit this call.
-	case r.failure != nil && v.hasStale():
-		return v.serveStale(r.failure), true
-	case r.private || !ok:
-		return v.callAlone(), true
-	case own:
-		v.store.counters.announce(v.ctx, Info{Source: SourceMiss})
-	default:
-		v.store.counters.announce(v.ctx, Info{Source: SourceShared})
-	}
-	return outcome.Of(value, r.err), true
-}
-
-// callAlone makes a call whose result is neither stored nor shared.
-func (v *lookup[T]) callAlone() outcome.Outcome[T] {
-	if !v.mayCall() {
-		return outcome.Outcome[T]{Err: errRepeated}
-	}
-	var held loop.Held[T]
-	defer held.Discard(v.next)
-	held.Call(v.ctx, v.next)
-	v.store.counters.announce(v.ctx, Info{Source: SourceMiss})
-	return held.Take()
-}
-
-// hasStale reports whether the old value may be served. A caller that cancelled gets its error instead.
-func (v *lookup[T]) hasStale() bool {
-	err := v.ctx.Err()
-	return v.staleFor(v.old) > 0 && !v.flight.outdated.Load() && (err == nil || errors.Is(err, context.DeadlineExceeded))
+	return e
 }
 
 // tooSlow returns the failure of a call that v has stopped waiting for. Err may be nil.
@@ -243,15 +207,14 @@ func (v *lookup[T]) tooSlow(err error) failure {
 }
 
 func (v *lookup[T]) noteFailure(f failure) {
-	if v.old != nil {
-		f.level = priority.Of(v.ctx.AsContext())
-		v.old.noteFailure(f, v.TTL, v.MaxBackoff, v.ctx.Randomizer().Float64())
+	if v.old != nil && v.flight != nil { // With no flight, v only found no room for its call.
+		v.old.noteFailure(f, v.ttlOf(v.old), v.MaxBackoff, v.ctx.Randomizer().Float64())
 	}
 }
 
-func (v *lookup[T]) serveStale(hidden error) outcome.Outcome[T] {
-	value, _ := as[T](v.old.value)
-	age := v.old.age.Elapsed()
+func (v *lookup[T]) serveStale(e *entry, hidden error) outcome.Outcome[T] {
+	value, _ := as[T](e.value)
+	age := e.age.Elapsed()
 	v.store.counters.announce(v.ctx, Info{Source: SourceStale, Age: age, Err: hidden})
 	if v.OnStale != nil {
 		v.OnStale(Stale{Context: v.ctx, Age: age, Err: hidden})

@@ -3,12 +3,13 @@ package cache
 import "context"
 
 // note is what a context tells the caches that it reaches. It asks for an [Info], or else says that
-// the context is that of a flight's call. Only the nearest can ask, so a nested cache changes no Info.
+// the context is that of a call for a value. Only the nearest can ask, so a nested cache changes no Info.
 type note struct {
 	info *infoSlot
 
-	store *Store
-	id    valueID
+	store  *Store
+	id     valueID
+	flight *flight // nil if the call passes the cache by
 
 	outer *note
 }
@@ -23,15 +24,4 @@ func noteOf(ctx context.Context) *note {
 func withNote(ctx context.Context, n *note) context.Context {
 	n.outer = noteOf(ctx)
 	return context.WithValue(ctx, noteKey{}, n)
-}
-
-// isLeading reports whether ctx belongs to a call for that value. Such a call passes the cache by,
-// since it would otherwise wait for itself.
-func (s *Store) isLeading(ctx context.Context, id valueID) bool {
-	for n := noteOf(ctx); n != nil; n = n.outer {
-		if n.store == s && n.id == id {
-			return true
-		}
-	}
-	return false
 }

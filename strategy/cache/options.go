@@ -21,16 +21,26 @@ type Options[T any] struct {
 	// Key names the value that a call asks for. It must cover all that the value depends on, such as
 	// the user. A call with the empty key bypasses the cache.
 	Key func(context.Context) string
+	// Namespace keeps the values apart from those of strategies with another Namespace in the same Store.
+	// Give one to each Key that means something else, such as a user's number and an organization's.
+	Namespace string
 	// TTL is how long a value is returned with no call, less up to a tenth at random. With 0 nothing
 	// is stored, and concurrent callers of one key only share their call.
 	// To call every time and keep the last good value only for failures, set a nanosecond.
 	TTL time.Duration
+	// Lifetime, if set, says how long from now a new value is valid, as a token is until it expires.
+	// That replaces the value's TTL, unless Lifetime returns false. A value with a lifetime of 0 or less
+	// goes to the callers who are waiting for it, and is not stored.
+	Lifetime func(T) (time.Duration, bool)
+	// StaleAfterLifetime lets MaxStale run past a value's Lifetime. Without it no value is served after that.
+	StaleAfterLifetime bool
 	// MaxStale is how long after its TTL a value may stand in for a call that fails, is rejected, or has
 	// not answered shortly before the caller's deadline.
 	MaxStale time.Duration
 	// SoftTimeout, unless 0, is the longest that a caller waits while there is a stale value.
-	// Without [StoreOptions.MaxRefreshes] the call is then cancelled, so a dependency that is always
-	// slower than this is served stale until MaxStale runs out.
+	// A call to replace such a value runs in the background, and goes on after its caller has left, so
+	// the operation must be safe to run after Execute has returned. The Store bounds these calls; see
+	// [StoreOptions] and [Store.Shutdown].
 	SoftTimeout time.Duration
 	// MaxBackoff bounds the growing time after a failure in which a stale value is served with no
 	// call. 0 means 30 seconds.
@@ -80,6 +90,10 @@ func (o Options[T]) Validate() error {
 
 func (o *Options[T]) summary() string {
 	switch {
+	case o.Lifetime != nil && o.StaleAfterLifetime:
+		return fmt.Sprintf("fresh for each value's lifetime, stale for %v more", o.MaxStale)
+	case o.Lifetime != nil:
+		return "fresh for each value's lifetime"
 	case o.TTL == 0:
 		return "shares calls only"
 	case o.MaxStale == 0:

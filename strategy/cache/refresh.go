@@ -14,7 +14,11 @@ import (
 	"github.com/holdfast/holdfast/telemetry"
 )
 
-const defaultRefreshTimeout = 30 * time.Second
+const (
+	defaultRefreshTimeout = 30 * time.Second
+	// softTimeoutRefreshes takes the place of a MaxRefreshes of 0 for the calls under a SoftTimeout.
+	softTimeoutRefreshes = 1000
+)
 
 var errRefreshAborted = errors.New("cache: a refresh in the background panicked or its goroutine exited")
 
@@ -26,9 +30,16 @@ type refresh struct {
 	exited  chan struct{}
 }
 
+// starter is the caller who started a refresh. While it waits, it gets the call and owns the result.
+type starter[T any] struct {
+	call chan *call[T]
+	left chan struct{}
+}
+
 // Shutdown cancels the calls in the background, and waits until they have returned or ctx is done. The
-// store goes on serving, and from then on makes every call in the foreground. Within such a call or
-// its hooks, pass their own context, or Shutdown would wait for itself.
+// store goes on serving, and from then on makes every call in the foreground, where the caller who makes
+// it waits past the SoftTimeout, up to the RefreshTimeout. Within a call in the background or its hooks,
+// pass their own context, or Shutdown would wait for itself.
 func (s *Store) Shutdown(ctx context.Context) error {
 	if !s.made() {
 		return nil
@@ -50,15 +61,22 @@ func (s *Store) Shutdown(ctx context.Context) error {
 	return nil
 }
 
-// newRefresh returns nil at MaxRefreshes or after Shutdown. The caller holds mu.
-func (s *Store) newRefresh(caller pipeline.Context) *refresh {
+func (s *Store) maxRefreshes() int {
 	opts, _ := s.settings.Load()
-	if s.shutDown || len(s.refreshes) >= opts.MaxRefreshes {
-		return nil
-	}
-	r := &refresh{timeout: cmp.Or(opts.RefreshTimeout, defaultRefreshTimeout), exited: make(chan struct{})}
-	r.ctx, r.cancel = context.WithCancel(context.WithoutCancel(caller.Context))
-	s.refreshes[r] = struct{}{}
+	return opts.MaxRefreshes
+}
+
+func (s *strategy[T]) refreshTimeout() time.Duration {
+	opts, _ := s.store.settings.Load()
+	return cmp.Or(opts.RefreshTimeout, max(defaultRefreshTimeout, s.SoftTimeout))
+}
+
+// newRefresh moves v's flight to the background. The caller holds the store's lock, and has seen that there is room.
+func (v *lookup[T]) newRefresh() *refresh {
+	r := &refresh{timeout: v.refreshTimeout(), exited: make(chan struct{})}
+	r.ctx, r.cancel = context.WithCancel(context.WithoutCancel(v.ctx.Context))
+	v.store.refreshes[r] = struct{}{}
+	v.flight.inBackground = true
 	return r
 }
 
@@ -68,13 +86,14 @@ func (s *Store) endRefresh(r *refresh) {
 	defer s.mu.Unlock()
 	delete(s.refreshes, r)
 	close(r.exited)
+	close(s.room)
+	s.room = make(chan struct{})
 }
 
 // wantsRefresh reports whether a hit on e, which is about to expire, should try to start a refresh.
 func (s *Store) wantsRefresh(e *entry, age time.Duration) bool {
-	opts, _ := s.settings.Load()
 	b := e.backoff.Load()
-	return opts.MaxRefreshes > 0 && !e.refreshing.Load() && (b == nil || age >= b.until)
+	return s.maxRefreshes() > 0 && !e.refreshing.Load() && (b == nil || age >= b.until)
 }
 
 // refreshAhead renews a value before it expires, unless a call is under way or MaxRefreshes is reached.
@@ -85,19 +104,45 @@ func (v *lookup[T]) refreshAhead() {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.get(v.id) != v.old || s.joinable(v.id) != nil {
+	if s.shutDown || len(s.refreshes) >= s.maxRefreshes() || s.get(v.id) != v.old || s.joinable(v.id) != nil {
 		return
 	}
-	if r := s.newRefresh(v.ctx); r != nil {
-		v.flight = s.begin(v.ctx, v.id)
-		v.flight.inBackground = true
-		v.old.refreshing.Store(true)
-		go v.refresh(r)
+	v.flight = s.begin(v.ctx, v.id)
+	v.old.refreshing.Store(true)
+	go v.refresh(v.newRefresh(), nil)
+}
+
+// runInBackground makes v's call in the background. It returns that once it has ended, or nil if v cannot wait so long.
+func (v *lookup[T]) runInBackground(r *refresh) *call[T] {
+	s := &starter[T]{call: make(chan *call[T]), left: make(chan struct{})}
+	defer close(s.left)
+	tooSlow, stop := v.staleTimer()
+	defer stop()
+	v.called = true
+	go new(*v).refresh(r, s)
+	select {
+	case c := <-s.call:
+		return c
+	case <-tooSlow:
+	case <-v.ctx.Done():
+	}
+	return nil
+}
+
+// handOver gives the call to its starter, if there is one who still waits.
+func (c *call[T]) handOver(to *starter[T]) {
+	if to == nil {
+		return
+	}
+	select {
+	case to.call <- new(*c):
+		c.held.Take()
+	case <-to.left:
 	}
 }
 
 // refresh makes the flight's call in the background. It changes v, so no other goroutine may use v.
-func (v *lookup[T]) refresh(r *refresh) {
+func (v *lookup[T]) refresh(r *refresh, by *starter[T]) {
 	defer v.store.endRefresh(r)
 	defer v.old.refreshing.Store(false)
 	defer func() { _ = recover() }() // A panic of the discard function or of a listener has no caller to go to.
@@ -110,30 +155,35 @@ func (v *lookup[T]) refresh(r *refresh) {
 	returned := false
 	defer func() {
 		if !returned {
-			c.abort(pipeline.CatchPanic(ctx, recover()))
+			c.abort(pipeline.CatchPanic(ctx, recover()), by)
 		}
 	}()
 	c.held.Call(c.leader, v.next)
 	c.judge(c.leader)
 	c.failed.gaveUpAfter = 0 // No caller's deadline ended this call, so the backoff applies to all callers.
 	c.withholdFailedValue()
-	if c.finish() {
+	c.shutDown = c.held.Outcome.Err != nil && r.ctx.Err() != nil
+	shared := c.finish()
+	c.handOver(by)
+	if shared {
 		c.held.Take()
 	}
-	if !c.canceled {
+	if !c.personal || c.failed.err != nil {
 		c.reportRefresh(cmp.Or(c.failed.err, c.result.err))
 	}
 	returned = true
 }
 
 // abort records a background panic as a failure. A nil p means [runtime.Goexit].
-func (c *call[T]) abort(p *pipeline.Panic) {
+func (c *call[T]) abort(p *pipeline.Panic, by *starter[T]) {
 	if c.ended { // The panic came from a listener, after the flight ended.
 		return
 	}
-	c.failed, c.canceled, c.replaces = failure{err: errRefreshAborted}, false, false
-	c.result = result{failure: errRefreshAborted, private: true, panicked: p, exited: p == nil}
+	c.failed, c.personal, c.refused, c.replaces = failure{err: errRefreshAborted}, false, false, false
+	c.result = result{failure: errRefreshAborted, private: true}
+	c.panicked, c.exited = p, p == nil
 	c.finish()
+	c.handOver(by)
 	c.reportRefresh(errRefreshAborted)
 	if p != nil {
 		p.Raise(c.leader) // This reports the stack, in case the caller has left.

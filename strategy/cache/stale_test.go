@@ -13,7 +13,6 @@ import (
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/predicate"
-	"github.com/holdfast/holdfast/priority"
 	"github.com/holdfast/holdfast/strategy/cache"
 	"github.com/holdfast/holdfast/strategy/retry"
 	"github.com/holdfast/holdfast/strategy/standard"
@@ -75,8 +74,7 @@ func TestAStaleValueArrivesBeforeTheDeadlineOrAtTheSoftTimeout(t *testing.T) {
 		{10 * time.Second, time.Second, time.Second},
 	} {
 		bubble(t, func(t *testing.T, dep *dependency) {
-			opts := options()
-			opts.SoftTimeout = tc.soft
+			opts := soft(t, tc.soft, 0)
 			p := cached(opts)
 			expire(t, p)
 			ctx := within(t, tc.deadline)
@@ -86,15 +84,15 @@ func TestAStaleValueArrivesBeforeTheDeadlineOrAtTheSoftTimeout(t *testing.T) {
 				require.ErrorIs(t, a.info.Err, context.DeadlineExceeded)
 				require.NotErrorIs(t, a.info.Err, context.Canceled)
 			}
-			assert.Equal(t, []int64{1, 0}, []int64{dep.calls.Load(), dep.running.Load()})
+			assert.EqualValues(t, 1, dep.calls.Load())
+			assert.Equal(t, tc.soft > 0, dep.running.Load() > 0, "only a SoftTimeout leaves a call running")
 		})
 	}
 }
 
 func TestTheSoftTimeoutRunsOnThePipelinesClock(t *testing.T) {
 	bubble(t, func(t *testing.T, dep *dependency) {
-		c, opts := clockwork.NewFakeClock(), options()
-		opts.SoftTimeout = time.Second
+		c, opts := clockwork.NewFakeClock(), soft(t, time.Second, 0)
 		p := pipeline.Must(pipeline.New(pipeline.Options{Clock: c}, cache.New(opts)))
 		ask(t.Context(), p, dep.gives(1))
 		c.Advance(time.Minute)
@@ -135,7 +133,6 @@ func TestAMinuteOfOutageMakesFewCallsAndEnds(t *testing.T) {
 	}{
 		"failures":              {func(d *dependency) operation { return d.fails(errDown) }, time.Hour},
 		"slow failures":         {func(d *dependency) operation { return d.after(300*time.Millisecond, 0, errDown) }, time.Hour},
-		"rejections":            {func(d *dependency) operation { return d.fails(outcome.ErrRejected) }, time.Hour},
 		"hangs":                 {(*dependency).hangs, time.Second},
 		"hangs, callers hasten": {(*dependency).hangs, 20 * time.Millisecond},
 	} {
@@ -183,15 +180,5 @@ func TestTheBackoffFollowsAHintUpToItsBound(t *testing.T) {
 		probe := start(t.Context(), p, dep.after(time.Second, 3, nil))
 		assert.Zero(t, ask(t.Context(), p, dep.gives(4)).is(t, 1, cache.SourceStale).took, "nobody waits for the probe")
 		(<-probe).is(t, 3, cache.SourceMiss)
-	})
-}
-
-func TestARefusalStartsNoBackoffForCallersOfHigherPriority(t *testing.T) {
-	bubble(t, func(t *testing.T, dep *dependency) {
-		p, low := cached(options()), priority.With(t.Context(), priority.Low)
-		expire(t, p)
-		ask(low, p, dep.fails(outcome.ErrRejected)).is(t, 1, cache.SourceStale)
-		ask(low, p, dep.gives(2)).is(t, 1, cache.SourceStale)
-		ask(t.Context(), p, dep.gives(3)).is(t, 3, cache.SourceMiss)
 	})
 }

@@ -25,12 +25,15 @@ type StoreOptions struct {
 	// given the stale value. The operation must be safe to run after Execute has returned.
 	// A panic there reaches the caller who started the call, if that one still waits. Otherwise it counts
 	// as a failure and is reported as OnPanic. Calls beyond MaxRefreshes run in the foreground.
+	//
+	// It also bounds the calls that [Options.SoftTimeout] puts in the background, for which 0 means 1,000.
+	// Beyond that, their callers wait for room.
 	MaxRefreshes int
-	// RefreshTimeout limits each of those calls. 0 means 30 seconds.
+	// RefreshTimeout limits each of those calls. 0 means 30 seconds, or the SoftTimeout if that is longer.
 	RefreshTimeout time.Duration
 }
 
-// StoreDefaults returns a store for 10,000 values that does nothing in the background.
+// StoreDefaults returns a store for 10,000 values that refreshes none before it expires.
 func StoreDefaults() StoreOptions { return StoreOptions{MaxSize: 10_000} }
 
 // Validate reports every invalid field.
@@ -43,7 +46,7 @@ func (o StoreOptions) Validate() error {
 }
 
 // Store keeps the values of a cache, and its calls in flight. Strategies of any type can share one, and
-// those with the same result type then share its keys. When it is full, it drops the values that
+// those with the same result type and Namespace then share its keys. When it is full, it drops the values that
 // are least likely to be asked for again. Make one with [NewStore].
 type Store struct {
 	settings  check.Settings[StoreOptions]
@@ -55,12 +58,13 @@ type Store struct {
 	mu        sync.Mutex
 	flights   map[string][]*flight // by key, oldest first
 	refreshes map[*refresh]struct{}
+	room      chan struct{} // It is closed and replaced when a refresh ends.
 	shutDown  bool
 }
 
 // NewStore returns an empty store. [pipeline.New] reports invalid options.
 func NewStore(opts StoreOptions) *Store {
-	s := &Store{counters: newCounters(), flights: make(map[string][]*flight), refreshes: make(map[*refresh]struct{})}
+	s := &Store{counters: newCounters(), flights: make(map[string][]*flight), refreshes: make(map[*refresh]struct{}), room: make(chan struct{})}
 	s.settings.Init(opts)
 	// With no expiry and this executor, otter starts no goroutine and reads no clock.
 	s.values = otter.Must(&otter.Options[string, entries]{
@@ -96,7 +100,7 @@ func (s *Store) Configure(opts StoreOptions) error {
 	return nil
 }
 
-// Invalidate removes the values of key, whatever their type, so that they are not even served stale. A
+// Invalidate removes the values of key, whatever their type and namespace, so that they are not even served stale. A
 // call that has begun still answers the callers that it has, but takes no more and stores nothing.
 func (s *Store) Invalidate(key string) {
 	if !s.made() {
@@ -140,13 +144,13 @@ func (s *Store) Gauges() []telemetry.Gauge {
 // get returns the entry of a value, or nil. It needs no lock.
 func (s *Store) get(id valueID) *entry {
 	list, _ := s.values.GetIfPresent(id.key)
-	return list.find(id.resultType)
+	return list.find(id.variant)
 }
 
 // put replaces the entry of a value, or with nil removes it. The caller holds mu.
 func (s *Store) put(id valueID, e *entry) {
 	old, _ := s.values.GetEntryQuietly(id.key)
-	list := old.Value.without(id.resultType)
+	list := old.Value.without(id.variant)
 	if e != nil {
 		list = &entries{entry: e, others: list}
 	}

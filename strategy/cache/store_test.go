@@ -61,10 +61,9 @@ func TestAValueThatIsInvalidatedDuringACallIsNotServedStale(t *testing.T) {
 func TestACancelledSecondCallKeepsTheCauseAndTheFirstFailure(t *testing.T) {
 	bubble(t, func(t *testing.T, dep *dependency) {
 		opts := withStore(cache.StoreDefaults())
-		opts.SoftTimeout = time.Second
 		p, errLeft := cached(opts), errors.New("the user left")
 		expire(t, p)
-		ctx, cancel := context.WithCancelCause(t.Context())
+		ctx, cancel := context.WithCancelCause(within(t, time.Second))
 		defer cancel(nil)
 		caller := start(ctx, p, func(ctx context.Context) (int, error) {
 			if dep.calls.Add(1) == 1 {
@@ -224,5 +223,21 @@ func TestACallerWithNoStaleValueDoesNotWaitForARefreshThatHangs(t *testing.T) {
 		time.Sleep(10 * time.Second)
 		ask(within(t, time.Second), p, dep.gives(2)).is(t, 2, cache.SourceMiss)
 		assert.NoError(t, opts.Store.Shutdown(t.Context()))
+	})
+}
+
+func TestNamespacesShareNoValueOrCall(t *testing.T) {
+	bubble(t, func(t *testing.T, dep *dependency) {
+		orgs := withStore(cache.StoreDefaults())
+		users := orgs
+		users.Namespace = "users"
+		for range 2 {
+			org := start(t.Context(), cached(orgs), dep.after(time.Second, 1, nil))
+			ask(t.Context(), cached(users), dep.gives(2)).is(t, 2, cache.SourceMiss)
+			(<-org).is(t, 1, cache.SourceMiss)
+			ask(t.Context(), cached(orgs), dep.gives(3)).is(t, 1, cache.SourceHit)
+			ask(t.Context(), cached(users), dep.gives(3)).is(t, 2, cache.SourceHit)
+			orgs.Store.Invalidate("k")
+		}
 	})
 }
