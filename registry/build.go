@@ -38,7 +38,7 @@ func (d *decoder) validate(p plan, old *File) (next *File, changes stack.Changes
 	for _, name := range slices.Sorted(maps.Keys(p.pipelines)) {
 		before, steps := len(d.problems), p.pipelines[name]
 		for i := range steps {
-			s, w := &steps[i], wiring{changes: &changes, addresses: &d.addresses, credentials: credentials[name]}
+			s, w := &steps[i], wiring{changes: &changes, addresses: &d.addresses, credentials: credentials[name], steps: steps[i:]}
 			if earlier := old.pipelines[name].kept(s); earlier != nil {
 				w.state = earlier.state
 			}

@@ -2,7 +2,12 @@ package registry
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
+	"fmt"
+	"slices"
+
+	"go.yaml.in/yaml/v4"
 
 	"github.com/holdfast/holdfast/internal/stack"
 	"github.com/holdfast/holdfast/pipeline"
@@ -19,7 +24,53 @@ func prepareCache(o cacheOptions, w *wiring) (pipeline.Strategy[any], error) {
 		return nil, err
 	}
 	o.Store = stack.Keep(w.changes, &w.store, &o.StoreOptions, cache.NewStore)
+	// The namespace keeps the meanings apart, even while calls run on both files. Invalidating frees the old values.
+	o.Namespace = w.cacheNamespace()
+	if o.Namespace != w.namespace {
+		*w.changes = append(*w.changes, o.Store.InvalidateAll)
+	}
+	w.namespace = o.Namespace
 	return cache.New(o.Options), nil
+}
+
+// cacheNamespace sums up all in the file that decides what a cache's keys and values mean.
+func (w *wiring) cacheNamespace() string {
+	text := fmt.Append(nil, w.credentials)
+	for i := range w.steps {
+		text = append(text, w.steps[i].meaning...)
+	}
+	sum := sha256.Sum256(text)
+	return string(sum[:])
+}
+
+// meaningOf returns what a strategy has written for the keys that name a value or make one.
+func meaningOf(kind string, members []place) string {
+	var keys []string
+	switch kind {
+	case "cache":
+		keys = []string{"key", "namespace", "lifetime"}
+	case "fallback":
+		keys = []string{"action"}
+	case "chaos":
+		keys = []string{"result", "generator"}
+	}
+	var text []byte
+	for _, key := range keys {
+		if i := slices.IndexFunc(members, func(m place) bool { return m.name == key }); i >= 0 {
+			text = appendNode(append(text, key...), members[i].Node)
+		}
+	}
+	return string(text)
+}
+
+// appendNode appends the content of n, whatever its style and anchors.
+func appendNode(text []byte, n *yaml.Node) []byte {
+	n = resolve(n)
+	text = fmt.Appendf(text, "%q%d", n.Value, len(n.Content))
+	for _, child := range n.Content {
+		text = appendNode(text, child)
+	}
+	return text
 }
 
 // Cache stands for the store of each "cache" strategy in one pipeline, in the file that is in force.

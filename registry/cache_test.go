@@ -3,6 +3,7 @@ package registry_test
 import (
 	"context"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/jonboulle/clockwork"
@@ -10,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/holdfast/holdfast/pipeline"
+	"github.com/holdfast/holdfast/predicate"
 	"github.com/holdfast/holdfast/registry"
 )
 
@@ -39,6 +41,92 @@ func TestAReloadKeepsACachesValues(t *testing.T) {
 	require.NoError(t, values.Shutdown(t.Context()))
 	load(t, r, "")
 	assert.NotPanics(t, values.InvalidateAll)
+}
+
+// reloadable returns a pipeline whose key functions and headers all give "42".
+func reloadable(t *testing.T, strategies string) (*registry.Registry, *pipeline.Pipeline[string]) {
+	t.Helper()
+	same := func(context.Context) string { return "42" }
+	r := newRegistry(t, pipeline.Options{}, registry.Func[any]("org", same), registry.Func[any]("user", same),
+		registry.Func[string]("expiry", func(string) (time.Duration, bool) { return 15 * time.Second, true }),
+		registry.Func[string]("fake", func() string { return "fake" }),
+		registry.Func[string]("spare", func(predicate.Arguments[string]) (string, error) { return "spare", nil }))
+	load(t, r, strategies)
+	p, err := registry.Get(r, "p", registry.Handling[string]{Header: func(context.Context, string) string { return "42" }})
+	require.NoError(t, err)
+	return r, p
+}
+
+func TestAReloadThatChangesWhatValuesMeanDropsThem(t *testing.T) {
+	for _, files := range [][2]string{
+		{"cache: {key: org}", "cache: {key: user}"},
+		{"cache: {key: org}", "cache: {key: {header: org}}"},
+		{"cache: {key: {header: X-Org}}", "cache: {key: {header: X-User}}"},
+		{"cache: {key: org}", "cache: {key: org, namespace: v2}"},
+		{"cache: {key: org}", "cache: {key: org, lifetime: expiry}"},
+		{"cache: {key: org}, fallback: {action: spare}", "cache: {key: org}"},
+		{"cache: {key: org}, chaos: {result: fake, injection_rate: 0}", "cache: {key: org}"},
+	} {
+		r, p := reloadable(t, files[0])
+		for i := range 4 {
+			load(t, r, files[i%2])
+			assert.Equal(t, 1, calls(t, p, succeed), files)
+			load(t, r, files[i%2]+", timeout: {}")
+			require.Error(t, r.Load(t.Context(), file(files[1-i%2]+", nonsense: {}")))
+			assert.Zero(t, calls(t, p, succeed), files)
+		}
+	}
+}
+
+func TestACallOnAnOlderFileGivesNoValueToANewKey(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, p := reloadable(t, "cache: {key: org, max_refreshes: 1}")
+		older, err := registry.From(r.File(), "p", registry.Handling[string]{})
+		require.NoError(t, err)
+		ofOrg := func(context.Context) (string, error) { time.Sleep(time.Second); return "the org's", nil }
+		calls(t, p, ofOrg)
+		time.Sleep(50 * time.Second)
+		calls(t, p, ofOrg) // This starts a refresh.
+
+		load(t, r, "cache: {key: user, max_refreshes: 1}")
+		go calls(t, older, ofOrg)
+		for range 2 {
+			synctest.Wait()
+			got, err := p.Execute(t.Context(), succeed)
+			require.NoError(t, err)
+			assert.Equal(t, "ok", got)
+			time.Sleep(2 * time.Second)
+		}
+	})
+}
+
+func TestAFileNamesALifetime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, texts := reloadable(t, "cache: {key: org, lifetime: expiry}")
+		numbers, seven := get[int](t, r), func(context.Context) (int, error) { return 7, nil }
+		for _, want := range [][]int{{1, 1}, {1, 0}} {
+			assert.Equal(t, want, []int{calls(t, texts, succeed), calls(t, numbers, seven)}, "another type keeps the ttl")
+			time.Sleep(15 * time.Second)
+		}
+	})
+}
+
+func TestASoftTimeoutInAFileLetsItsCallFinish(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, p := reloadable(t, "cache: {key: org, max_stale: 1h, soft_timeout: 200ms, refresh_timeout: 5s}")
+		slow := func(ctx context.Context) (string, error) {
+			return "new", pipeline.From(ctx).Sleep(300 * time.Millisecond)
+		}
+		calls(t, p, succeed)
+		time.Sleep(time.Minute)
+		for _, want := range []string{"ok", "new"} {
+			got, err := p.Execute(t.Context(), slow)
+			require.NoError(t, err)
+			assert.Equal(t, want, got)
+			time.Sleep(time.Second)
+		}
+		require.NoError(t, r.Shutdown(t.Context()))
+	})
 }
 
 func TestAMistakeInACacheHasItsKey(t *testing.T) {

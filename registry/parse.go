@@ -35,9 +35,10 @@ type step struct {
 	name        string // empty unless the file gives one
 	kind        kind
 	options     reflect.Value
-	at          place // without its node, which would keep the document alive
-	keyFromCode bool  // Its key is a function that the program registers.
-	written           // until it has been validated
+	at          place  // without its node, which would keep the document alive
+	keyFromCode bool   // Its key is a function that the program registers.
+	meaning     string // what it has written that a cached value depends on
+	written            // until it has been validated
 
 	// These are set when it is built.
 	built       pipeline.Strategy[any]
@@ -219,6 +220,7 @@ func (d *decoder) strategy(item place, names map[string]int) (s step, ok bool) {
 		d.options(members, s.options)
 	}
 	s.keyFromCode = slices.ContainsFunc(members, func(m place) bool { return m.name == "key" && m.is("!!str") && builtinFuncs()[m.Value] == nil })
+	s.meaning = meaningOf(p.name, members)
 	if d.review != nil {
 		d.review.lines[s.at.path] = d.lines
 	}

@@ -21,12 +21,13 @@ import (
 
 // state is what a built-in strategy keeps from one load to the next.
 type state struct {
-	stack    standard.State
-	budget   *budget.Budget
-	circuits *breaker.Circuits
-	adaptive *limiter.Adaptive
-	store    *cache.Store
-	pool     *pool
+	stack     standard.State
+	budget    *budget.Budget
+	circuits  *breaker.Circuits
+	adaptive  *limiter.Adaptive
+	store     *cache.Store
+	namespace string // of the values in store
+	pool      *pool
 	limits
 	endpointLimits map[string]limits // by the name of an endpoint in the file
 }
@@ -37,6 +38,7 @@ type wiring struct {
 	changes     *stack.Changes
 	addresses   *addresses
 	credentials version // of the pipeline's clients
+	steps       []step  // the step and those inside it
 }
 
 // dependencyKey is the key function that a file calls "dependency". It is the key of what is learned about a
