@@ -86,7 +86,8 @@ func TestACallOnAnOlderFileGivesNoValueToANewKey(t *testing.T) {
 		ofOrg := func(context.Context) (string, error) { time.Sleep(time.Second); return "the org's", nil }
 		calls(t, p, ofOrg)
 		time.Sleep(50 * time.Second)
-		calls(t, p, ofOrg) // This starts a refresh.
+		_, err = p.Execute(t.Context(), ofOrg) // This starts a refresh.
+		require.NoError(t, err)
 
 		load(t, r, "cache: {key: user, max_refreshes: 1}")
 		go calls(t, older, ofOrg)

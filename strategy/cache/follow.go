@@ -69,7 +69,7 @@ func (v *lookup[T]) awaitRefresh(r *refresh) (outcome.Outcome[T], bool) {
 		c.panicked.Raise(v.ctx)
 	case c.exited:
 		runtime.Goexit()
-	case c.shutDown && v.mayCall():
+	case c.canceled && v.ctx.Err() == nil && v.mayCall(): // The store has shut down.
 		return outcome.Outcome[T]{}, false
 	}
 	return v.conclude(c, v.standIn(c.failed.err)), true

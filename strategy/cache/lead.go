@@ -30,7 +30,7 @@ type call[T any] struct {
 
 	// These tell the caller who started a call in the background how it was aborted.
 	panicked         *pipeline.Panic
-	exited, shutDown bool
+	exited, canceled bool
 }
 
 func (v *lookup[T]) newCall(parent context.Context) *call[T] {

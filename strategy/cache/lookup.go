@@ -129,6 +129,9 @@ func (v *lookup[T]) planCall() plan {
 	}
 	v.store.resignLocked(v.flight)
 	v.flight = nil
+	if v.store.room == nil {
+		v.store.room = make(chan struct{})
+	}
 	return plan{room: v.store.room}
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/loop"
@@ -24,8 +25,10 @@ var errRefreshAborted = errors.New("cache: a refresh in the background panicked 
 
 // refresh is a call in the background.
 type refresh struct {
-	ctx     context.Context // It has the values of the caller who started it.
-	cancel  context.CancelFunc
+	caller  pipeline.Context
+	tied    atomic.Bool     // The caller's cancellation ends the call.
+	ctx     context.Context // It has the caller's values.
+	cancel  context.CancelCauseFunc
 	timeout time.Duration
 	exited  chan struct{}
 }
@@ -49,7 +52,7 @@ func (s *Store) Shutdown(ctx context.Context) error {
 	running := slices.Collect(maps.Keys(s.refreshes))
 	s.mu.Unlock()
 	for _, r := range running {
-		r.cancel()
+		r.cancel(nil)
 	}
 	for _, r := range running {
 		select {
@@ -73,21 +76,23 @@ func (s *strategy[T]) refreshTimeout() time.Duration {
 
 // newRefresh moves v's flight to the background. The caller holds the store's lock, and has seen that there is room.
 func (v *lookup[T]) newRefresh() *refresh {
-	r := &refresh{timeout: v.refreshTimeout(), exited: make(chan struct{})}
-	r.ctx, r.cancel = context.WithCancel(context.WithoutCancel(v.ctx.Context))
+	r := &refresh{caller: v.ctx, timeout: v.refreshTimeout(), exited: make(chan struct{})}
+	r.ctx, r.cancel = context.WithCancelCause(context.WithoutCancel(v.ctx.Context))
 	v.store.refreshes[r] = struct{}{}
 	v.flight.inBackground = true
 	return r
 }
 
 func (s *Store) endRefresh(r *refresh) {
-	r.cancel()
+	r.cancel(nil)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.refreshes, r)
 	close(r.exited)
-	close(s.room)
-	s.room = make(chan struct{})
+	if s.room != nil {
+		close(s.room)
+		s.room = nil
+	}
 }
 
 // wantsRefresh reports whether a hit on e, which is about to expire, should try to start a refresh.
@@ -118,15 +123,28 @@ func (v *lookup[T]) runInBackground(r *refresh) *call[T] {
 	defer close(s.left)
 	tooSlow, stop := v.staleTimer()
 	defer stop()
+	// A SoftTimeout asks only that a slow call go on, and not one that its caller has cancelled.
+	r.tied.Store(v.store.maxRefreshes() == 0)
+	defer r.tied.Store(false)
 	v.called = true
 	go new(*v).refresh(r, s)
 	select {
 	case c := <-s.call:
 		return c
 	case <-tooSlow:
+		return nil
 	case <-v.ctx.Done():
 	}
-	return nil
+	if !r.callerCanceled() {
+		return nil
+	}
+	r.followCaller()
+	select { // The call's error has the failures before the cancellation.
+	case c := <-s.call:
+		return c
+	case <-tooSlow:
+		return nil
+	}
 }
 
 // handOver gives the call to its starter, if there is one who still waits.
@@ -150,7 +168,7 @@ func (v *lookup[T]) refresh(r *refresh, by *starter[T]) {
 	ctx, cancel := v.ctx.WithContext(r.ctx).WithTimeout(r.timeout, &outcome.TimeoutError{Limit: r.timeout})
 	defer cancel()
 	v.ctx, v.began, v.staleAt = ctx, ctx.Clock().Now(), time.Time{}
-	c := v.newCall(ctx.Context)
+	c := v.newCall(tether{ctx.Context, r})
 	defer c.cleanUp()
 	returned := false
 	defer func() {
@@ -162,7 +180,7 @@ func (v *lookup[T]) refresh(r *refresh, by *starter[T]) {
 	c.judge(c.leader)
 	c.failed.gaveUpAfter = 0 // No caller's deadline ended this call, so the backoff applies to all callers.
 	c.withholdFailedValue()
-	c.shutDown = c.held.Outcome.Err != nil && r.ctx.Err() != nil
+	c.canceled = c.held.Outcome.Err != nil && r.ctx.Err() != nil
 	shared := c.finish()
 	c.handOver(by)
 	if shared {

@@ -2,6 +2,7 @@ package cache_test
 
 import (
 	"context"
+	"errors"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -134,6 +135,28 @@ func TestACallInTheBackgroundGivesItsCallerWhatNobodyElseMayHave(t *testing.T) {
 			assert.Equal(t, []any{2, want, int64(1)}, []any{a.value, a.err, dep.calls.Load()})
 		})
 	}
+}
+
+func TestACallerWhoCancelsBeforeTheSoftTimeoutCancelsItsCall(t *testing.T) {
+	bubble(t, func(t *testing.T, dep *dependency) {
+		p, errLeft := cached(soft(t, time.Second, 0), standard.New(standard.Defaults[int]())), errors.New("the user left")
+		expire(t, p)
+		ctx, cancel := context.WithCancelCause(t.Context())
+		time.AfterFunc(time.Millisecond, func() { cancel(errLeft) })
+		a := ask(ctx, p, func(ctx context.Context) (int, error) {
+			_, err := dep.hangs()(ctx)
+			return 0, errors.Join(err, context.Cause(ctx))
+		})
+		require.ErrorIs(t, a.err, context.Canceled)
+		require.ErrorIs(t, a.err, errLeft)
+		assert.Equal(t, []any{time.Millisecond, int64(0)}, []any{a.took, dep.running.Load()})
+
+		ctx, cancel = context.WithCancelCause(t.Context())
+		ask(ctx, p, dep.after(2*time.Second, 2, nil)).is(t, 1, cache.SourceStale)
+		cancel(errLeft)
+		time.Sleep(2 * time.Second)
+		ask(t.Context(), p, dep.gives(3)).is(t, 2, cache.SourceHit)
+	})
 }
 
 func TestAFollowerWhoTakesOverKeepsItsSoftTimeout(t *testing.T) {

@@ -58,13 +58,13 @@ type Store struct {
 	mu        sync.Mutex
 	flights   map[string][]*flight // by key, oldest first
 	refreshes map[*refresh]struct{}
-	room      chan struct{} // It is closed and replaced when a refresh ends.
+	room      chan struct{} // It is made for callers who wait, and closed when a refresh ends.
 	shutDown  bool
 }
 
 // NewStore returns an empty store. [pipeline.New] reports invalid options.
 func NewStore(opts StoreOptions) *Store {
-	s := &Store{counters: newCounters(), flights: make(map[string][]*flight), refreshes: make(map[*refresh]struct{}), room: make(chan struct{})}
+	s := &Store{counters: newCounters(), flights: make(map[string][]*flight), refreshes: make(map[*refresh]struct{})}
 	s.settings.Init(opts)
 	// With no expiry and this executor, otter starts no goroutine and reads no clock.
 	s.values = otter.Must(&otter.Options[string, entries]{
