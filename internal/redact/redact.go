@@ -23,9 +23,31 @@ const fingerprintBytes = 12
 var (
 	// A quoted URL, as in the errors of net/http, may have spaces in it.
 	address = regexp.MustCompile(`"[A-Za-z][\w+.-]*://(?:\\.|[^"\\])*|[A-Za-z][\w+.-]*://[^\s"]*`)
-	// These are the parts of a request or a connection string that an error may quote with no scheme.
-	quotedCredential = regexp.MustCompile(`(?i)(/\S*\?|bearer |(?:password|secret|token|key)(?:=|\\?":\s*))(?:\\?"[^"]*"|'[^']*'|[^\s"]+)|(\w:)[^\s"/]+(@\w+\()`)
+	// These are the parts of a request or a connection string that an error may quote with no scheme. Each
+	// match is hidden, but for its first group and its second. An expression is slow, so it runs only on a text with one of its signs.
+	quotations = []struct {
+		signs   string
+		pattern *regexp.Regexp
+	}{
+		// The URL of a request, as net/http quotes it, and what net/url takes for a port: the start of a password with a slash.
+		{`"`, regexp.MustCompile(`(\b(?:Get|Head|Post|Put|Patch|Delete|Options) "(?:[^"/:]|:\d)*/)(?:\\.|[^"\\])+(")`)},
+		{`"`, regexp.MustCompile(`(invalid port )"[^"]*"( after host)`)},
+		// A header, as Go or JSON prints a map of them, and as it is sent.
+		{"[", regexp.MustCompile(`(?i)((?:authorization|cookie|-(?:key|token|secret))\\?"?: ?)(?:\[\]string\{[^}]*\}|\[[^\]]*\])`)},
+		{"AC", regexp.MustCompile(`((?:Authorization|Cookie): )[^\r\n"\\]+`)},
+		// Any other header, and a field of a struct.
+		{"KPST", regexp.MustCompile(`(-(?:Key|Token|Secret): ?|(?:Password|Secret|Token|Key):)(?:` + quoted + `|[^\s"}\]]+)`)},
+		// A query, a setting, a string in JSON, and the password of a MySQL source.
+		{"?=", regexp.MustCompile(`(?i)(/\S*\?|(?:password|pwd|secret|token|key)=)(?:` + quoted + `|[^\s"]+)`)},
+		{`"`, regexp.MustCompile(`(?i)((?:password|secret|token|key)\\?":\s*)(?:` + quoted + `|\\?".*|\[[^\]]*\]|\d+)`)},
+		{"@", regexp.MustCompile(`(\w:)[^\s"/]+(@\w+\()`)},
+	}
+	bearer = regexp.MustCompile(`(?i)(bearer )(?:` + quoted + `|[^\s"]+)`)
+	// These follow "Bearer" in a sentence or a challenge.
+	notAToken = regexp.MustCompile(`(?i)^bearer (?:(?:tokens?|auth|authentication|authorization|scheme)\W*|(?:realm|error|scope)=\w*)$`)
 )
+
+const quoted = `\\?"[^"]*"|'[^']*'`
 
 // Fingerprint stands for a key. It is the same in every process, so the key's full text finds it anywhere.
 func Fingerprint(key string) string {
@@ -41,11 +63,28 @@ func Name(text string) string { return shorten(text, true) }
 
 // Error returns the text of an error with each URL cut to its origin, and with no credential that it quotes by name.
 func Error(text string) string {
-	text = shorten(text, false)
-	if strings.ContainsAny(text, `?=@"`) || strings.Contains(text, "earer ") { // The expression is slow.
-		text = quotedCredential.ReplaceAllString(text, "${1}${2}"+Hidden+"${3}")
+	if strings.Contains(text, `:\/\/`) { // JSON may escape slashes.
+		text = strings.ReplaceAll(text, `\/`, "/")
 	}
-	return text
+	text = shorten(text, false)
+	for _, q := range quotations {
+		if strings.ContainsAny(text, q.signs) {
+			text = q.pattern.ReplaceAllString(text, "${1}"+Hidden+"${2}")
+		}
+	}
+	return hideBearers(text)
+}
+
+func hideBearers(text string) string {
+	if !strings.Contains(text, "earer ") && !strings.Contains(text, "EARER ") {
+		return text
+	}
+	return bearer.ReplaceAllStringFunc(text, func(match string) string {
+		if notAToken.MatchString(match) {
+			return match
+		}
+		return bearer.ReplaceAllString(match, "${1}"+Hidden)
+	})
 }
 
 func shorten(text string, keepPaths bool) string {

@@ -2,6 +2,8 @@ package redact_test
 
 import (
 	"fmt"
+	"net/http"
+	"net/url"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -51,11 +53,44 @@ func TestAnErrorLosesTheCredentialsThatItQuotes(t *testing.T) {
 	}
 }
 
+func TestAnErrorLosesHeadersAndFieldsAsGoPrintsThem(t *testing.T) {
+	header := http.Header{"Accept": {"a"}, "Authorization": {"Basic hunter2"}, "X-Api-Key": {"hunter2"}}
+	for text, want := range map[string]string{
+		fmt.Sprint(header):                            "map[Accept:[a] Authorization:… X-Api-Key:…]",
+		fmt.Sprintf("%#v", header):                    `http.Header{"Accept":[]string{"a"}, "Authorization":…, "X-Api-Key":…}`,
+		"map[x-api-key:[hunter2]]":                    "map[x-api-key:…]",
+		`{"Authorization":["Basic hunter2"],"a":1}`:   `{"Authorization":…,"a":1}`,
+		"Authorization: Basic hunter2==\r\nAccept: a": "Authorization: …\r\nAccept: a",
+		"Cookie: a=b; sid=hunter2":                    "Cookie: …",
+		"sent X-Api-Key: hunter2 twice":               "sent X-Api-Key: … twice",
+		"{User:ana Password:hunter2 Port:1}":          "{User:ana Password:… Port:1}",
+		`db.Config{Password:"hunter 2", Port:1}`:      "db.Config{Password:…, Port:1}",
+		"Uid=ana;Pwd=hunter2":                         "Uid=ana;Pwd=…",
+	} {
+		assert.Equal(t, want, redact.Error(text), text)
+	}
+}
+
+func TestAMalformedOrEscapedURLIsCutToo(t *testing.T) {
+	_, badPassword := url.Parse(fmt.Sprintf("postgres://ana:%s@db.test/x", "hunter/2"))
+	for text, want := range map[string]string{
+		badPassword.Error(): `parse "postgres://…": invalid port … after host`,
+		`Post "a.test/hooks/hunter2": unsupported protocol scheme ""`: `Post "a.test/…": unsupported protocol scheme ""`,
+		`Get "/hooks/hunter2?a=b": EOF`:                               `Get "/…": EOF`,
+		`{"url":"https:\/\/a.test\/hunter2"}`:                         `{"url":"https://a.test/…"}`,
+	} {
+		assert.Equal(t, want, redact.Error(text), text)
+	}
+}
+
 func TestOrdinaryTextIsKept(t *testing.T) {
 	for _, text := range []string{
 		"https://api.test:443", "http://[::1]:80/", "dns:///api.test:443", "user:ana@a.test", "unix:///run/x.sock",
 		"dial http://127.0.0.1:80: connection refused", `Get "http://a.test:80": EOF`, "(http://a.test:80)",
 		"12 tokens: 3 left", "is it down? yes", "expired token: see the tracker",
+		"missing bearer token", "Bearer authentication is required", `Bearer error="invalid_token"`,
+		`read "db-secret": permission denied`, `Get "http://token": EOF`, "dial tcp auth-token:443: refused",
+		"authorization: denied by policy", `parse "a/b" failed`,
 	} {
 		assert.Equal(t, text, redact.Error(text))
 		assert.Equal(t, text, redact.Name(text))
