@@ -38,9 +38,17 @@ func (e *entry) forgetSlowness() {
 	}
 }
 
+// notePermanentError follows a call whose error no stale value may hide. Until a call fails in another way,
+// callers wait long enough to get such an error, or a SoftTimeout would hide it every time.
+func (e *entry) notePermanentError(took time.Duration) {
+	e.patience.Store(int64(2 * took))
+	e.backoff.Store(nil)
+}
+
 // noteFailure starts a backoff, and doubles it if the previous one has run out. Chance, from 0 to 1, shortens it
 // by up to a quarter, so that keys do not all call at once.
 func (e *entry) noteFailure(f failure, ttl, longest time.Duration, chance float64) {
+	e.patience.Store(0)
 	age, length := e.age.Elapsed(), min(max(ttl, minFirstBackoff), maxFirstBackoff)
 	if before := e.backoff.Load(); before != nil {
 		length = before.length

@@ -40,6 +40,7 @@ type entry struct {
 
 	backoff        atomic.Pointer[backoff]
 	refreshing     atomic.Bool  // Hits check this to avoid the lock during a refresh.
+	patience       atomic.Int64 // If longer, it takes the place of the SoftTimeout; see notePermanentError.
 	refusedRetries atomic.Int64 // the calls to replace it that failed, and were then refused another attempt
 }
 

@@ -124,7 +124,7 @@ func (v *lookup[T]) planCall() plan {
 	switch {
 	case len(v.store.refreshes) < limit:
 		return plan{refresh: v.newRefresh()}
-	case v.SoftTimeout == 0 || v.staleAt.IsZero():
+	case v.SoftTimeout == 0 || v.staleAt.IsZero(), v.store.takesRoom(v.ctx.Context):
 		return plan{}
 	}
 	v.store.resignLocked(v.flight)
@@ -147,7 +147,11 @@ func (v *lookup[T]) untilDeadline() time.Duration {
 
 // longestWait returns how long v waits, from its start, for a call on another goroutine before it takes a stale value.
 func (v *lookup[T]) longestWait() time.Duration {
-	return min(v.untilDeadline(), cmp.Or(v.SoftTimeout, forever))
+	soft := cmp.Or(v.SoftTimeout, forever)
+	if v.old != nil {
+		soft = max(soft, time.Duration(v.old.patience.Load()))
+	}
+	return min(v.untilDeadline(), soft)
 }
 
 // waitAtMost has v take the old value d after its start, if that value lasts so long.

@@ -83,6 +83,17 @@ func (v *lookup[T]) newRefresh() *refresh {
 	return r
 }
 
+// takesRoom reports whether ctx is inside one of the store's calls in the background. Such a caller must not
+// wait for room, which would come only once it had given up. Call it under the lock.
+func (s *Store) takesRoom(ctx context.Context) bool {
+	for n := noteOf(ctx); n != nil; n = n.outer {
+		if n.store == s && n.flight != nil && n.flight.inBackground && !isClosed(n.flight.done) {
+			return true
+		}
+	}
+	return false
+}
+
 func (s *Store) endRefresh(r *refresh) {
 	r.cancel(nil)
 	s.mu.Lock()
@@ -180,6 +191,9 @@ func (v *lookup[T]) refresh(r *refresh, by *starter[T]) {
 	c.judge(c.leader)
 	c.failed.gaveUpAfter = 0 // No caller's deadline ended this call, so the backoff applies to all callers.
 	c.withholdFailedValue()
+	if by != nil && c.result.err != nil && c.failed.err == nil && !c.personal {
+		v.old.notePermanentError(ctx.Clock().Now().Sub(v.began))
+	}
 	c.canceled = c.held.Outcome.Err != nil && r.ctx.Err() != nil
 	shared := c.finish()
 	c.handOver(by)

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/strategy/cache"
 	"github.com/holdfast/holdfast/strategy/standard"
@@ -167,5 +168,36 @@ func TestAFollowerWhoTakesOverKeepsItsSoftTimeout(t *testing.T) {
 		assert.Equal(t, time.Second, ask(t.Context(), p, dep.after(2*time.Second, 2, nil)).is(t, 1, cache.SourceStale).took)
 		time.Sleep(2 * time.Second)
 		ask(t.Context(), p, dep.gives(3)).is(t, 2, cache.SourceHit)
+	})
+}
+
+func TestACallInTheBackgroundDoesNotWaitForItsOwnRoom(t *testing.T) {
+	bubble(t, func(t *testing.T, dep *dependency) {
+		p := cached(soft(t, 100*time.Millisecond, 1))
+		needs := func(value int) operation {
+			return func(ctx context.Context) (int, error) {
+				return p.Execute(keyName.With(ctx, "inner"), dep.after(time.Millisecond, value, nil))
+			}
+		}
+		ask(t.Context(), p, needs(1)).is(t, 1, cache.SourceMiss)
+		time.Sleep(time.Minute)
+		ask(t.Context(), p, needs(2)).is(t, 2, cache.SourceMiss)
+	})
+}
+
+func TestSoftTimeoutDoesNotGoOnHidingASlowPermanentError(t *testing.T) {
+	bubble(t, func(t *testing.T, dep *dependency) {
+		p := cached(soft(t, 100*time.Millisecond, 0))
+		expire(t, p)
+		revoked := dep.after(200*time.Millisecond, 0, outcome.Mark(errDown, outcome.KindCallerFault))
+		ask(t.Context(), p, revoked).is(t, 1, cache.SourceStale)
+		time.Sleep(200 * time.Millisecond)
+		for range 3 {
+			require.ErrorIs(t, ask(t.Context(), p, revoked).err, errDown)
+		}
+		assert.Equal(t, 400*time.Millisecond, ask(t.Context(), p, dep.hangs()).is(t, 1, cache.SourceStale).took)
+		time.Sleep(time.Minute)
+		assert.Equal(t, 100*time.Millisecond, ask(t.Context(), p, dep.hangs()).is(t, 1, cache.SourceStale).took)
+		time.Sleep(time.Minute)
 	})
 }
