@@ -73,12 +73,17 @@ func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outco
 	if err := s.beforeCall(c, &call, &admitted); err != nil {
 		return outcome.Outcome[T]{Err: err}
 	}
-	if admitted.period == nil { // A dry run would have refused the call, so it must not count.
+	if admitted.period == nil { // A dry run would have refused the call, or it is part of a probe, so it must not count.
 		return next.Call(ctx)
 	}
 	var watch clock.Stopwatch
 	if _, hasDeadline := ctx.Deadline(); hasDeadline || s.SlowCallDuration > 0 || s.RejectionDelay > 0 {
 		watch = clock.Start(ctx.Clock())
+	}
+	if admitted.probe > 0 {
+		var end func()
+		ctx, end = c.asProbe(ctx)
+		defer end()
 	}
 	held.Call(ctx, next)
 	s.afterCall(c, &call, &admitted, held.Outcome, watch)

@@ -46,6 +46,9 @@ func (s *strategy[T]) wait(c *Circuit, call *callInfo, admitted *admission, refu
 		if refused == nil {
 			return loop.NotStarted(ctx, nil)
 		}
+		if refused.State == HalfOpen && c.insideProbe(ctx) {
+			return nil
+		}
 		if call.dryRun {
 			call.rejected(refused)
 			return nil

@@ -146,19 +146,29 @@ func (a *Adaptive) acquire(ctx pipeline.Context, permit *Permit) error {
 	route := pipeline.Route(ctx.Context)
 	e := a.states.UseOwn(key, opts.MaxKeys, nil)
 	e.Follow(ctx)
+	borrowed := false
 	defer func() {
-		if permit.issuer == nil { // A listener may also have panicked.
+		if permit.issuer == nil || borrowed { // A listener may also have panicked.
 			e.Done()
 		}
 	}()
 	s := &e.State
 	s.announce(ctx, &a.states.Keys, key)
-	w, err := s.enter(ctx, a, e, tenant, route, permit)
-	if w != nil {
-		err = s.await(ctx, w, s, permit)
+	limited := s.notice.limit.Load() > 0
+	if limited {
+		borrowed, err = s.borrow(ctx, permit)
+	}
+	if !borrowed && err == nil {
+		var w *waiter
+		w, err = s.enter(ctx, a, e, tenant, route, permit)
+		if w != nil {
+			err = s.await(ctx, w, s, permit)
+		}
 	}
 	if err != nil {
 		permit.refusal.by = a
+	} else if limited {
+		permit.loan = newLoan(s)
 	}
 	return err
 }

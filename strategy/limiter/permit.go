@@ -15,6 +15,7 @@ type Result = outcome.Kind
 // Permit is the right to make one call. Only the first Release or Refund of a permit and its
 // copies has an effect, from whichever goroutine. The zero Permit has nothing to give back.
 type Permit struct {
+	loan *loan // nil unless an adaptive limit is in force
 	// An issuer and a token, rather than a closure, cost no allocation.
 	issuer issuer
 	token  admission

@@ -117,6 +117,11 @@ func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outco
 	if _, refunds := permit.issuer.(refunder); refunds {
 		before = OutboundOf(ctx.Context).tries()
 	}
+	if permit.loan != nil {
+		var end func()
+		charged, end = permit.loan.offer(charged)
+		defer end()
+	}
 	refused := held.Try(charged, next)
 	kind = pipeline.KindOf(ctx, held.Outcome)
 	if kind.IsFault() && s.follower != nil {
