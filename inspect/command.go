@@ -8,6 +8,9 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
+
+	"github.com/holdfast/holdfast/internal/redact"
 )
 
 // Action is something that an operator does to a running pipeline.
@@ -31,25 +34,25 @@ type Command struct {
 	Layer, Key string
 	// For, unless 0, is how long the hold lasts, on the pipeline's clock.
 	For time.Duration
-	// Note says who did it and why, in at most 200 bytes.
+	// Note says who did it and why, in at most [MaxNote] characters.
 	Note string
+	// Seen, unless empty, is the [Hold.Tag] of the target's hold as the operator saw it. If that has
+	// changed, the command is refused with [ErrChanged].
+	Seen string
+	// Confirmed lets a command pass that would be refused with [ErrUnconfirmed].
+	Confirmed bool
+	// FromFile marks the hold as that of a configuration file. A registry ends such a hold when its file lacks it.
+	FromFile bool
 }
 
-const maxNote = 200
-
-// Hold is an action that is in force.
-type Hold struct {
-	Action Action    `json:"action"`
-	Since  time.Time `json:"since"`
-	// Until is zero for a hold that lasts until it is released.
-	Until time.Time `json:"until,omitzero"`
-	Note  string    `json:"note,omitempty"`
-}
+// MaxNote is the most characters that a note may have.
+const MaxNote = 200
 
 // Apply carries out c on the running pipeline, and reports it to the listeners before it returns.
 // It changes nothing in p, so take a new snapshot to see the result.
 //
-// The target must be in p. If the key is not, the error is an [*UnknownKeyError].
+// The target must be in p. A key that p shows as a fingerprint may be given in full. If the key
+// is not in p, the error is an [*UnknownKeyError].
 func (p Pipeline) Apply(ctx context.Context, c Command) error {
 	switch {
 	case ctx == nil:
@@ -60,13 +63,14 @@ func (p Pipeline) Apply(ctx context.Context, c Command) error {
 		return errors.New("the action is missing")
 	case c.For < 0:
 		return fmt.Errorf("the length of the hold is %v: must not be negative", c.For)
-	case len(c.Note) > maxNote:
-		return fmt.Errorf("the note has %d bytes: the limit is %d", len(c.Note), maxNote)
+	case utf8.RuneCountInString(c.Note) > MaxNote:
+		return fmt.Errorf("the note has %d characters: the limit is %d", utf8.RuneCountInString(c.Note), MaxNote)
 	}
 	var err error
 	if c.Action == RetriesOff || c.Action == RetriesOn {
 		err = p.checkRetries(c)
 	} else {
+		c.Key = p.ShownKey(c.Layer, c.Key)
 		c.Layer, err = p.layerFor(c)
 	}
 	if err != nil {
@@ -75,19 +79,35 @@ func (p Pipeline) Apply(ctx context.Context, c Command) error {
 	return p.Control(ctx, c)
 }
 
+// ShownKey returns the fingerprint of key if a state has that in its place, and otherwise key. An empty layer means any.
+func (p Pipeline) ShownKey(layer, key string) string {
+	has := func(key string) bool {
+		return slices.ContainsFunc(p.Layers, func(l Layer) bool {
+			return (layer == "" || layer == l.Name) && slices.ContainsFunc(l.States, func(s State) bool { return s.Key == key })
+		})
+	}
+	if fingerprint := redact.Fingerprint(key); !has(key) && has(fingerprint) {
+		return fingerprint
+	}
+	return key
+}
+
 func (p Pipeline) checkRetries(c Command) error {
 	switch {
 	case c.Layer != "" || c.Key != "":
 		return fmt.Errorf("%s is for a whole pipeline: leave out the layer and the key", c.Action)
-	case c.Action == RetriesOn && p.Hold == nil:
+	case c.Action == RetriesOn && p.Hold == nil && c.Check(nil) == nil:
 		return errors.New("the pipeline's retries are not off")
 	}
-	return nil
+	return c.Check(p.Hold)
 }
 
-// layerFor returns the name of the one layer that c can mean.
+// layerFor returns the name of the one layer that c can mean, if its state is as c has seen it.
 func (p Pipeline) layerFor(c Command) (string, error) {
-	var names, found, keys []string
+	var (
+		names, found, keys []string
+		hold               *Hold
+	)
 	for _, l := range p.Layers {
 		names = append(names, l.Name)
 		if c.Layer != "" && c.Layer != l.Name {
@@ -99,17 +119,19 @@ func (p Pipeline) layerFor(c Command) (string, error) {
 			}
 			keys = append(keys, s.Key)
 			if s.Key == c.Key && !slices.Contains(found, l.Name) {
-				found = append(found, l.Name)
+				found, hold = append(found, l.Name), s.Hold
 			}
 		}
 	}
 	switch {
 	case len(found) == 1:
-		return found[0], nil
+		return found[0], c.Check(hold)
 	case len(found) > 1:
 		return "", fmt.Errorf("several layers have that key: name one of %s", quoted(found))
 	case c.Layer != "" && !slices.Contains(names, c.Layer):
 		return "", fmt.Errorf("no layer is named %s: the pipeline has %s", quote(c.Layer), quoted(names))
+	case c.Action == Release && c.Check(nil) != nil:
+		return "", c.Check(nil)
 	case len(keys) > 0:
 		return "", &UnknownKeyError{Key: c.Key, Action: c.Action, Near: nearest(c.Key, keys)}
 	case c.Action == Release:
@@ -130,9 +152,9 @@ type UnknownKeyError struct {
 	Near []string
 }
 
-// Error names the key and the near ones.
+// Error names the near keys, but not the command's own, which may be a credential.
 func (e *UnknownKeyError) Error() string {
-	return fmt.Sprintf("nothing with the key %s accepts %s: the nearest keys are %s", quote(e.Key), e.Action, quoted(e.Near))
+	return fmt.Sprintf("nothing with that key accepts %s: the nearest keys are %s", e.Action, quoted(e.Near))
 }
 
 func quote(text string) string { return fmt.Sprintf("%.300q", text) }

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/holdfast/holdfast/inspect"
+	"github.com/holdfast/holdfast/internal/redact"
 )
 
 // steered returns a pipeline of the layers, and the commands that reach its Control.
@@ -35,7 +36,7 @@ func TestApplyRefusesABadCommand(t *testing.T) {
 	for want, c := range map[string]inspect.Command{
 		"the action is missing":                        {Key: "a"},
 		"is -1s: must not be negative":                 {Action: inspect.HoldOpen, Key: "a", For: -time.Second},
-		"the note has 201 bytes":                       {Action: inspect.HoldOpen, Key: "a", Note: strings.Repeat("n", 201)},
+		"the note has 201 characters":                  {Action: inspect.HoldOpen, Key: "a", Note: strings.Repeat("n", 201)},
 		"retries_off is for a whole pipeline":          {Action: inspect.RetriesOff, Key: "a"},
 		"retries_on is for a whole pipeline":           {Action: inspect.RetriesOn, Layer: "outer"},
 		"retries are not off":                          {Action: inspect.RetriesOn},
@@ -58,7 +59,7 @@ func TestApplyFindsTheOneLayerWithTheKey(t *testing.T) {
 	held := circuits("inner", "b")
 	held.States[0].Hold = &inspect.Hold{Action: inspect.HoldOpen}
 	p, got := steered(circuits("outer", "a", "a", "b"), held)
-	note := strings.Repeat("n", 200)
+	note := strings.Repeat("障", inspect.MaxNote)
 	require.NoError(t, p.Apply(t.Context(), inspect.Command{Action: inspect.HoldOpen, Key: "a", For: time.Hour, Note: note}))
 	require.NoError(t, p.Apply(t.Context(), inspect.Command{Action: inspect.HoldOpen, Layer: "outer", Key: "b"}))
 	require.NoError(t, p.Apply(t.Context(), inspect.Command{Action: inspect.Release, Key: "b"}))
@@ -108,4 +109,35 @@ func TestAnUnknownKeysErrorIsShortAndOnOneLine(t *testing.T) {
 	err := p.Apply(t.Context(), inspect.Command{Action: inspect.HoldOpen, Key: strings.Repeat("k", 1<<20)})
 	require.ErrorContains(t, err, `"a\nb"`)
 	assert.Less(t, len(err.Error()), 500)
+}
+
+func TestACommandForAnotherHoldIsRefused(t *testing.T) {
+	first := &inspect.Hold{Action: inspect.HoldOpen, Since: time.Unix(1, 0)}
+	layer := circuits("breaker", "free", "held")
+	layer.States[1].Hold = &inspect.Hold{Action: inspect.HoldOpen, Since: time.Unix(2, 0)}
+	p, got := steered(layer)
+	for _, c := range []inspect.Command{
+		{Action: inspect.HoldOpen, Key: "held", Seen: "none"},
+		{Action: inspect.HoldOpen, Key: "held", Seen: first.Tag()},
+		{Action: inspect.HoldOpen, Key: "free", Seen: first.Tag()},
+		{Action: inspect.Release, Key: "held", Seen: first.Tag()},
+		{Action: inspect.Release, Key: "free", Seen: first.Tag()},
+		{Action: inspect.RetriesOff, Seen: first.Tag()},
+		{Action: inspect.RetriesOn, Seen: first.Tag()},
+	} {
+		require.ErrorIs(t, p.Apply(t.Context(), c), inspect.ErrChanged, c)
+	}
+	assert.Empty(t, *got)
+	require.NoError(t, p.Apply(t.Context(), inspect.Command{Action: inspect.HoldOpen, Key: "free", Seen: "none"}))
+	require.NoError(t, p.Apply(t.Context(), inspect.Command{Action: inspect.Release, Key: "held", Seen: layer.States[1].Hold.Tag()}))
+}
+
+func TestAFingerprintIsNamedByItsFullText(t *testing.T) {
+	shown := redact.Fingerprint("sk-hunter2")
+	p, got := steered(circuits("breaker", shown))
+	require.NoError(t, p.Apply(t.Context(), inspect.Command{Action: inspect.HoldOpen, Key: "sk-hunter2"}))
+	assert.Equal(t, []inspect.Command{{Action: inspect.HoldOpen, Layer: "breaker", Key: shown}}, *got)
+	err := p.Apply(t.Context(), inspect.Command{Action: inspect.HoldOpen, Key: "sk-hunter3"})
+	require.ErrorContains(t, err, shown)
+	assert.NotContains(t, err.Error(), "hunter")
 }

@@ -35,8 +35,8 @@ type Details struct {
 	// Bounds returns the most that a call of the layer can cost, given that of a call to the
 	// layers inside it. Nil adds a caveat that the layer is taken to add nothing.
 	Bounds func(at Place, inner Bounds) Bounds
-	// Control carries out a command on a state that accepts it. Pass it on to a pipeline.Override,
-	// which keeps, reports and ends the hold. Ctx has the layer's clock and listeners.
+	// Control carries out a command on a state that accepts it. Pass it on to a pipeline.Override's Apply,
+	// which checks, keeps, reports and ends the hold. Ctx has the layer's clock and listeners.
 	Control func(ctx context.Context, c Command) error
 }
 

@@ -12,6 +12,9 @@ import (
 // whatever the program's key functions return.
 type Snapshot struct {
 	Pipelines []Pipeline `json:"pipelines"`
+	// Routes and Loads tell of the configuration files that the pipelines come from.
+	Routes []Route `json:"routes,omitempty"`
+	Loads  []Load  `json:"loads,omitempty"`
 }
 
 // Pipeline is one pipeline of a [Snapshot].

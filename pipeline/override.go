@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/holdfast/holdfast/clock"
 	"github.com/holdfast/holdfast/inspect"
@@ -34,22 +35,34 @@ func (o *Override) Hold() *inspect.Hold {
 	return nil
 }
 
-// Set replaces the hold with the one that c begins, or with none if c ends a hold. It reports
-// the change as [telemetry.OnHoldStarted] or [telemetry.OnHoldEnded].
+// Set is [Override.Apply] whatever hold is in force, for the program's own commands.
+func (o *Override) Set(ctx context.Context, c inspect.Command, changed func()) {
+	c.Seen = ""
+	_ = o.Apply(ctx, c, changed) // Only Seen can make it fail.
+}
+
+// Apply replaces the hold with the one that c begins, or with none if c ends a hold. It reports
+// the change as [telemetry.OnHoldStarted] or [telemetry.OnHoldEnded]. If the hold in force is not
+// the one that c has seen, it changes nothing and returns [inspect.ErrChanged].
 //
 // Changed, unless nil, runs before that report, and again on a timer's goroutine if the hold
 // expires. It should read [Override.Hold] under the state's lock, and make the state agree.
-func (o *Override) Set(ctx context.Context, c inspect.Command, changed func()) {
+func (o *Override) Apply(ctx context.Context, c inspect.Command, changed func()) error {
 	var next *overrideHold
 	if c.Action != inspect.Release && c.Action != inspect.RetriesOn {
 		at := From(ctx)
 		at = at.WithContext(context.WithoutCancel(at.inner()))
-		next = &overrideHold{ctx: at, key: options.ShownKey(c.Key), Hold: inspect.Hold{Action: c.Action, Since: at.Clock().Now(), Note: c.Note}}
+		hold := inspect.Hold{Action: c.Action, Since: at.Clock().Now(), Note: c.Note, FromFile: c.FromFile}
+		next = &overrideHold{ctx: at, key: options.ShownKey(c.Key), Hold: hold}
 		if c.For > 0 {
 			next.Until = next.Since.Add(c.For)
 		}
 	}
 	o.mu.Lock()
+	if err := c.Check(o.Hold()); err != nil {
+		o.mu.Unlock()
+		return err
+	}
 	old := o.current.Swap(next)
 	if old != nil && old.timer != nil {
 		old.timer.Stop()
@@ -62,15 +75,16 @@ func (o *Override) Set(ctx context.Context, c inspect.Command, changed func()) {
 	// The report is deferred, since the change stands even if a hook panics.
 	switch {
 	case next != nil && c.For > 0:
-		defer next.report(telemetry.OnHoldStarted, "was set by hand for "+c.For.String(), c.Note)
+		defer next.report(telemetry.OnHoldStarted, " for "+next.length(), c.Note)
 	case next != nil:
-		defer next.report(telemetry.OnHoldStarted, "was set by hand, until it is released", c.Note)
+		defer next.report(telemetry.OnHoldStarted, " until released", c.Note)
 	case old != nil:
-		defer old.report(telemetry.OnHoldEnded, "was released", c.Note)
+		defer old.report(telemetry.OnHoldEnded, ", and now released", c.Note)
 	}
 	if changed != nil {
 		changed()
 	}
+	return nil
 }
 
 func (o *Override) expire(h *overrideHold, changed func()) {
@@ -87,15 +101,24 @@ func (o *Override) expire(h *overrideHold, changed func()) {
 			p.Raise(h.ctx)
 		}
 	}()
-	defer h.report(telemetry.OnHoldEnded, "has expired after "+h.Until.Sub(h.Since).String(), h.Note)
+	defer h.report(telemetry.OnHoldEnded, " for "+h.length()+", which has passed", h.Note)
 	if changed != nil {
 		changed()
 	}
 }
 
+// length leaves out the fraction of a second that a hold until a given time has.
+func (h *overrideHold) length() string {
+	d := h.Until.Sub(h.Since)
+	if d > time.Minute {
+		d = d.Round(time.Second)
+	}
+	return d.String()
+}
+
 func (h *overrideHold) report(name, what, note string) {
 	e := telemetry.Event{
-		Name: name, Class: telemetry.ClassChange, Key: h.key, Reason: "the hold " + string(h.Action) + " " + what,
+		Name: name, Class: telemetry.ClassChange, Key: h.key, Reason: h.Action.Done() + " " + options.HeldBy(&h.Hold) + what,
 		Attrs: []slog.Attr{slog.String("hold.action", string(h.Action))},
 	}
 	if name == telemetry.OnHoldStarted {

@@ -48,8 +48,8 @@ func TestAHoldExpiresAfterItsContextHasEnded(t *testing.T) {
 		assert.Equal(t, &inspect.Hold{Action: inspect.RetriesOff, Since: began, Until: began.Add(time.Minute), Note: "storm"}, snapshotOf(p).Hold)
 		time.Sleep(time.Nanosecond)
 		assert.Equal(t, []string{
-			"OnHoldStarted: the hold retries_off was set by hand for 1m0s: storm",
-			"OnHoldEnded: the hold retries_off has expired after 1m0s: storm",
+			"OnHoldStarted: retries off by hand for 1m0s: storm",
+			"OnHoldEnded: retries off by hand for 1m0s, which has passed: storm",
 		}, holdEvents(events))
 		assert.Nil(t, snapshotOf(p).Hold)
 	})
@@ -68,9 +68,9 @@ func TestANewHoldReplacesTheOldOneAndItsTimer(t *testing.T) {
 			require.NoError(t, held.Apply(t.Context(), inspect.Command{Action: inspect.RetriesOn, Note: "calm"}))
 		}
 		assert.Equal(t, []string{
-			"OnHoldStarted: the hold retries_off was set by hand for 1m0s",
-			"OnHoldStarted: the hold retries_off was set by hand, until it is released",
-			"OnHoldEnded: the hold retries_off was released: calm",
+			"OnHoldStarted: retries off by hand for 1m0s",
+			"OnHoldStarted: retries off by hand until released",
+			"OnHoldEnded: retries off by hand, and now released: calm",
 		}, holdEvents(events))
 	})
 }
