@@ -27,8 +27,7 @@ func (p *Pipeline[T]) Snapshot() inspect.Snapshot {
 				c.Key = cmp.Or(escaped[[2]string{c.Layer, c.Key}], c.Key)
 				return o.control(ctx, c)
 			}
-			own.RetryOverride.Set(o.voiceOf(own).context(ctx), c, nil)
-			return nil
+			return own.RetryOverride.Apply(o.voiceOf(own).context(ctx), c, nil)
 		},
 	}
 	for i, d := range o.details {
