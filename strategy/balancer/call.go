@@ -41,6 +41,9 @@ func (s *strategy[T]) call(ctx pipeline.Context, next pipeline.Next[T], c *choic
 	var r report
 	r.Now = p.now()
 	r.Took = r.Now - began
+	if !refused {
+		e.traffic.add(r.Now)
+	}
 	s.judge(inner, held.Outcome, &r)
 	if r.Result == health.Succeeded && c.untimed.Load() {
 		r.Result = health.Declined
