@@ -3,6 +3,7 @@ package balancer
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/holdfast/holdfast/inspect"
@@ -21,31 +22,55 @@ func (s *strategy[T]) control(ctx context.Context, c inspect.Command) error {
 	)
 	drained := p.edit(p.now(), func(ed *edit) { // A drain takes effect with its check, or two at once could empty the pool.
 		e = find(slices.Concat(ed.listed, ed.absent), c.Key)
-		switch {
-		case e == nil:
-			err = errors.New("the endpoint has just left the pool")
-		case c.Action == inspect.Drain && e.status.Load().tier != nil && ed.isLast(e):
-			err = errors.New("it is the last endpoint that is not drained, so every call would be refused")
-		case c.Action == inspect.Drain:
+		err = ed.check(e, c)
+		if err == nil && c.Action == inspect.Drain {
 			ed.setDrained(e, true)
 		}
 	})
-	if err == nil {
-		p.command(at, e, c, s.OnStateChange)
-		p.announce(at, drained, s.OnStateChange)
+	if err != nil {
+		return err
+	}
+	follow := p.follower(at, e, s.OnStateChange)
+	err = e.manual.Apply(at, c, follow)
+	p.announce(at, drained, s.OnStateChange)
+	if err != nil { // Another command has come between.
+		follow()
 	}
 	return err
 }
 
-func (ed *edit) isLast(e *endpoint) bool {
-	return !slices.ContainsFunc(ed.listed, func(other *endpoint) bool { return other != e && other.status.Load().isUsable() })
+// check returns why c may not be carried out on e, which may be nil.
+func (ed *edit) check(e *endpoint, c inspect.Command) error {
+	if e == nil {
+		return errors.New("the endpoint has just left the pool")
+	}
+	if err := c.Check(e.manual.Hold()); err != nil {
+		return err
+	}
+	t, status := ed.pool.table.Load(), e.status.Load()
+	hasOther := func(fits func(*endpoint) bool) bool {
+		return slices.ContainsFunc(ed.listed, func(other *endpoint) bool { return other != e && other.status.Load().isUsable() && fits(other) })
+	}
+	switch {
+	case c.Action != inspect.Drain || !status.isUsable():
+	case !hasOther(func(*endpoint) bool { return true }):
+		return errors.New("it is the last endpoint that is not drained, so every call would be refused")
+	case !c.Confirmed && status.State != Ejected && !hasOther(func(other *endpoint) bool { return t.inspect(other, ed.now).Health == inspect.Healthy }):
+		return fmt.Errorf("no other endpoint is serving well, so every call may fail: %w", inspect.ErrUnconfirmed)
+	}
+	return nil
 }
 
-// command begins or ends the hold on e, and keeps e drained for as long as it has one.
+// command begins or ends the hold on e.
 func (p *Pool) command(at pipeline.Context, e *endpoint, c inspect.Command, hook func(StateChange)) {
-	e.manual.Set(at, c, func() {
+	e.manual.Set(at, c, p.follower(at, e, hook))
+}
+
+// follower returns the function that keeps e drained for as long as it has a hold.
+func (p *Pool) follower(at pipeline.Context, e *endpoint, hook func(StateChange)) func() {
+	return func() {
 		p.announce(at, p.edit(p.now(), func(ed *edit) { ed.setDrained(e, e.manual.Hold() != nil) }), hook)
-	})
+	}
 }
 
 func (ed *edit) setDrained(e *endpoint, drained bool) {

@@ -201,3 +201,44 @@ func TestADrainEndsWhenNoOtherEndpointIsLeft(t *testing.T) {
 		assert.Equal(t, balancer.Serving, stateOf(pool, "a"))
 	})
 }
+
+func TestDrainingTheOnlyServingEndpointNeedsConfirming(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, over(poolOf("a", "b", "c")))
+		r.set(failWith(errDown), "b", "c")
+		r.traffic(10 * time.Second)
+		require.ErrorIs(t, r.drain("a"), inspect.ErrUnconfirmed)
+		assert.Equal(t, []string{"b ejected failing", "c ejected failing", "a serving healthy"}, r.shown())
+		require.NoError(t, r.drain("b"), "it serves nobody")
+		require.NoError(t, r.apply(inspect.Command{Action: inspect.Drain, Key: "a", Confirmed: true}))
+		assert.NoError(t, r.drain("a"), "to extend a drain does no new harm")
+	})
+}
+
+func TestADrainThatLosesARaceChangesNothing(t *testing.T) {
+	clk := &interruptingClock{Clock: pipelinetest.NewClock()}
+	pool := poolOf("a", "b")
+	p := pipeline.Must(pipeline.New(pipeline.Options{Clock: clk}, over(pool)))
+	require.NoError(t, p.Snapshot().Pipelines[0].Apply(t.Context(), inspect.Command{Action: inspect.Drain, Key: "a"}))
+	shown := p.Snapshot().Pipelines[0]
+	extend := inspect.Command{Action: inspect.Drain, Key: "a", Seen: shown.Layers[0].States[0].Hold.Tag()}
+	clk.next = func() {
+		assert.NoError(t, shown.Apply(t.Context(), inspect.Command{Action: inspect.Release, Key: "a"}))
+	}
+	for range 2 {
+		require.ErrorIs(t, shown.Apply(t.Context(), extend), inspect.ErrChanged)
+		assert.Equal(t, balancer.Serving, stateOf(pool, "a"))
+	}
+}
+
+func TestEachEndpointShowsItsRecentCalls(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, over(poolOf("a", "b")))
+		r.traffic(10 * time.Second)
+		require.NoError(t, r.drain("a"))
+		time.Sleep(time.Minute)
+		r.traffic(time.Second)
+		assert.Subset(t, r.states()[0].Readings, []inspect.Reading{{Name: "recent_calls"}, {Name: "traffic_percent"}})
+		assert.Subset(t, r.states()[1].Readings, []inspect.Reading{{Name: "recent_calls", Value: 100}, {Name: "traffic_percent", Value: 100}})
+	})
+}

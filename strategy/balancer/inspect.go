@@ -51,20 +51,31 @@ func warnings(at inspect.Place) []inspect.Warning {
 	return nil
 }
 
+const percent = 100
+
 func (p *Pool) states(yield func(inspect.State) bool) {
 	t, now := p.table.Load(), p.now()
 	if len(t.listed) == 0 && !yield(inspect.State{Kind: "pool", Status: "empty", Health: inspect.Failing, Reason: "no endpoint can be given a call"}) {
 		return
 	}
-	for _, e := range slices.Concat(t.listed, t.absent) {
-		if !yield(t.inspect(e, now)) {
+	all := slices.Concat(t.listed, t.absent)
+	calls, total := make([]float64, len(all)), 0.0
+	for i, e := range all {
+		calls[i] = float64(e.traffic.count(now))
+		total += calls[i]
+	}
+	for i, e := range all {
+		s := t.inspect(e, now)
+		s.Readings = append(s.Readings,
+			inspect.Reading{Name: "recent_calls", Value: calls[i]},
+			inspect.Reading{Name: "traffic_percent", Value: math.Round(percent * calls[i] / max(total, 1))})
+		if !yield(s) {
 			return
 		}
 	}
 }
 
 func (t *table) inspect(e *endpoint, now time.Duration) inspect.State {
-	const percent = 100
 	status, state, standing := e.status.Load(), t.stateOf(e, now), e.Standing(now)
 	s := inspect.State{
 		Kind: "endpoint", Key: e.name, Status: state.String(), Actions: []inspect.Action{inspect.Drain},
@@ -77,7 +88,7 @@ func (t *table) inspect(e *endpoint, now time.Duration) inspect.State {
 	if status.tier != nil {
 		s.Readings = append(s.Readings, inspect.Reading{Name: "tier", Value: float64(status.tier.number)}, inspect.Reading{Name: "weight", Value: float64(status.weight)})
 	}
-	switch why := t.opts.explain(status.reason); {
+	switch why := t.opts.explain(status.reason, e.manual.Hold()); {
 	case state == Drained && slices.Contains(t.absent, e):
 		s.Health, s.Hold, s.Reason = inspect.Degraded, e.manual.Hold(), "it has left the pool, and is still drained if it comes back"
 	case state == Drained:
@@ -94,8 +105,8 @@ func (t *table) inspect(e *endpoint, now time.Duration) inspect.State {
 	return s
 }
 
-// explain puts the Reason of a [StateChange] in plain words.
-func (o *PoolOptions) explain(reason string) string {
+// explain puts the Reason of a [StateChange] in plain words. Hold is the endpoint's, or nil.
+func (o *PoolOptions) explain(reason string, hold *inspect.Hold) string {
 	switch reason {
 	case "failures":
 		return fmt.Sprintf("too many of its calls failed in a row (ConsecutiveFailures is %d)", o.ConsecutiveFailures)
@@ -112,7 +123,7 @@ func (o *PoolOptions) explain(reason string) string {
 	case "needed":
 		return fmt.Sprintf("too much of its tier was ejected (MaxEjectedRatio is %v)", o.MaxEjectedRatio)
 	case "drained":
-		return "it is drained by hand"
+		return "it is drained " + options.HeldBy(hold)
 	}
 	return "it is no longer drained"
 }

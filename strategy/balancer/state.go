@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/holdfast/holdfast/inspect"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/telemetry"
 )
@@ -69,7 +70,7 @@ func (p *Pool) announce(ctx pipeline.Context, changes []StateChange, hook func(S
 	for _, c := range changes {
 		c.Context = ctx
 		if ctx.Listening() {
-			ctx.Report(c.event(&p.table.Load().opts))
+			ctx.Report(c.event(p.table.Load()))
 		}
 		if hook != nil {
 			hook(c)
@@ -77,9 +78,13 @@ func (p *Pool) announce(ctx pipeline.Context, changes []StateChange, hook func(S
 	}
 }
 
-func (c *StateChange) event(opts *PoolOptions) telemetry.Event {
+func (c *StateChange) event(t *table) telemetry.Event {
+	var hold *inspect.Hold
+	if e := find(t.listed, c.Endpoint); e != nil {
+		hold = e.manual.Hold()
+	}
 	e := telemetry.Event{
-		Name: OnEndpointReturned, Class: telemetry.ClassChange, Attempt: c.Context.Attempt(), Delay: c.Delay, Err: c.Err, Key: c.Endpoint, Reason: opts.explain(c.Reason),
+		Name: OnEndpointReturned, Class: telemetry.ClassChange, Attempt: c.Context.Attempt(), Delay: c.Delay, Err: c.Err, Key: c.Endpoint, Reason: t.opts.explain(c.Reason, hold),
 		Attrs: []slog.Attr{slog.String("balancer.endpoint", c.Endpoint), slog.String("balancer.reason", c.Reason)},
 	}
 	switch c.To {

@@ -157,7 +157,7 @@ func (c *Circuit) admitWithLock(call *callInfo, a *admission) *refusal {
 		}
 		return refused
 	case Isolated:
-		return &refusal{OpenError: &OpenError{State: Isolated}, reason: heldOpen}
+		return &refusal{OpenError: &OpenError{State: Isolated}, reason: heldOpen(c.manual.Hold())}
 	}
 
 	now, o := p.watch.Elapsed(), p.outage

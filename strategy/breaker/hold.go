@@ -49,12 +49,12 @@ func (c *Circuit) followHold(call *callInfo) {
 func (c *Circuit) beginByHand(call *callInfo) {
 	reason := "it was closed by hand, or its hold has ended"
 	if c.state == Isolated {
-		reason = heldOpen
+		reason = heldOpen(c.manual.Hold())
 	}
 	c.enter(call, c.state, &period{reason: reason}, nil)
 }
 
-const heldOpen = "the circuit is held open by hand"
+func heldOpen(h *inspect.Hold) string { return "the circuit is held open " + options.HeldBy(h) }
 
 // control carries out an operator's command, and announces the change at once.
 func (s *strategy[T]) control(ctx context.Context, cmd inspect.Command) error {
@@ -72,10 +72,9 @@ func (s *strategy[T]) control(ctx context.Context, cmd inspect.Command) error {
 		key, cmd.Key = e.Keys()
 	}
 	at, key, listedAs := pipeline.From(context.WithoutCancel(ctx)), options.ShownKey(key), options.ShownKey(cmd.Key)
-	c.manual.Set(at, cmd, func() {
+	return c.manual.Apply(at, cmd, func() {
 		c.followHold(&callInfo{ctx: at, key: key, listedAs: listedAs, hook: s.OnStateChange, dryRun: s.DryRun})
 	})
-	return nil
 }
 
 // Isolate is [Circuit.Isolate] for key, whose circuit is then never replaced. It fails if key has

@@ -74,9 +74,9 @@ func (s *strategy[T]) stateOf(key string, c *Circuit) inspect.State {
 	st, p := inspect.State{Kind: "circuit", Key: key, Status: c.stateForNextCall().String(), Hold: c.manual.Hold()}, c.current
 	switch {
 	case c.state == Isolated:
-		st.Health, st.Reason = inspect.Failing, heldOpen
+		st.Health, st.Reason = inspect.Failing, heldOpen(st.Hold)
 	case c.heldClosed:
-		st.Health, st.Reason = inspect.Degraded, "the circuit is held closed by hand, so failures do not open it"
+		st.Health, st.Reason = inspect.Degraded, "the circuit is held closed "+options.HeldBy(st.Hold)+", so failures do not open it"
 	case c.state != Closed:
 		now := p.watch.Elapsed()
 		st.Health, st.Reason = inspect.Failing, p.outage.reason
