@@ -20,6 +20,7 @@ import (
 	"github.com/holdfast/holdfast/clock"
 	"github.com/holdfast/holdfast/internal/backoff"
 	"github.com/holdfast/holdfast/internal/loop"
+	"github.com/holdfast/holdfast/internal/options"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/predicate"
@@ -187,7 +188,7 @@ func (s *strategy[T]) whyTrips(p *period, sum totals) string {
 	case reached(sum.slow, s.SlowCallRatio):
 		return fmt.Sprintf("%d of %s took %v or more (SlowCallRatio is %v)", sum.slow, s.window().describe(sum.calls), s.SlowCallDuration, s.SlowCallRatio)
 	case s.runIsTooLong(p, sum):
-		return fmt.Sprintf("%d calls in a row failed (ConsecutiveFailures is %d)", sum.run, s.ConsecutiveFailures)
+		return fmt.Sprintf("%s failed (ConsecutiveFailures is %d)", options.Plural(sum.run, "call", "calls in a row"), s.ConsecutiveFailures)
 	}
 	return ""
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync/atomic"
 	"time"
+
+	"github.com/holdfast/holdfast/internal/options"
 )
 
 // maxSamplingCalls bounds a window of calls, and so the memory of a circuit.
@@ -19,9 +21,9 @@ type window struct {
 // describe names the n calls that w has.
 func (w window) describe(n int64) string {
 	if w.calls > 0 {
-		return fmt.Sprintf("the last %d calls", n)
+		return "the last " + options.Plural(n, "call", "calls")
 	}
-	return fmt.Sprintf("%d calls in %v", n, w.duration)
+	return fmt.Sprintf("%s in %v", options.Plural(n, "call", "calls"), w.duration)
 }
 
 // window returns the window that the breaker counts in.

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/keyed"
+	"github.com/holdfast/holdfast/internal/options"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/strategy/limiter/internal/adaptive"
 	"github.com/holdfast/holdfast/strategy/limiter/internal/bucket"
@@ -66,8 +67,8 @@ func explainStock(l bucket.Stock, opts *RateOptions) string {
 	if l.Paused > 0 {
 		return fmt.Sprintf("it is paused for %v more, as the dependency or the program asked (MaxPause is %v)", rounded(l.Paused), opts.MaxPause)
 	}
-	return fmt.Sprintf("%.4g tokens are left and %d calls wait (Limit is %d per %v, Burst is %d, MaxQueue is %d)",
-		l.Tokens, l.Queued, opts.Limit, opts.Period, opts.burst(), opts.MaxQueue)
+	return fmt.Sprintf("%.4g tokens are left and %s (Limit is %d per %v, Burst is %d, MaxQueue is %d)",
+		l.Tokens, options.Plural(l.Queued, "call waits", "calls wait"), opts.Limit, opts.Period, opts.burst(), opts.MaxQueue)
 }
 
 const (
@@ -139,7 +140,7 @@ func (s *adaptiveState) wordLimit(opts *AdaptiveOptions) string {
 		add("calls with no route of their own", &s.routes.unnamed)
 	}
 	if more := len(limited) - maxNamedRoutes; more > 0 {
-		limited = append(limited[:maxNamedRoutes], fmt.Sprintf("%d more routes did too", more))
+		limited = append(limited[:maxNamedRoutes], options.Plural(more, "more route", "more routes")+" did too")
 	}
 	if s.law.Stalled() {
 		limited = append(limited, "none of them is answered in time")

@@ -122,7 +122,8 @@ func (c *Concurrency) Inspect() inspect.Details {
 			s := inspect.State{Kind: "concurrency", Status: "available", Readings: l.readings()}
 			if l.inFlight >= l.limit {
 				s.Status, s.Health = "full", inspect.Degraded
-				s.Reason = fmt.Sprintf("%d calls are in flight and %d wait (Limit is %d, MaxQueue is %d)", l.inFlight, l.queued, opts.Limit, opts.MaxQueue)
+				s.Reason = fmt.Sprintf("%s in flight and %s (Limit is %d, MaxQueue is %d)",
+					options.Plural(l.inFlight, "call is", "calls are"), options.Plural(l.queued, "waits", "wait"), opts.Limit, opts.MaxQueue)
 			}
 			return s
 		}),
