@@ -135,7 +135,6 @@ func newService(opts Options) (*Service, error) {
 	}
 	s.clientStack = pipeline.Must(Pipeline[*http.Response](s, client)) //nolint:bodyclose // only a type argument
 	s.serverLimit = pipeline.Must(Pipeline[any](s, server))
-	s.shown = []admin.Source{s.registry}
 	s.fallback, err = resilienthttp.NewTransport(resilienthttp.Options{Base: opts.Base, Pipeline: s.clientStack})
 	if err != nil {
 		return nil, err
@@ -196,12 +195,32 @@ func (s *Service) ShowOnce(key any, build func() admin.Source) admin.Source {
 }
 
 // Snapshot returns all that the status page shows.
-func (s *Service) Snapshot() (all inspect.Snapshot) {
+func (s *Service) Snapshot() inspect.Snapshot {
 	s.mu.Lock()
 	shown := s.shown
 	s.mu.Unlock()
+	all := s.registry.Snapshot()
+	all.Routes = s.withDefaults(all.Routes)
 	for _, source := range shown {
-		all.Pipelines = append(all.Pipelines, source.Snapshot().Pipelines...)
+		part := source.Snapshot()
+		all.Pipelines = append(all.Pipelines, part.Pipelines...)
+		all.Routes = append(all.Routes, part.Routes...)
+		all.Loads = append(all.Loads, part.Loads...)
 	}
 	return all
+}
+
+// withDefaults adds the default pipelines to the file's routes, wherever those name none.
+func (s *Service) withDefaults(routes []inspect.Route) []inspect.Route {
+	for _, rest := range []inspect.Route{{Pipeline: s.name + ".client"}, {Pipeline: s.name + ".server", Server: true}} {
+		for i, r := range routes {
+			if r.Server == rest.Server && r.Pipeline == "" && !r.Exempt {
+				routes[i].Pipeline = rest.Pipeline
+			}
+		}
+		if !slices.ContainsFunc(routes, func(r inspect.Route) bool { return r.Server == rest.Server && r.Pattern == "" }) {
+			routes = append(routes, rest)
+		}
+	}
+	return routes
 }

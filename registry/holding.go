@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -18,7 +17,8 @@ import (
 
 // commandsIn returns what h asks of a pipeline, as it is now.
 func (h *hold) commandsIn(f *File, p inspect.Pipeline, now time.Time) (list []inspect.Command) {
-	c := inspect.Command{Action: inspect.Action(h.Action), For: h.Until.time.Sub(now), Note: h.Note + fromFile}
+	c := inspect.Command{Action: inspect.Action(h.Action), For: h.Until.time.Sub(now), Note: h.Note, FromFile: true}
+	c.Confirmed = true // A drain is meant for every replica, however its other endpoints are just now.
 	switch {
 	case c.For <= 0:
 		return nil
@@ -81,7 +81,7 @@ func (r *Registry) holdOnly(ctx context.Context, f *File, p inspect.Pipeline, ho
 		}
 	}
 	for at, h := range inForce {
-		if strings.HasSuffix(h.Note, fromFile) {
+		if h.FromFile {
 			release(ctx, p, at, "the file no longer has it")
 		}
 	}
@@ -100,7 +100,7 @@ func covers(h *inspect.Hold, c inspect.Command, until time.Time) bool {
 	switch {
 	case h == nil || h.Action != c.Action:
 		return false
-	case strings.HasSuffix(h.Note, fromFile):
+	case h.FromFile:
 		return h.Note == c.Note && h.Until.Sub(until).Abs() < time.Second
 	}
 	return h.Until.IsZero() || h.Until.After(until)

@@ -6,17 +6,12 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/holdfast/holdfast/inspect"
 )
 
-const (
-	maxHolds = 1_000
-	// fromFile ends the note of a file's hold, which tells it from an operator's.
-	fromFile = " (from the file)"
-	// maxNote leaves room for fromFile in the 200 bytes of a note.
-	maxNote = 200 - len(fromFile)
-)
+const maxHolds = 1_000
 
 // hold is an entry of the section "holds".
 type hold struct {
@@ -55,8 +50,8 @@ func (d *decoder) holds(p place) (list []hold) {
 		case d.foundSince(before):
 		case h.Action == "" || h.Pipeline == "" || h.Until.time.IsZero() || strings.TrimSpace(h.Note) == "":
 			d.failf(item, "needs action, pipeline, until and note")
-		case len(h.Note) > maxNote:
-			d.failf(d.keyAt(item, "note"), "has %d bytes: the limit is %d", len(h.Note), maxNote)
+		case utf8.RuneCountInString(h.Note) > inspect.MaxNote:
+			d.failf(d.keyAt(item, "note"), "has %d characters: the limit is %d", utf8.RuneCountInString(h.Note), inspect.MaxNote)
 		default:
 			list = append(list, h)
 		}

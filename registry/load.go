@@ -6,7 +6,9 @@ import (
 	"iter"
 	"log/slog"
 
+	"github.com/holdfast/holdfast/inspect"
 	"github.com/holdfast/holdfast/internal/gauges"
+	"github.com/holdfast/holdfast/internal/redact"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/telemetry"
 )
@@ -73,10 +75,13 @@ func (r *Registry) report(ctx context.Context, e telemetry.Event) {
 }
 
 // replace parses, validates and commits a file, and calls no listener. It returns what listeners have yet to be told.
-func (r *Registry) replace(ctx context.Context, path string, read func() ([]byte, error)) (changes, error) {
+func (r *Registry) replace(ctx context.Context, path string, read func() ([]byte, error)) (_ changes, err error) {
 	r.loading.Lock() // The read is under the lock, or an older file could be applied last.
 	defer r.loading.Unlock()
-	defer func() { r.addresses.keepOnly(r.File().queries) }()
+	defer func() {
+		r.addresses.keepOnly(r.File().queries)
+		r.noteLoad(path, err)
+	}()
 	data, err := read()
 	r.tried.Store(new(versionOf(data, err)))
 	if err != nil {
@@ -104,6 +109,20 @@ func (r *Registry) replace(ctx context.Context, path string, read func() ([]byte
 	held := r.holdAhead(ctx, next) // This is outside mu, since it runs hooks.
 	r.current.Store(next)
 	return changes{held: held, before: old, after: next, gauges: r.gauges.Replace(gaugersOf(next.pipelines)), unresolved: unresolved}, nil
+}
+
+// noteLoad keeps the outcome of a load for snapshots. The caller holds r.loading.
+func (r *Registry) noteLoad(path string, err error) {
+	load := inspect.Load{Path: path}
+	if err == nil {
+		load.Loaded = r.now()
+	} else {
+		load.Failed, load.Error = r.now(), redact.Error(err.Error())
+		if last := r.lastLoad.Load(); last != nil {
+			load.Loaded = last.Loaded
+		}
+	}
+	r.lastLoad.Store(&load)
 }
 
 // commit validates p and, if it is good, gives the state that is kept from old its new options.

@@ -16,6 +16,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/holdfast/holdfast/inspect"
 	"github.com/holdfast/holdfast/internal/gauges"
 	"github.com/holdfast/holdfast/pipeline"
 )
@@ -40,6 +41,7 @@ type Registry struct {
 	addresses  addresses
 	current    atomic.Pointer[File]
 	tried      atomic.Pointer[version] // by the last load, good or bad
+	lastLoad   atomic.Pointer[inspect.Load]
 
 	retryOverrides sync.Map // from a pipeline's name to its *pipeline.Override
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/holdfast/holdfast/inspect"
 	"github.com/holdfast/holdfast/internal/gauges"
@@ -13,7 +12,8 @@ import (
 	"github.com/holdfast/holdfast/telemetry"
 )
 
-// Snapshot returns every pipeline with its layers, settings, warnings and live state, sorted by name.
+// Snapshot returns every pipeline with its layers, settings, warnings and live state, sorted by name,
+// with the file's routes and its last load.
 // A hold lasts through each load that keeps the pipeline, and the name and kind of the held strategy.
 func (r *Registry) Snapshot() (all inspect.Snapshot) {
 	if !r.made() {
@@ -24,7 +24,32 @@ func (r *Registry) Snapshot() (all inspect.Snapshot) {
 		p, _ := f.snapshotOf(name)
 		all.Pipelines = append(all.Pipelines, p)
 	}
+	all.Routes = f.shownRoutes()
+	if last := r.lastLoad.Load(); last != nil {
+		all.Loads = []inspect.Load{*last}
+	}
 	return all
+}
+
+// shownRoutes returns the clients' patterns, and then the server's.
+func (f *File) shownRoutes() (list []inspect.Route) {
+	for _, c := range f.clients {
+		list = append(list, inspect.Route{Pattern: c.Pattern, Pipeline: c.Pipeline})
+	}
+	for _, route := range f.routeList {
+		shown := inspect.Route{Server: true, Pattern: route.Pattern, Exempt: route.Exempt}
+		if !route.Exempt {
+			shown.Pipeline = f.server.Pipeline
+		}
+		if route.Priority != nil {
+			shown.Priority = route.Priority.String()
+		}
+		list = append(list, shown)
+	}
+	if f.server.Pipeline != "" {
+		list = append(list, inspect.Route{Server: true, Pipeline: f.server.Pipeline})
+	}
+	return list
 }
 
 // snapshotOf returns a pipeline of f or of code.
@@ -111,13 +136,13 @@ func (r *Registry) releaseDropped(ctx context.Context, name string, old, next *l
 		holds := holdsOn(before)
 		for state, layer := range dropped {
 			h := holds[[2]string{layer, state.key}]
-			if !strings.HasSuffix(h.Note, fromFile) {
+			if !h.FromFile {
 				release(ctx, before, [2]string{layer, state.key}, note)
 				continue
 			}
 			// The file may still ask for it, so it stays for the calls in flight, with no timer to outlive them.
 			silent := stepSnapshot(pipeline.Options{}, &s)
-			_ = silent.Control(ctx, inspect.Command{Action: h.Action, Layer: layer, Key: state.key, Note: h.Note}) // It held this a moment ago.
+			_ = silent.Control(ctx, inspect.Command{Action: h.Action, Layer: layer, Key: state.key, Note: h.Note, FromFile: true}) // It held this a moment ago.
 		}
 	}
 	if next == nil {
