@@ -31,12 +31,18 @@ func (v *historyView) Charts() []chart {
 		return chart{Class: class, Label: label, Value: formatCount(of(v.Total)), Path: bars(v.Intervals, of, most)}
 	}
 	list := []chart{
-		counts("succeeded", "Succeeded", func(i interval) int64 { return i.Succeeded }),
+		counts("succeeded", "Succeeded", func(i interval) int64 { return i.Succeeded - i.Replaced - i.RanOut }),
 		counts("failed", "Failed", func(i interval) int64 { return i.Failed }),
 		counts("refused", "Refused", func(i interval) int64 { return i.Refused }),
 	}
 	if v.Total.Canceled > 0 {
 		list[1].Detail = "and " + formatCount(v.Total.Canceled) + " canceled"
+	}
+	if v.Total.Replaced > 0 {
+		list = append(list, counts("refused", "Fallback or stale", func(i interval) int64 { return i.Replaced }))
+	}
+	if v.Total.RanOut > 0 {
+		list = append(list, counts("refused", "Out of retries", func(i interval) int64 { return i.RanOut }))
 	}
 	if v.Total.WouldRefuse > 0 {
 		list = append(list, counts("plain", "Would refuse", func(i interval) int64 { return i.WouldRefuse }))

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"errors"
 	"regexp"
 	"strings"
@@ -26,6 +27,20 @@ func classOf(e *telemetry.Event) telemetry.Class {
 	}
 	return telemetry.ClassDetail
 }
+
+// onCacheHit is cache.OnCacheHit, whose package would link the cache's store into every program with a page.
+const onCacheHit = "OnCacheHit"
+
+// bearsOnHealth reports whether a step of a call can tell of the dependency. A first attempt that succeeds tells
+// nothing new, unless it has outlasted a hedge.
+func bearsOnHealth(e *telemetry.Event) bool {
+	if e.Name == telemetry.ExecutionAttempt && e.Attempt == 0 && !e.Handled {
+		return strategyKind(e) == "hedge"
+	}
+	return e.Err != nil || e.Handled || e.Name == telemetry.ExecutionAttempt || e.Name == onCacheHit
+}
+
+func strategyKind(e *telemetry.Event) string { return cmp.Or(e.StrategyKind, e.Source.Strategy) }
 
 var wordStart = regexp.MustCompile(`(\p{Ll})(\p{Lu})`)
 

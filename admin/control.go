@@ -10,13 +10,13 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/holdfast/holdfast/inspect"
 )
 
 const (
 	maxFormBytes = 16 << 10
-	maxNoteBytes = 200 // as in inspect.Command
 	typeForm     = "application/x-www-form-urlencoded"
 )
 
@@ -61,6 +61,7 @@ func (h *handler) control(w http.ResponseWriter, r *http.Request) (string, *requ
 	if err != nil {
 		return "", err
 	}
+	c.Key, c.Note = p.ShownKey(c.Layer, c.Key), h.wholeNote(p, c)
 	if err := h.apply(r, p, c); err != nil {
 		return "", err
 	}
@@ -78,7 +79,7 @@ func (h *handler) readForm(r *http.Request) (url.Values, *requestError) {
 		}
 		return nil, errorf(http.StatusBadRequest, "the form is not URL-encoded properly")
 	}
-	fields := []string{"action", "pipeline", "instance", "layer", "key", "id", "for", "note"}
+	fields := []string{"action", "pipeline", "instance", "layer", "key", "id", "for", "note", "seen", "confirm"}
 	for _, name := range slices.Sorted(maps.Keys(r.PostForm)) {
 		if !slices.Contains(fields, name) {
 			return nil, errorf(http.StatusBadRequest, "%s is not a field: use %s", quote(h.show(name)), strings.Join(fields, ", "))
@@ -87,7 +88,7 @@ func (h *handler) readForm(r *http.Request) (url.Values, *requestError) {
 			return nil, errorf(http.StatusBadRequest, "%s is given more than once", name)
 		}
 	}
-	for _, name := range []string{"action", "key", "id", "for", "note"} {
+	for _, name := range []string{"action", "key", "id", "for", "note", "seen", "confirm"} {
 		if r.URL.Query().Has(name) {
 			return nil, errorf(http.StatusBadRequest, "%s must be in the body, not in the URL", name)
 		}
@@ -96,9 +97,15 @@ func (h *handler) readForm(r *http.Request) (url.Values, *requestError) {
 }
 
 func parseCommand(form url.Values) (inspect.Command, *requestError) {
-	c := inspect.Command{Action: inspect.Action(form.Get("action")), Layer: form.Get("layer"), Key: form.Get("key"), Note: form.Get("note")}
-	if len(c.Note) > maxNoteBytes {
-		return c, errorf(http.StatusBadRequest, "the note has %d bytes: the limit is %d", len(c.Note), maxNoteBytes)
+	c := inspect.Command{
+		Action: inspect.Action(form.Get("action")), Layer: form.Get("layer"), Key: form.Get("key"),
+		Note: form.Get("note"), Seen: form.Get("seen"), Confirmed: form.Has("confirm"),
+	}
+	switch {
+	case form.Has("seen") && c.Seen == "":
+		return c, errorf(http.StatusBadRequest, `seen must be the target's "seen" in the JSON, or be left out`)
+	case c.Confirmed && form.Get("confirm") != "yes":
+		return c, errorf(http.StatusBadRequest, "confirm must be yes, or be left out")
 	}
 	if text := form.Get("for"); text != "" {
 		c.For, _ = time.ParseDuration(text) // It is 0 after an error.
@@ -109,9 +116,28 @@ func parseCommand(form url.Values) (inspect.Command, *requestError) {
 	return c, nil
 }
 
+// wholeNote returns the note of the hold that c changes, if c only repeats that as it was shown.
+func (h *handler) wholeNote(p sourcedPipeline, c inspect.Command) string {
+	holds := []*inspect.Hold{p.Hold}
+	for _, l := range p.Layers {
+		holds = append(holds, mapped(l.States, func(s inspect.State) *inspect.Hold { return s.Hold })...)
+	}
+	for _, hold := range holds {
+		if hold != nil && hold.Tag() == c.Seen && h.showNote(hold.Note) == c.Note {
+			return hold.Note
+		}
+	}
+	return c.Note
+}
+
 func (h *handler) apply(r *http.Request, p sourcedPipeline, c inspect.Command) (failure *requestError) {
-	if !isKnownAction(p, c.Action) {
+	switch length := utf8.RuneCountInString(c.Note); {
+	case length > inspect.MaxNote:
+		return errorf(http.StatusBadRequest, "the note has %d characters: the limit is %d", length, inspect.MaxNote)
+	case !isKnownAction(p, c.Action):
 		return errorf(http.StatusBadRequest, "action must be hold_open, hold_closed, drain, release, retries_off or retries_on")
+	case c.Action == inspect.RetriesOff && !c.Confirmed && !hasRetries(p.Pipeline): // One may yet run inside it, or share its hold.
+		return h.refusal(fmt.Errorf("the pipeline has no retry or hedge of its own: %w", inspect.ErrUnconfirmed))
 	}
 	defer func() {
 		if recover() != nil {
@@ -123,14 +149,21 @@ func (h *handler) apply(r *http.Request, p sourcedPipeline, c inspect.Command) (
 		return h.unknownKey(p, c, unknown.Near)
 	}
 	if err != nil {
-		return errorf(http.StatusConflict, "%s", h.showError(err.Error()))
+		return h.refusal(err)
 	}
 	return nil
 }
 
+func (h *handler) refusal(err error) *requestError {
+	failure := errorf(http.StatusConflict, "%s", h.showError(err.Error()))
+	failure.Changed, failure.Unconfirmed = errors.Is(err, inspect.ErrChanged), errors.Is(err, inspect.ErrUnconfirmed)
+	return failure
+}
+
 // isKnownAction reports whether a is built in, or is that of a custom strategy in p.
 func isKnownAction(p sourcedPipeline, a inspect.Action) bool {
-	return wordsFor(a).builtIn || slices.ContainsFunc(p.Layers, func(l inspect.Layer) bool {
+	builtIn := []inspect.Action{inspect.HoldOpen, inspect.HoldClosed, inspect.Drain, inspect.Release, inspect.RetriesOff, inspect.RetriesOn}
+	return slices.Contains(builtIn, a) || slices.ContainsFunc(p.Layers, func(l inspect.Layer) bool {
 		return slices.ContainsFunc(l.States, func(s inspect.State) bool { return slices.Contains(s.Actions, a) })
 	})
 }
@@ -138,7 +171,7 @@ func isKnownAction(p sourcedPipeline, a inspect.Action) bool {
 func (h *handler) confirmation(p sourcedPipeline, c inspect.Command) string {
 	t := h.pipelineTarget(p)
 	t.Layer, t.Key = h.show(c.Layer), h.showKey(c.Key)
-	message := fmt.Sprintf("%s: %s", t.Label(), wordsFor(viewAction(c.Action)).Done)
+	message := fmt.Sprintf("%s: %s", t.Label(), viewAction(c.Action).Done())
 	switch {
 	case c.Action == inspect.Release || c.Action == inspect.RetriesOn:
 		return message
@@ -146,28 +179,4 @@ func (h *handler) confirmation(p sourcedPipeline, c inspect.Command) string {
 		return message + " for " + formatDuration(c.For)
 	}
 	return message + " until released"
-}
-
-// actionWords are an action's texts: for its button, its confirmation and its explanation.
-type actionWords struct {
-	Order, Done, Effect string
-	builtIn             bool
-}
-
-func wordsFor(a inspect.Action) actionWords {
-	switch a {
-	case inspect.HoldOpen:
-		return actionWords{"Hold open", "held open", "Every call is refused.", true}
-	case inspect.HoldClosed:
-		return actionWords{"Hold closed", "held closed", "Every call passes, however many fail.", true}
-	case inspect.Drain:
-		return actionWords{"Drain", "drained", "The endpoint gets no new calls.", true}
-	case inspect.Release:
-		return actionWords{"Release", "released", "", true}
-	case inspect.RetriesOff:
-		return actionWords{"Turn retries off", "retries off", "No retry or hedge makes another call.", true}
-	case inspect.RetriesOn:
-		return actionWords{"Turn retries on", "retries on", "", true}
-	}
-	return actionWords{Order: string(a), Done: string(a)}
 }

@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -17,10 +18,13 @@ import (
 
 	"github.com/holdfast/holdfast/adapter/resilienthttp"
 	"github.com/holdfast/holdfast/inspect"
+	"github.com/holdfast/holdfast/internal/redact"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/registry"
+	"github.com/holdfast/holdfast/strategy/breaker"
 	"github.com/holdfast/holdfast/strategy/retry"
+	"github.com/holdfast/holdfast/strategy/standard"
 	"github.com/holdfast/holdfast/telemetry"
 )
 
@@ -93,6 +97,9 @@ func TestRefusedCommandsChangeNothing(t *testing.T) {
 		{`{"action":"hold_open"}`, []string{"Content-Type", typeJSON}, 415, "must be a form"},
 		{good + "&note=" + strings.Repeat("x", maxFormBytes), nil, 413, "over 16384 bytes"},
 		{good + "&note=" + strings.Repeat("x", 201), nil, 400, "the limit is 200"},
+		{good + "&seen=", nil, 400, "seen must be"},
+		{good + "&seen=1a", nil, 409, "has changed since you saw it"},
+		{good + "&confirm=no", nil, 400, "confirm must be yes"},
 		{good + "&note=%zz", nil, 400, "not URL-encoded"},
 		{good + "&duration=5m", nil, 400, `"duration" is not a field`},
 		{good + "&key=zenith", nil, 400, "more than once"},
@@ -166,7 +173,7 @@ func TestPanicInAControlIsAnError(t *testing.T) {
 			panic("hunter2")
 		}
 	})
-	w := newClient(t, withControls(), keyed(pipeline.Options{Listeners: []telemetry.Listener{listener}})).post("action=retries_off")
+	w := newClient(t, withControls(), keyed(pipeline.Options{Listeners: []telemetry.Listener{listener}})).post("action=hold_open")
 	assert.Equal(t, http.StatusInternalServerError, w.Code)
 	assert.NotContains(t, w.Body.String(), "hunter2")
 }
@@ -251,4 +258,75 @@ func TestAdaptersOverLoopback(t *testing.T) {
 	assert.Equal(t, []int64{1, 0, 10}, []int64{direct.Load(), east.Load(), west.Load()})
 	assert.EqualValues(t, 10, c.json("instance=" + service).Pipelines[0].History.Total.Succeeded)
 	assert.NotNil(t, c.json("pipeline=server").Pipelines[0].History)
+}
+
+func TestOfCommandsThatSawTheSameStateOnlyOnePasses(t *testing.T) {
+	p := pipeline.Must(pipeline.New(pipeline.Options{}, standard.New(standard.Defaults[int]())))
+	for _, action := range []string{"hold_open", "retries_off"} {
+		c := newClient(t, withControls(), fixed(p.Snapshot().Pipelines...)) // Only the check at the change itself can tell.
+		var (
+			passed atomic.Int64
+			group  sync.WaitGroup
+		)
+		for range 8 {
+			group.Go(func() {
+				w := c.post("seen=none&action="+action, "Accept", typeJSON)
+				if w.Code == http.StatusOK {
+					passed.Add(1)
+					return
+				}
+				assert.Equal(t, http.StatusConflict, w.Code)
+				assert.Contains(t, w.Body.String(), `"changed":true`)
+			})
+		}
+		group.Wait()
+		assert.EqualValues(t, 1, passed.Load(), action)
+	}
+}
+
+func TestAChangeKeepsANoteThatIsShownRedacted(t *testing.T) {
+	opts := withControls()
+	opts.Redact = strings.NewReplacer("ana", "[name]").Replace
+	p := keyed(pipeline.Options{}, "acme")
+	c := newClient(t, opts, p)
+	c.mustPost("action=hold_closed&key=acme&note=ana")
+	hold := c.json("").Holds[0]
+	c.mustPost(url.Values{"action": {"hold_closed"}, "id": {hold.ID}, "seen": {hold.Seen}, "note": {hold.Note}, "for": {"1h"}}.Encode())
+	assert.Equal(t, "ana", p.Snapshot().Pipelines[0].Layers[0].States[0].Hold.Note)
+}
+
+func TestRetriesOffIsOnlyForARetryOrAHedge(t *testing.T) {
+	for layer, offered := range map[string]bool{
+		"retry: {}": true, "hedge: {}": true, "standard: {}": true, "retry: {max_retry_attempts: 0}": false, "breaker: {}": false,
+	} {
+		r, err := registry.New(pipeline.Options{})
+		require.NoError(t, err)
+		require.NoError(t, r.Load(t.Context(), []byte("{version: 1, pipelines: {p: ["+layer+"]}}")))
+		c := newClient(t, withControls(), r)
+		assert.Equal(t, offered, strings.Contains(c.page(""), "Turn retries off"), layer)
+		assert.Equal(t, offered, c.post("action=retries_off").Code == http.StatusOK, layer)
+		c.mustPost("action=retries_off&confirm=yes")
+	}
+}
+
+func TestAKeyFromARequestIsFoundAndHeldByItsFullTextButNeverRepeated(t *testing.T) {
+	const key = "sk-hunter2"
+	opts := withControls()
+	opts.History = NewHistory()
+	circuits := breaker.NewCircuits(breaker.CircuitsOptions{MaxKeys: 10, Key: func(ctx context.Context) string {
+		pipeline.KeyFromRequest(ctx)
+		return ctx.Value(tenantKey{}).(string)
+	}})
+	p := pipeline.Must(pipeline.New(heardBy(opts.History, "p"), breaker.New(breaker.Options[int]{Circuits: circuits, ConsecutiveFailures: 1, BreakDuration: time.Hour})))
+	require.NoError(t, call(p, key, nil))
+	require.NoError(t, call(p, "other", nil))
+	c := newClient(t, opts, p)
+
+	answers := c.mustPost("action=hold_open&key=" + key)
+	require.ErrorIs(t, call(p, key, nil), outcome.ErrRejected)
+	found := c.json("q=" + key)
+	assert.Equal(t, []string{redact.Fingerprint(key)}, found.keys())
+	assert.Len(t, found.Pipelines[0].History.Refusals, 1)
+	answers += c.get("q="+key, typeHTML) + c.get("q="+key, typeJSON) + c.post("action=hold_open&key="+key+"x").Body.String()
+	assert.NotContains(t, answers, "hunter2")
 }

@@ -8,9 +8,9 @@
 // # Reading
 //
 // GET returns the page, or JSON if the Accept header prefers application/json. The JSON decodes
-// into an [inspect.Snapshot], and adds ids, counts, holds and history. Both take these parameters:
+// into an [inspect.Snapshot], and adds ids, health, holds and history. Both take these parameters:
 //
-//	q                          text to find in a name, key or status, in either case
+//	q                          text to find in a name, key, status, hold or route, in either case
 //	pipeline, instance, layer  exact names, as they are shown
 //	limit, offset              which states of each layer: 20 from 0, unless set
 //
@@ -26,9 +26,11 @@
 //	id                  a pipeline's id in place of its names, or a state's in place of all four
 //	for                 how long the hold lasts, such as 15m; without it, until it is released
 //	note                who did it and why
+//	seen                the target's "seen" in the JSON; the command is refused if its hold has changed since
+//	confirm             yes, for a command that is otherwise refused as harmful or idle
 //
 // An id reveals nothing of what it names, and lasts as long as the handler. The answer is a line
 // of text, or JSON with a "message" or an "error". Its status is 400 for a bad command, 403 for
 // one that is unauthorized or from another origin, 404 for an unknown target, 405 without
-// controls, and 409 for an ambiguous pipeline or a command that does not fit its target.
+// controls, and 409 for an ambiguous pipeline or a command that does not fit its target, or needs confirming.
 package admin

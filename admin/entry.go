@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/holdfast/holdfast/strategy/breaker"
 	"github.com/holdfast/holdfast/telemetry"
 )
 
@@ -19,6 +20,7 @@ const (
 type entry struct {
 	subject
 	reason, err          string
+	ofProbe              bool
 	count                int64
 	first, last, written time.Time
 }
@@ -101,14 +103,21 @@ func (l *entryLog) add(e entry) {
 	l.replace(i, e)
 }
 
-// addChange merges e only if it repeats the latest entry of its key, so that changes stay in order.
+// addChange merges e only if it repeats the latest entry of its key, so that changes stay in order. A circuit's
+// probes and their failures take turns for as long as an outage lasts, so those are merged across each other.
 func (l *entryLog) addChange(e entry) {
+	e.ofProbe = e.name == breaker.OnCircuitHalfOpened
 	for i, old := range slices.Backward(*l) {
-		if old.subject == e.subject && old.reason == e.reason && old.err == e.err {
+		if old.source != e.source || old.key != e.key {
+			continue
+		}
+		e.ofProbe = e.ofProbe || e.name == breaker.OnCircuitOpened && old.name == breaker.OnCircuitHalfOpened
+		bothProbes := e.ofProbe && old.ofProbe
+		if old.subject == e.subject && (bothProbes || old.reason == e.reason && old.err == e.err) {
 			l.replace(i, e)
 			return
 		}
-		if old.source == e.source && old.key == e.key {
+		if !bothProbes {
 			break
 		}
 	}

@@ -18,6 +18,14 @@ func formatCount[N int | int64](n N) string {
 	return text
 }
 
+// plural gives n with the noun that fits it.
+func plural[N int | int64](n N, one, many string) string {
+	if n == 1 {
+		return "1 " + one
+	}
+	return formatCount(n) + " " + many
+}
+
 // String gives n with the few digits that a person needs.
 func (n number) String() string {
 	if f := math.Abs(float64(n)); f < 1e15 && (f >= 100 || f == math.Trunc(f)) {
@@ -29,7 +37,10 @@ func (n number) String() string {
 // reading is a figure in words, such as "next probe" and "5s".
 type reading struct{ Name, Value string }
 
-func formatReading(r readingView) reading {
+const fullShare = 100
+
+// formatReading returns nil for a figure that tells a reader nothing.
+func formatReading(r readingView) *reading {
 	name, value := r.Name, r.Value.String()
 	for suffix, unit := range map[string]time.Duration{"_seconds": time.Second, "_ms": time.Millisecond} {
 		nanoseconds := float64(r.Value) * float64(unit)
@@ -37,7 +48,16 @@ func formatReading(r readingView) reading {
 			name, value = short, formatDuration(time.Duration(nanoseconds))
 		}
 	}
-	return reading{strings.ReplaceAll(name, "_", " "), value}
+	if short, ok := strings.CutSuffix(name, "_percent"); ok {
+		name, value = short, value+"%"
+	}
+	switch { // Beside an endpoint's traffic, "share" would read as the same thing.
+	case r.Name == "share_percent" && r.Value == fullShare:
+		return nil
+	case r.Name == "share_percent":
+		name = "weight cut to"
+	}
+	return &reading{strings.ReplaceAll(name, "_", " "), value}
 }
 
 // formatDuration keeps about three digits, and leaves out the "0s" of "5m0s".
@@ -63,11 +83,8 @@ func formatSeconds(d time.Duration) string { return formatDuration(d.Round(time.
 
 func formatBounds(b inspect.Bounds) string {
 	calls, took := "No limit on calls", "no limit on time"
-	switch {
-	case b.Calls == 1:
-		calls = "At most 1 call"
-	case b.Calls > 1:
-		calls = "At most " + formatCount(b.Calls) + " calls"
+	if b.Calls > 0 {
+		calls = "At most " + plural(b.Calls, "call", "calls")
 	}
 	if b.Time > 0 {
 		took = "within " + formatDuration(b.Time)

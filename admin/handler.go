@@ -130,6 +130,9 @@ type requestError struct {
 	Text   string `json:"error"`
 	// Candidates are the pipelines or keys that the request may have meant.
 	Candidates []target `json:"candidates,omitempty"`
+	// Changed says that the target is not as the command has seen it, and Unconfirmed that it would pass with confirm=yes.
+	Changed     bool `json:"changed,omitempty"`
+	Unconfirmed bool `json:"unconfirmed,omitempty"`
 }
 
 func errorf(status int, format string, args ...any) *requestError {
@@ -137,9 +140,12 @@ func errorf(status int, format string, args ...any) *requestError {
 }
 
 func writeError(w http.ResponseWriter, r *http.Request, err *requestError) {
-	if preferredType(r) == typeJSON {
+	switch {
+	case preferredType(r) == typeJSON:
 		writeJSON(w, err.status, err)
-	} else {
+	case err.Unconfirmed:
+		http.Error(w, err.Text+" with confirm=yes", err.status)
+	default:
 		http.Error(w, err.Text, err.status)
 	}
 }

@@ -220,3 +220,21 @@ func BenchmarkTenThousandKeys(b *testing.B) {
 		})
 	}
 }
+
+func TestAnExactKeyComesFirst(t *testing.T) {
+	other := withKeys("billing", "bookstore")
+	other.Layers[0].States[0].Health = inspect.Failing
+	c := newClient(t, Options{}, fixed(other, withKeys("storefront", append(numbered("k%d", 100), "store")...)))
+	found := c.json("q=Store")
+	assert.Equal(t, []string{"storefront", "billing"}, found.names())
+	assert.Equal(t, "store", found.keys()[0])
+}
+
+func TestTheFilterFindsWhatIsHeld(t *testing.T) {
+	drained, off := withKeys("one", "a", "b"), withKeys("two", "a")
+	drained.Layers[0].States[1].Hold, off.Hold = &inspect.Hold{Action: inspect.Drain, Note: "ana"}, &inspect.Hold{Action: inspect.RetriesOff}
+	c := newClient(t, Options{}, fixed(drained, off, withKeys("three", "a")))
+	assert.ElementsMatch(t, []string{"one", "two"}, c.json("q=held").names())
+	assert.Equal(t, []string{"b"}, c.json("q=held&pipeline=one").keys())
+	assert.Equal(t, []string{"b"}, c.json("q=ana").keys())
+}

@@ -2,35 +2,146 @@ package admin
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/holdfast/holdfast/inspect"
 )
 
-// A pipeline is also judged by its latest calls, once there are enough of them.
+// A pipeline is judged by its latest calls, once there are enough of them, and by its states.
 const (
 	judgedIntervals = 6
+	judgedSpan      = judgedIntervals * intervalLength
 	minJudgedCalls  = 5
 	degradedShare   = 0.1
 	failingShare    = 0.9
 )
 
-// healthOf judges p by its state and its recent calls, since a lone retry has no state to show an outage. The
-// reason is set only if too many calls failed.
-func (h *handler) healthOf(p sourcedPipeline) (_ inspect.Health, reason string) {
-	ofState, rec := known(p.Health()), h.opts.History.find(keyOf(p.Name, p.Instance))
-	if rec == nil {
-		return ofState, ""
+// verdict is an answer about health, and its reason.
+type verdict struct {
+	Health inspect.Health `json:"health"`
+	Reason string         `json:"reason"`
+	// Latest is the latest failure or refusal that bears on it.
+	Latest *eventView `json:"latest,omitempty"`
+}
+
+// worse returns the worse of v and other, or v if they are alike.
+func (v verdict) worse(other verdict) verdict {
+	if other.Health > v.Health {
+		v.Health, v.Reason = other.Health, other.Reason
 	}
-	intervals, _, _ := rec.read(rec.now())
-	recent := sum(intervals[len(intervals)-judgedIntervals:])
-	bad := recent.Failed + recent.Refused
-	calls, ofCalls := bad+recent.Succeeded, inspect.Degraded
-	if calls < minJudgedCalls || float64(bad) < degradedShare*float64(calls) {
-		return ofState, ""
+	return v
+}
+
+// assessment is the health of a pipeline.
+type assessment struct {
+	// Health is failing only if callers are not served. Any other trouble makes it degraded.
+	Health inspect.Health `json:"health"`
+	Reason string         `json:"reason,omitempty"`
+	// Callers says whether they are being served, and Dependency whether it is well.
+	Callers    verdict `json:"callers"`
+	Dependency verdict `json:"dependency"`
+
+	recent interval
+}
+
+// assess judges p. Rec is nil if its calls are not known.
+func (h *handler) assess(p sourcedPipeline, endpoints pool, rec *record) (a assessment) {
+	a.Callers.Reason, a.Dependency.Reason = "no sign of refusals", "no sign of failures"
+	if rec != nil {
+		now := rec.now()
+		var failure, refusal *entry
+		a.recent, failure, refusal = rec.readRecent(now)
+		a.Callers, a.Dependency = judgeCallers(a.recent), judgeDependency(a.recent)
+		if a.recent.faulted > 0 {
+			a.Dependency.Latest = h.viewLatest(failure, now)
+		}
+		if a.recent.Refused > a.recent.Failed {
+			a.Callers.Latest = h.viewLatest(refusal, now)
+		}
 	}
-	if float64(bad) >= failingShare*float64(calls) {
-		ofCalls = inspect.Failing
+
+	// A state that turns calls away harms no caller while they are served in another way.
+	lost := a.recent.Failed + a.recent.Refused
+	areServed := lost == 0 && a.recent.Succeeded >= minJudgedCalls || a.recent.Replaced > lost
+	if !areServed {
+		a.Callers = a.Callers.worse(h.worstState(p, turnsAway(p.Pipeline, endpoints)))
 	}
-	return max(ofState, ofCalls), fmt.Sprintf("%s of %s calls in the last %s failed or were refused",
-		formatCount(bad), formatCount(calls), formatDuration(judgedIntervals*intervalLength))
+	a.Dependency = a.Dependency.worse(h.judgeDependencyByState(p))
+
+	trouble := verdict{}.worse(a.Dependency).worse(h.worstState(p, func(int, *inspect.State) bool { return true }))
+	if p.Hold != nil {
+		trouble = trouble.worse(verdict{Health: inspect.Degraded, Reason: "its retries are off"})
+	}
+	trouble.Health = min(trouble.Health, inspect.Degraded)
+	whole := verdict{}.worse(a.Callers).worse(trouble)
+	a.Health, a.Reason = whole.Health, whole.Reason
+	return a
+}
+
+func (h *handler) viewLatest(e *entry, now time.Time) *eventView {
+	if e == nil {
+		return nil
+	}
+	return new(h.viewEvent(*e, now))
+}
+
+// judgeCallers counts a call that got less than it asked for as degraded, however many do.
+func judgeCallers(recent interval) verdict {
+	lost := recent.Failed + recent.Refused
+	calls := lost + recent.Succeeded
+	if calls == 0 {
+		return verdict{Reason: "no calls in the last " + formatDuration(judgedSpan)}
+	}
+	v := verdict{Health: grade(lost+recent.Replaced+recent.RanOut, lost, calls)}
+	switch max(lost, recent.Replaced, recent.RanOut) {
+	case 0:
+		v.Reason = ofCalls(calls, calls, "succeeded")
+	case lost:
+		v.Reason = ofCalls(lost, calls, "failed or "+wasOrWere(lost)+" refused")
+	case recent.Replaced:
+		v.Reason = ofCalls(recent.Replaced, calls, "got a fallback or a stale value")
+	default:
+		v.Reason = ofCalls(recent.RanOut, calls, "ran out of retries on an unwanted result")
+	}
+	if lost > 0 && lost < max(recent.Replaced, recent.RanOut) {
+		v.Reason += fmt.Sprintf(", and %s failed or %s refused", formatCount(lost), wasOrWere(lost))
+	}
+	return v
+}
+
+func judgeDependency(recent interval) verdict {
+	calls := max(recent.reached, recent.faulted)
+	switch {
+	case calls <= 0:
+		return verdict{Reason: "no call has reached it in the last " + formatDuration(judgedSpan)}
+	case recent.faulted == 0:
+		return verdict{Reason: ofCalls(calls, calls, "had no failure")}
+	}
+	v := verdict{Health: grade(recent.faulted, recent.faulted-recent.recovered, calls), Reason: ofCalls(recent.faulted, calls, "met a failure")}
+	if recent.recovered > 0 {
+		v.Reason += ", and another attempt saved " + formatCount(recent.recovered)
+	}
+	return v
+}
+
+// grade judges calls of which some were troubled, and some of those lost.
+func grade(troubled, lost, calls int64) inspect.Health {
+	switch {
+	case calls < minJudgedCalls || float64(troubled) < degradedShare*float64(calls):
+		return inspect.Healthy
+	case float64(lost) < failingShare*float64(calls):
+		return inspect.Degraded
+	}
+	return inspect.Failing
+}
+
+func ofCalls(n, calls int64, what string) string {
+	return fmt.Sprintf("%s of %s in the last %s %s", formatCount(n), plural(calls, "call", "calls"), formatDuration(judgedSpan), what)
+}
+
+func wasOrWere(n int64) string {
+	if n == 1 {
+		return "was"
+	}
+	return "were"
 }

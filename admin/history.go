@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/telemetry"
 )
 
@@ -19,7 +18,7 @@ const maxRecords = 256
 // concurrent use, reads each pipeline's own clock, and has no goroutine or timer.
 //
 // It is bounded. For each of 256 pipelines it keeps five minutes of counts, and the last 20 changes
-// of state, 20 refusals and 20 other events, so that a flood of one sort leaves the others in place.
+// of state, 20 refusals, 20 failures and 20 other events, so that a flood of one sort leaves the others in place.
 // A repeat adds to the count of its entry. It also keeps the last 20 reloads. Each text is cut to
 // 512 bytes, and no error, attribute or context is kept. When it is full, a new pipeline takes
 // the place of those that have been idle for five minutes.
@@ -42,7 +41,7 @@ func NewHistory() *History { return new(History) }
 // Handle records e. On a nil History it does nothing.
 func (h *History) Handle(ctx context.Context, e telemetry.Event) {
 	class := classOf(&e)
-	if h == nil || class == telemetry.ClassDetail || class == telemetry.ClassStale {
+	if h == nil || class == telemetry.ClassDetail && !bearsOnHealth(&e) {
 		return
 	}
 	if class == telemetry.ClassReload {
@@ -58,7 +57,7 @@ func (h *History) Handle(ctx context.Context, e telemetry.Event) {
 		rec = h.admit(key)
 	}
 	if rec != nil {
-		rec.add(class, &e, pipeline.From(ctx).Clock())
+		rec.add(ctx, class, &e)
 	}
 }
 
@@ -105,7 +104,7 @@ func (h *History) admit(key recordKey) *record {
 		h.lastFull = now
 		return nil
 	}
-	rec := new(record)
+	rec := &record{trails: newTrails()}
 	next[recordKey{strings.Clone(key.name), strings.Clone(key.instance)}] = rec
 	h.records.Store(&next)
 	return rec

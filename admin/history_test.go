@@ -282,3 +282,21 @@ func BenchmarkHandle(b *testing.B) {
 		})
 	}
 }
+
+func TestRepeatedProbesAreFolded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := NewHistory()
+		p := keyed(heardBy(h, "p"))
+		for range 30 {
+			require.ErrorIs(t, call(p, "east", errDown), errDown)
+			require.ErrorIs(t, call(p, "west", errDown), errDown)
+			time.Sleep(24 * time.Hour)
+		}
+		require.NoError(t, call(p, "east", nil))
+		got := mapped(newClient(t, Options{History: h}, p).history().Changes, func(e eventView) string { return fmt.Sprint(e.Key, " ", e.What, " ", e.Count) })
+		assert.ElementsMatch(t, []string{
+			"east circuit opened 1", "east circuit half opened 30", "east circuit opened 29", "east circuit closed 1",
+			"west circuit opened 1", "west circuit half opened 29", "west circuit opened 29",
+		}, got)
+	})
+}

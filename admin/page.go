@@ -27,6 +27,7 @@ var (
 const (
 	maxPagePipelines = 30
 	maxPageHolds     = 100
+	maxPageRoutes    = 100
 	// openEvents is how many events of a list are in view before it is unfolded.
 	openEvents = 4
 )
@@ -46,6 +47,7 @@ func newPage() *page {
 			"script":  func() template.JS { return template.JS(script) },
 			"count":   formatCount[int],
 			"count64": formatCount[int64],
+			"plural":  plural[int],
 			"seconds": formatSeconds,
 			"bounds":  formatBounds,
 			"label":   pipelineLabel,
@@ -87,6 +89,13 @@ func fold[T any](list []T, n int) folded[T] {
 
 func (r *report) PageHolds() folded[holdView] { return fold(r.Holds, maxPageHolds) }
 
+// HasFileHolds reports whether some holds are from a file.
+func (r *report) HasFileHolds() bool {
+	return slices.ContainsFunc(r.Holds, func(v holdView) bool { return v.FromFile })
+}
+
+func (r *report) PageRoutes() folded[routeView] { return fold(r.Routes, maxPageRoutes) }
+
 func (r *report) PagePipelines() folded[pipelineView] { return fold(r.Pipelines, maxPagePipelines) }
 
 // Ending returns the action that ends the hold.
@@ -109,20 +118,20 @@ func (v pipelineView) OtherWarnings() []inspect.Warning {
 	})
 }
 
-// StateLabel names a state in one line.
-func (v pipelineView) StateLabel(l layerView, s stateView) string {
-	return target{Pipeline: v.Name, Instance: v.Instance, Layer: l.Name, Key: s.Key}.Label()
-}
-
-// Verb is the text of the button that holds the state.
-func (s stateView) Verb() string {
+// Verb is the text of the button.
+func (c controlView) Verb() string {
 	switch {
-	case s.Hold != nil:
+	case c.Hold != nil:
 		return "Change"
-	case len(s.Actions) == 1:
-		return wordsFor(s.Actions[0]).Order
+	case len(c.Actions) == 1:
+		return wordsFor(c.Actions[0]).Order
 	}
 	return "Hold"
+}
+
+// IsExplained reports whether one of the two verdicts already gives the reason for the health.
+func (v pipelineView) IsExplained() bool {
+	return v.Reason == "" || v.Reason == v.Callers.Reason || v.Reason == v.Dependency.Reason
 }
 
 // SaysItTwice reports whether the error only repeats the reason, as for a built-in refusal.

@@ -2,6 +2,15 @@
 
 const refreshEvery = 2000;
 const requestTimeout = 15000;
+// An answer that is this late makes the page stale, though it may still come.
+const lateAfter = 2000;
+// The pointer is taken to aim for this long after it has moved, and for longer if it rests on a control.
+const aimWhileMoving = 1000;
+const aimWhileResting = 30000;
+const aimCheckEvery = 200;
+// Nobody can aim at a control in less time than this.
+const reactionTime = 600;
+const maxMessages = 3;
 const typingDelay = 200;
 const messageLifetime = 10000;
 
@@ -60,7 +69,6 @@ function update(page) {
   for (let node = document.activeElement; live.contains(node); node = node.parentElement) focusPath.push(node);
 
   morph(live, page.getElementById("live"));
-  document.title = page.title;
   byId("updated").textContent = live.dataset.time;
 
   // If what had the focus is gone, the keyboard goes on from the nearest thing that is left.
@@ -71,6 +79,77 @@ function update(page) {
   }
 }
 
+// Aiming. An update waits while the pointer aims, since it could put another control in that place.
+
+const commands = "#live button";
+let pointer = {};
+let aimUntil = 0;
+let clicked;
+let shift;
+let showTimer;
+
+function track(event) {
+  if (event.clientX === pointer.x && event.clientY === pointer.y) return; // The page has moved, not the pointer.
+  pointer = { x: event.clientX, y: event.clientY };
+  const control = event.target.closest?.("#live :is(button, a, summary)");
+  const rests = control && control !== clicked && event.pointerType !== "touch";
+  aimUntil = live.contains(event.target) ? performance.now() + (rests ? aimWhileResting : aimWhileMoving) : 0;
+}
+
+document.addEventListener("pointermove", track);
+document.addEventListener("pointerdown", track);
+document.documentElement.addEventListener("pointerleave", (event) => {
+  if (event.pointerType !== "touch") aimUntil = 0;
+});
+
+function placeOf(control) {
+  const { left, top, width, height } = control.getBoundingClientRect();
+  return new DOMRect(left + scrollX, top + scrollY, width, height);
+}
+
+// show updates the page once nothing is aimed at, or at once if the reader has asked for this page.
+function show(page, asked) {
+  stopWaiting();
+  const aimLeft = asked ? 0 : aimUntil - performance.now();
+  if (aimLeft > 0) {
+    byId("waiting").hidden = aimLeft <= aimWhileMoving;
+    showTimer = setTimeout(show, aimCheckEvery, page);
+    return;
+  }
+  const places = new Map([...document.querySelectorAll(commands)].map((control) => [control, placeOf(control)]));
+  update(page);
+  shift = asked ? null : { time: performance.now(), pointer, places };
+}
+
+function stopWaiting() {
+  clearTimeout(showTimer);
+  byId("waiting").hidden = true;
+}
+
+// slidUnder reports whether an update has only just put the control where the click was going.
+function slidUnder(control, event) {
+  if (!shift || event.detail === 0 || performance.now() - shift.time > reactionTime) return false;
+  if (event.pointerType !== "touch" && shift.pointer !== pointer) return false;
+  const was = shift.places.get(control);
+  return !was || event.pageX < was.left || event.pageX > was.right || event.pageY < was.top || event.pageY > was.bottom;
+}
+
+function screenClick(event) {
+  const command = event.target.closest(commands);
+  // The second half of a double click may land on the next Release, or in the form that the first has opened.
+  const isRepeat = event.detail > 1 && (command || dialog?.contains(event.target));
+  if (isRepeat || (command && slidUnder(command, event))) {
+    event.preventDefault();
+    event.stopPropagation();
+    if (!isRepeat) announce("The page moved just as you clicked, so nothing was done.", true);
+  } else if (event.detail > 0) {
+    clicked = event.target.closest("button, a, summary");
+    aimUntil = 0;
+  }
+}
+
+document.addEventListener("click", screenClick, { capture: true });
+
 // Refreshing.
 
 let paused = false;
@@ -80,11 +159,12 @@ let latest;
 // A URL with credentials in it cannot be fetched.
 const here = () => location.origin + location.pathname + location.search;
 
-async function refresh() {
+async function refresh(asked = false) {
   clearTimeout(timer);
   latest?.abort();
   const request = (latest = new AbortController());
   const timeout = setTimeout(() => request.abort(), requestTimeout);
+  const late = setTimeout(() => request === latest && markStale("The server is slow to answer"), lateAfter);
   let page;
   let problem = "The server cannot be reached";
   try {
@@ -96,10 +176,20 @@ async function refresh() {
     // The problem is already worded.
   }
   clearTimeout(timeout);
+  clearTimeout(late);
   if (request !== latest) return;
 
   if (!paused) timer = setTimeout(tick, refreshEvery);
-  if (!problem) update(page);
+  markStale(problem);
+  if (problem) return;
+  document.title = page.title;
+  const shownFilter = page.getElementById("filter").defaultValue;
+  if (shownFilter) setFilter(shownFilter); // It may be the fingerprint of a key that a shared URL must not have.
+  noticeChange(page);
+  show(page, asked);
+}
+
+function markStale(problem) {
   document.body.classList.toggle("stale", problem !== "");
   setText(byId("stale"), problem && `Stale: ${problem}. What you see is from ${live.dataset.time}.`);
 }
@@ -118,8 +208,9 @@ byId("pause").addEventListener("click", () => {
   paused = !paused;
   byId("pause").textContent = paused ? "Resume" : "Pause";
   byId("freshness").firstChild.nodeValue = paused ? "Paused at " : "As of ";
-  if (!paused) return refresh();
+  if (!paused) return refresh(true);
   clearTimeout(timer);
+  stopWaiting();
   latest?.abort();
   latest = null;
 });
@@ -130,14 +221,19 @@ timer = setTimeout(tick, refreshEvery);
 
 let typing;
 
-function applyFilter() {
-  clearTimeout(typing);
+function setFilter(text, ...dropped) {
   const query = new URLSearchParams(location.search);
-  query.delete("offset");
-  if (filter.value) query.set("q", filter.value);
+  if (query.get("q") === text && dropped.length === 0) return;
+  dropped.forEach((name) => query.delete(name));
+  if (text) query.set("q", text);
   else query.delete("q");
   history.replaceState(null, "", "?" + query);
-  refresh();
+}
+
+function applyFilter() {
+  clearTimeout(typing);
+  setFilter(filter.value, "offset");
+  refresh(true);
 }
 
 filter.addEventListener("input", () => {
@@ -155,25 +251,22 @@ live.addEventListener("click", async (event) => {
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
   event.preventDefault();
   history.pushState(null, "", link.getAttribute("href"));
-  await refresh();
+  await refresh(true);
   if (link.isConnected) link.scrollIntoView({ block: "nearest" });
 });
 
 addEventListener("popstate", () => {
   filter.value = new URLSearchParams(location.search).get("q") ?? "";
-  refresh();
+  refresh(true);
 });
 
 // Controls. The dialog is outside what is refreshed, so nothing disturbs a form that is half filled.
 
-let messageTimer;
-
 function announce(text, failed) {
-  const message = byId("message");
-  clearTimeout(messageTimer);
-  message.textContent = text;
-  message.classList.toggle("failing", failed);
-  messageTimer = setTimeout(() => (message.textContent = ""), messageLifetime);
+  const message = Object.assign(document.createElement("p"), { textContent: text, className: failed ? "banner failing" : "banner" });
+  byId("message").append(message);
+  if (byId("message").children.length > maxMessages) byId("message").firstChild.remove();
+  setTimeout(() => message.remove(), messageLifetime);
 }
 
 async function send(form) {
@@ -186,7 +279,8 @@ async function send(form) {
     });
     const answer = await response.json().catch(() => ({}));
     if (response.ok && answer.message) return { text: `Done. ${answer.message}.`, failed: false };
-    return { text: `Failed: ${answer.error ?? "the server answered " + response.status}.`, failed: true };
+    if (!answer.error) return { text: `The server answered ${response.status}. The command may have taken effect.`, failed: true };
+    return { text: `Failed: ${answer.error}.`, failed: true, unconfirmed: answer.unconfirmed, changed: answer.changed };
   } catch {
     return { text: "The server did not answer. The command may have taken effect.", failed: true };
   }
@@ -200,20 +294,69 @@ function choice(action, checked) {
   return label;
 }
 
-function openDialog({ id, label, actions }) {
+// opened is what the dialog was last opened for. An answer that comes late must not close another.
+let opened;
+
+const lookAgain = " Cancel, and look again.";
+
+function openDialog(data) {
+  opened = { ...data };
+  const { id, seen, label, actions, effect, held, note, now, left } = opened;
   const form = dialog.querySelector("form");
+  const field = (name) => form.elements.namedItem(name);
   const choices = byId("control-actions");
   form.reset();
-  form.elements.namedItem("id").value = id;
+  field("id").value = id;
+  field("seen").value = seen;
+  field("note").value = note ?? "";
+  Object.assign(byId("control-left"), { hidden: !left, disabled: !left, value: left ?? "", textContent: left ? `${left}, which it has left` : "" });
+  if (held) field("for").selectedIndex = left ? 0 : field("for").length - 1;
   byId("control-title").textContent = label;
+  byId("control-hold").textContent = now ?? "";
+  byId("control-effect").textContent = effect;
   byId("control-error").textContent = "";
-  choices.replaceChildren(choices.firstElementChild, ...actions.trim().split(" ").map((action, i) => choice(action, i === 0)));
+  byId("control-confirm").hidden = true;
+  const list = actions.trim().split(" ");
+  choices.replaceChildren(choices.firstElementChild, ...list.map((action) => choice(action, action === (held ?? list[0]))));
   dialog.showModal();
 }
 
-if (dialog) {
-  let sending = false;
+// noticeChange keeps what the dialog says of traffic true, and warns of another hold, for which the server would refuse the command.
+function noticeChange(page) {
+  if (!dialog?.open) return;
+  const current = page.querySelector(`button[data-id="${opened.id}"]`)?.dataset;
+  if (!current) return;
+  setText(byId("control-effect"), current.effect);
+  if (current.seen !== opened.seen && !pending.has(opened.id) && !byId("control-error").textContent) {
+    byId("control-error").textContent = `It has changed since you opened this. ${current.now ?? "Now it has no hold."}${lookAgain}`;
+  }
+}
 
+// pending has the ids of the targets whose commands have yet to be answered.
+const pending = new Set();
+
+async function submit(form) {
+  const id = form.elements.namedItem("id").value;
+  const from = dialog.contains(form) ? opened : null;
+  const label = from?.label ?? form.querySelector("button").ariaLabel;
+  let answer = { text: "Not sent: an earlier command for this has yet to be answered.", failed: true };
+  if (!pending.has(id)) {
+    pending.add(id);
+    answer = await send(form);
+    pending.delete(id);
+    refresh();
+  }
+  const isInView = dialog.open && from === opened;
+  if (isInView && answer.failed) {
+    byId("control-error").textContent = answer.text + (answer.changed ? lookAgain : "");
+    if (answer.unconfirmed) byId("control-confirm").hidden = false;
+    return;
+  }
+  if (isInView) dialog.close();
+  announce(answer.failed ? `${label}. ${answer.text}` : answer.text, answer.failed);
+}
+
+if (dialog) {
   live.addEventListener("click", (event) => {
     const button = event.target.closest("button[data-actions]");
     if (button) openDialog(button.dataset);
@@ -221,19 +364,9 @@ if (dialog) {
 
   byId("control-cancel").addEventListener("click", () => dialog.close());
 
-  document.addEventListener("submit", async (event) => {
+  document.addEventListener("submit", (event) => {
     if (event.target.method !== "post") return;
     event.preventDefault();
-    if (sending) return;
-    sending = true;
-    const { text, failed } = await send(event.target);
-    sending = false;
-    if (failed && dialog.open) {
-      byId("control-error").textContent = text;
-      return;
-    }
-    dialog.close();
-    announce(text, failed);
-    refresh();
+    submit(event.target);
   });
 }

@@ -1,12 +1,15 @@
 package admin
 
 import (
+	"maps"
 	"math"
 	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/holdfast/holdfast/internal/redact"
 )
 
 const (
@@ -20,12 +23,14 @@ type query struct {
 	Filter        string
 	Limit, Offset int
 	lowerFilter   string
+	fingerprint   string
 	values        url.Values
 }
 
 func parseQuery(values url.Values) (query, *requestError) {
 	q := query{Filter: strings.TrimSpace(values.Get("q")), Limit: defaultLimit, values: values}
 	q.lowerFilter = strings.ToLower(q.Filter)
+	q.fingerprint = redact.Fingerprint(q.Filter)
 	var err error
 	if text := values.Get("limit"); text == "all" {
 		q.Limit = math.MaxInt
@@ -49,6 +54,19 @@ func (q query) finds(texts ...string) bool {
 	return q.Filter == "" || slices.ContainsFunc(texts, func(text string) bool {
 		return strings.Contains(strings.ToLower(text), q.lowerFilter)
 	})
+}
+
+// isKey reports whether the filter is the whole of a shown key, or of the key that it is the fingerprint of. It
+// does so even once Filter is cleared, as for a pipeline whose name has matched.
+func (q query) isKey(shown string) bool {
+	return shown != "" && (shown == q.fingerprint || strings.EqualFold(shown, q.lowerFilter))
+}
+
+// withFingerprint returns q with the fingerprint in place of the filter, so that the page does not repeat a credential.
+func (q query) withFingerprint() query {
+	q.Filter, q.values = q.fingerprint, maps.Clone(q.values)
+	q.values.Set("q", q.fingerprint)
+	return q
 }
 
 // selects reports whether the parameter is absent or has that name. An empty one selects the unnamed.

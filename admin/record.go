@@ -1,37 +1,57 @@
 package admin
 
 import (
+	"context"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/holdfast/holdfast/clock"
 	"github.com/holdfast/holdfast/outcome"
+	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/telemetry"
 )
 
 // record is the history of one pipeline. Never call user code, such as a clock or Error, under its lock.
 type record struct {
-	mu                        sync.Mutex
-	clock                     clock.Clock // that of the latest event
-	last                      time.Time
-	series                    series
-	changes, refusals, others entryLog
+	trails trails
+
+	mu                                  sync.Mutex
+	clock                               clock.Clock // that of the latest event
+	last                                time.Time
+	series                              series
+	changes, refusals, failures, others entryLog
 }
 
-func (r *record) add(class telemetry.Class, e *telemetry.Event, clk clock.Clock) {
-	now := clk.Now()
-	kind := outcome.KindAnswered
-	if class == telemetry.ClassExecution && e.Err != nil {
-		kind = outcome.KindOf(e.Err)
+func (r *record) add(ctx context.Context, class telemetry.Class, e *telemetry.Event) {
+	var (
+		kind      outcome.Kind
+		met       trail
+		isFailure bool
+	)
+	switch {
+	case class == telemetry.ClassExecution:
+		kind, met = outcome.KindOf(e.Err), r.trails.take(ctx)
+		isFailure = kind.IsFault() && !met.noted
+	case e.Name != onCacheHit:
+		isFailure = r.trails.follow(ctx, e)
 	}
+	if class == telemetry.ClassDetail && !isFailure && e.Name != onCacheHit {
+		return
+	}
+	clk := pipeline.From(ctx).Clock()
+	now := clk.Now()
 
 	r.mu.Lock()
 	r.clock, r.last = clk, now
 	var log *entryLog
 	switch class {
 	case telemetry.ClassExecution:
-		r.series.at(now).addExecution(kind, e.Duration)
+		r.series.at(now).addExecution(kind, e.Duration, met)
+	case telemetry.ClassDetail, telemetry.ClassStale:
+		if e.Name == onCacheHit { // Its execution will count as one that has reached the dependency.
+			r.series.at(now).reached--
+		}
 	case telemetry.ClassRetry:
 		r.series.at(now).Retries++
 	case telemetry.ClassWouldRefuse:
@@ -44,16 +64,29 @@ func (r *record) add(class telemetry.Class, e *telemetry.Event, clk clock.Clock)
 	default:
 		log = &r.others
 	}
-	done := log == nil || class != telemetry.ClassChange && log.countRepeat(e, now)
 	r.mu.Unlock()
-	if done {
+	if log != nil {
+		r.keep(log, e, now)
+	}
+	if isFailure {
+		r.keep(&r.failures, e, now)
+	}
+}
+
+// keep adds e to one of r's logs.
+func (r *record) keep(log *entryLog, e *telemetry.Event, now time.Time) {
+	isChange := log == &r.changes
+	r.mu.Lock()
+	counted := !isChange && log.countRepeat(e, now)
+	r.mu.Unlock()
+	if counted {
 		return
 	}
 
 	fresh := newEntry(e, now)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if class == telemetry.ClassChange {
+	if isChange {
 		log.addChange(fresh)
 	} else {
 		log.add(fresh)
@@ -88,4 +121,18 @@ func (r *record) read(now time.Time) (intervals []interval, changes, refusals []
 	r.mu.Unlock()
 	slices.SortStableFunc(changes, func(a, b entry) int { return b.last.Compare(a.last) })
 	return intervals, changes, refusals
+}
+
+// readRecent returns the calls by which health is judged, and the latest failure and refusal, which may be nil.
+func (r *record) readRecent(now time.Time) (calls interval, failure, refusal *entry) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	latest := func(list []entry) *entry {
+		if len(list) == 0 || now.Sub(list[0].last) > judgedSpan {
+			return nil
+		}
+		return &list[0]
+	}
+	refusals := slices.DeleteFunc(r.refusals.latestFirst(), func(e entry) bool { return e.class == telemetry.ClassGaveUp || e.class == telemetry.ClassWouldRefuse })
+	return sum(r.series.upTo(now)[intervalCount-judgedIntervals:]), latest(r.failures.latestFirst()), latest(refusals)
 }

@@ -12,29 +12,30 @@ import (
 // report reads the sources and the history, and returns the part that q asks for. The holds and
 // the counts are always whole, so that no filter hides them.
 func (h *handler) report(q query) *report {
-	pipelines, problems := h.collect()
+	all := h.collect()
 	r := &report{
-		Time: time.Now().UTC(), Controls: h.opts.Controls, Problems: problems, Query: q,
-		HasHistory: h.opts.History != nil, Holds: []holdView{}, Pipelines: []pipelineView{},
+		Time: time.Now().UTC(), Controls: h.opts.Controls, Problems: all.problems, Query: q,
+		HasHistory: h.opts.History != nil, Holds: []holdView{}, Pipelines: []pipelineView{}, Loads: mapped(all.loads, h.viewLoad),
 	}
 	uses := make(map[recordKey]int)
-	for _, p := range pipelines {
+	for _, p := range all.pipelines {
 		uses[keyOf(p.Name, p.Instance)]++
 	}
-	for _, p := range pipelines {
-		sharesName := uses[keyOf(p.Name, p.Instance)] > 1
-		health, reason := known(p.Health()), ""
-		if !sharesName { // Otherwise the calls in its history may be another's.
-			health, reason = h.healthOf(p)
-		}
-		r.Counts.add(health)
+	shown := mapped(all.pipelines, func(p sourcedPipeline) shownPipeline { return h.prepare(p, uses[keyOf(p.Name, p.Instance)] > 1) })
+	for _, p := range shown {
+		r.Counts.add(p.assessment.Health)
 		r.Holds = append(r.Holds, h.holdsOf(p)...)
 		if v, ok := h.viewPipeline(p, q); ok {
-			v.Health, v.Reason, v.SharesName = health, reason, sharesName
 			r.Pipelines = append(r.Pipelines, v)
 		}
 	}
-	slices.SortStableFunc(r.Pipelines, func(a, b pipelineView) int { return cmp.Compare(b.Health, a.Health) })
+	r.Routes = h.viewRoutes(all, shown, q)
+	slices.SortStableFunc(r.Pipelines, func(a, b pipelineView) int {
+		return cmp.Or(trueFirst(a.hasKey(q.isKey), b.hasKey(q.isKey)), cmp.Compare(b.Health, a.Health))
+	})
+	if q.Filter != "" && slices.ContainsFunc(all.pipelines, func(p sourcedPipeline) bool { return p.ShownKey("", q.Filter) != q.Filter }) {
+		r.Query = q.withFingerprint()
+	}
 	slices.SortFunc(r.Holds, func(a, b holdView) int { return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.ID, b.ID)) })
 	if r.HasHistory {
 		r.Events = h.viewOtherEvents(uses, q)
@@ -46,6 +47,50 @@ func (h *handler) report(q query) *report {
 		}
 	}
 	return r
+}
+
+// shownPipeline is a pipeline with what several parts of a report need to know of it.
+type shownPipeline struct {
+	sourcedPipeline
+	assessment
+	pool       pool
+	now        time.Time // on its own clock
+	sharesName bool
+}
+
+func (h *handler) prepare(p sourcedPipeline, sharesName bool) shownPipeline {
+	rec := h.opts.History.find(keyOf(p.Name, p.Instance))
+	shown := shownPipeline{sourcedPipeline: p, pool: poolOf(p.Pipeline), now: rec.now(), sharesName: sharesName}
+	if sharesName { // The calls in its history may be another's.
+		rec = nil
+	}
+	shown.assessment = h.assess(p, shown.pool, rec)
+	return shown
+}
+
+// left returns how long a hold of p has to go, or 0 if it is nil or has no end.
+func (p shownPipeline) left(hold *inspect.Hold) time.Duration {
+	if hold == nil || hold.Until.IsZero() {
+		return 0
+	}
+	return max(hold.Until.Sub(p.now), 0)
+}
+
+// hasKey reports whether a state in view has a key that passes the test.
+func (v pipelineView) hasKey(test func(string) bool) bool {
+	return slices.ContainsFunc(v.Layers, func(l layerView) bool {
+		return slices.ContainsFunc(l.States, func(s stateView) bool { return test(s.Key) })
+	})
+}
+
+func trueFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
+	}
+	return 1
 }
 
 func (c *healthCounts) add(health inspect.Health) {
@@ -74,21 +119,17 @@ func (h *handler) stateTarget(p sourcedPipeline, layer, key string) target {
 	return t
 }
 
-func (h *handler) holdsOf(p sourcedPipeline) (list []holdView) {
+func (h *handler) holdsOf(p shownPipeline) (list []holdView) {
 	add := func(t target, hold *inspect.Hold) {
-		v := holdView{target: t, Hold: *h.viewHold(hold)}
-		if !hold.Until.IsZero() {
-			v.Left = max(hold.Until.Sub(h.opts.History.find(keyOf(p.Name, p.Instance)).now()), 0)
-		}
-		list = append(list, v)
+		list = append(list, holdView{target: t, Hold: *h.viewHold(hold), Left: p.left(hold), Seen: hold.Tag()})
 	}
 	if p.Hold != nil {
-		add(h.pipelineTarget(p), p.Hold)
+		add(h.pipelineTarget(p.sourcedPipeline), p.Hold)
 	}
 	for _, l := range p.Layers {
 		for _, s := range l.States {
 			if s.Hold != nil {
-				add(h.stateTarget(p, l.Name, s.Key), s.Hold)
+				add(h.stateTarget(p.sourcedPipeline, l.Name, s.Key), s.Hold)
 			}
 		}
 	}
@@ -99,97 +140,11 @@ func (h *handler) viewHold(hold *inspect.Hold) *inspect.Hold {
 	if hold == nil {
 		return nil
 	}
-	return &inspect.Hold{Action: viewAction(hold.Action), Since: hold.Since.UTC(), Until: hold.Until.UTC(), Note: h.showNote(hold.Note)}
+	return &inspect.Hold{Action: viewAction(hold.Action), Since: hold.Since.UTC(), Until: hold.Until.UTC(), Note: h.showNote(hold.Note), FromFile: hold.FromFile}
 }
 
 // viewAction does not redact, since a form sends the action back.
 func viewAction(a inspect.Action) inspect.Action { return inspect.Action(escape(string(a))) }
-
-// viewPipeline reports false if q leaves out all of p.
-func (h *handler) viewPipeline(p sourcedPipeline, q query) (pipelineView, bool) {
-	v := pipelineView{
-		ID: p.id, Name: h.show(p.Name), Instance: h.show(p.Instance), Source: p.source,
-		Layers: []layerView{}, Hold: h.viewHold(p.Hold), Repeats: p.Bounds.Calls != 1,
-		Bounds: inspect.Bounds{Calls: p.Bounds.Calls, Time: p.Bounds.Time, Caveats: mapped(p.Bounds.Caveats, h.show)},
-	}
-	if !q.selects("pipeline", v.Name) || !q.selects("instance", v.Instance) {
-		return v, false
-	}
-	if q.finds(v.Name, v.Instance) {
-		q.Filter = ""
-	}
-	for i, l := range p.Layers {
-		if layer, ok := h.viewLayer(p, l, q); ok {
-			layer.Position = i + 1
-			v.Layers = append(v.Layers, layer)
-		}
-	}
-	if len(v.Layers) == 0 && (q.Filter != "" || q.values.Has("layer")) {
-		return v, false
-	}
-	v.Warnings = mapped(p.Warnings, func(w inspect.Warning) inspect.Warning {
-		return inspect.Warning{Layer: h.show(w.Layer), Field: h.show(w.Field), Cause: h.show(w.Cause)}
-	})
-	if rec := h.opts.History.find(keyOf(p.Name, p.Instance)); rec != nil {
-		v.History = h.viewHistory(rec, q)
-	}
-	return v, true
-}
-
-// viewLayer reports false if q leaves out all of l.
-func (h *handler) viewLayer(p sourcedPipeline, l inspect.Layer, q query) (layerView, bool) {
-	v := layerView{Name: h.show(l.Name), Kind: h.show(l.Kind), Summary: h.show(l.Summary), DryRun: l.DryRun, Total: len(l.States)}
-	if !q.selects("layer", v.Name) {
-		return v, false
-	}
-	if q.finds(v.Name, v.Kind) {
-		q.Filter = ""
-	}
-	v.Settings = mapped(l.Settings, h.viewSetting)
-	matches := h.matchStates(p, l, q)
-	v.Matched = len(matches)
-	matches = matches[min(q.Offset, len(matches)):]
-	v.States = mapped(matches[:min(q.Limit, len(matches))], func(m match) stateView {
-		return stateView{
-			ID: h.ids.ofState(p, l.Name, m.Key), Kind: h.show(m.Kind), Key: m.shownKey, Altered: m.shownKey != m.Key,
-			Status: h.show(m.Status), Health: known(m.Health), Reason: h.show(m.Reason),
-			Hold: h.viewHold(m.Hold), Actions: mapped(m.Actions, viewAction),
-			Readings: mapped(m.Readings, func(r inspect.Reading) readingView { return readingView{h.show(r.Name), number(r.Value)} }),
-		}
-	})
-	return v, q.Filter == "" || v.Matched > 0
-}
-
-func (h *handler) viewSetting(s inspect.Setting) inspect.Setting {
-	return inspect.Setting{Name: h.show(s.Name), Value: h.show(s.Value)}
-}
-
-// match is a state that passes the filter.
-type match struct {
-	*inspect.State
-	shownKey string
-	// tieBreak orders keys that redact to the same text, since their real order would leak information.
-	tieBreak string
-}
-
-// matchStates returns the states of l that pass the filter, the least healthy first.
-func (h *handler) matchStates(p sourcedPipeline, l inspect.Layer, q query) []match {
-	list := make([]match, 0, len(l.States))
-	for i := range l.States {
-		m := match{State: &l.States[i], shownKey: h.showKey(l.States[i].Key)}
-		if !q.finds(m.shownKey, known(m.Health).String()) && !q.finds(h.show(m.Status), h.show(m.Reason)) {
-			continue
-		}
-		if m.shownKey != m.Key {
-			m.tieBreak = h.ids.ofState(p, l.Name, m.Key)
-		}
-		list = append(list, m)
-	}
-	slices.SortStableFunc(list, func(a, b match) int {
-		return cmp.Or(cmp.Compare(b.Health, a.Health), cmp.Compare(a.shownKey, b.shownKey), cmp.Compare(a.tieBreak, b.tieBreak))
-	})
-	return list
-}
 
 func (h *handler) viewHistory(rec *record, q query) *historyView {
 	now := rec.now()
@@ -220,15 +175,20 @@ func (h *handler) viewOtherEvents(shown map[recordKey]int, q query) []eventView 
 func (h *handler) viewEvents(entries []entry, now time.Time, q query) []eventView {
 	list := []eventView{}
 	for _, e := range entries {
-		v := eventView{
-			Name: h.show(e.name), Pipeline: h.show(e.source.Pipeline), Instance: h.show(e.source.Instance),
-			Layer: h.show(e.source.Strategy), Key: h.showKey(e.key), Reason: h.show(e.reason), Error: h.showError(e.err),
-			Count: e.count, First: e.first.UTC(), Last: e.last.UTC(), Age: max(now.Sub(e.last), 0),
-		}
-		v.What = plainWords(v.Name, e.class)
-		if q.selects("layer", v.Layer) && q.finds(v.Pipeline, v.Instance, v.Layer, v.Key, v.What, v.Reason) {
+		v := h.viewEvent(e, now)
+		if q.selects("layer", v.Layer) && (q.isKey(v.Key) || q.finds(v.Pipeline, v.Instance, v.Layer, v.Key, v.What, v.Reason)) {
 			list = append(list, v)
 		}
 	}
 	return list
+}
+
+func (h *handler) viewEvent(e entry, now time.Time) eventView {
+	v := eventView{
+		Name: h.show(e.name), Pipeline: h.show(e.source.Pipeline), Instance: h.show(e.source.Instance),
+		Layer: h.show(e.source.Strategy), Key: h.showKey(e.key), Reason: h.show(e.reason), Error: h.showError(e.err),
+		Count: e.count, First: e.first.UTC(), Last: e.last.UTC(), Age: max(now.Sub(e.last), 0),
+	}
+	v.What = plainWords(v.Name, e.class)
+	return v
 }

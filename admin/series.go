@@ -21,6 +21,10 @@ type interval struct {
 	Refused     int64 `json:"refused"`
 	Canceled    int64 `json:"canceled"`
 	WouldRefuse int64 `json:"would_refuse"`
+	// Replaced and RanOut are parts of Succeeded. The first got a fallback or a stale value, and the
+	// second a result that a retry or a hedge would have repeated.
+	Replaced int64 `json:"replaced"`
+	RanOut   int64 `json:"ran_out"`
 	// Retries includes hedges.
 	Retries int64 `json:"retries"`
 	// Mean and Longest leave out refused and cancelled executions, which would make them look better.
@@ -28,9 +32,17 @@ type interval struct {
 	Longest time.Duration `json:"longest_ns"`
 
 	nanoseconds float64 // the sum behind Mean, which could overflow a Duration
+	// Of the executions that reached the dependency, some met a failure, and some of those recovered in another attempt.
+	reached, faulted, recovered int64
 }
 
-func (v *interval) addExecution(kind outcome.Kind, took time.Duration) {
+func (v *interval) addExecution(kind outcome.Kind, took time.Duration, met trail) {
+	if met.faulted || kind.IsFault() {
+		v.faulted++
+		v.reached++
+	} else if kind != outcome.KindRejected && kind != outcome.KindCanceled && !met.replaced {
+		v.reached++
+	}
 	switch kind {
 	case outcome.KindRejected:
 		v.Refused++
@@ -40,6 +52,14 @@ func (v *interval) addExecution(kind outcome.Kind, took time.Duration) {
 		return
 	case outcome.KindAnswered:
 		v.Succeeded++
+		switch {
+		case met.replaced:
+			v.Replaced++
+		case met.unwantedBy != "":
+			v.RanOut++
+		case met.faulted:
+			v.recovered++
+		}
 	default:
 		v.Failed++
 	}
@@ -62,7 +82,12 @@ func sum(intervals []interval) interval {
 		total.Refused += v.Refused
 		total.Canceled += v.Canceled
 		total.WouldRefuse += v.WouldRefuse
+		total.Replaced += v.Replaced
+		total.RanOut += v.RanOut
 		total.Retries += v.Retries
+		total.reached += v.reached
+		total.faulted += v.faulted
+		total.recovered += v.recovered
 		total.nanoseconds += v.nanoseconds
 		total.Longest = max(total.Longest, v.Longest)
 	}

@@ -16,25 +16,45 @@ type sourcedPipeline struct {
 	inspect.Pipeline
 	id     string
 	source int // counts from 1
+	routes []inspect.Route
 }
 
-// collect takes a snapshot of each source. It also returns a sentence for each that panicked.
-func (h *handler) collect() (pipelines []sourcedPipeline, problems []string) {
+type sourcedRoute struct {
+	inspect.Route
+	source int
+}
+
+// collection is what all the sources gave.
+type collection struct {
+	pipelines []sourcedPipeline
+	routes    []sourcedRoute
+	loads     []inspect.Load
+	problems  []string // a sentence for each source that panicked
+}
+
+// collect takes a snapshot of each source.
+func (h *handler) collect() (all collection) {
 	for i, source := range h.sources {
 		snapshot, ok := snapshotOf(source)
 		if !ok {
-			problems = append(problems, fmt.Sprintf("source %d (%T) panicked, so its pipelines are missing", i+1, source))
+			all.problems = append(all.problems, fmt.Sprintf("source %d (%T) panicked, so its pipelines are missing", i+1, source))
 		}
+		all.loads = append(all.loads, snapshot.Loads...)
+		routes := make(map[string][]inspect.Route)
+		for _, r := range snapshot.Routes {
+			all.routes, routes[r.Pipeline] = append(all.routes, sourcedRoute{r, i + 1}), append(routes[r.Pipeline], r)
+		}
+		delete(routes, "") // That is no pipeline, not one with no name.
 		// An id does not depend on the pipeline's position, which a reload may change.
 		seen := make(map[[2]string]int)
 		for _, p := range snapshot.Pipelines {
 			names := [2]string{p.Name, p.Instance}
 			seen[names]++
 			id := h.ids.of(strconv.Itoa(i), p.Name, p.Instance, strconv.Itoa(seen[names]))
-			pipelines = append(pipelines, sourcedPipeline{Pipeline: p, id: id, source: i + 1})
+			all.pipelines = append(all.pipelines, sourcedPipeline{Pipeline: p, id: id, source: i + 1, routes: routes[p.Name]})
 		}
 	}
-	return pipelines, problems
+	return all
 }
 
 // snapshotOf drops the value of a panic, since it could be a result or a secret.

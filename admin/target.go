@@ -17,14 +17,14 @@ const maxCandidates = 20
 // findTarget returns the one pipeline that the form names. If the form has a state's id, it also
 // puts that state's layer and key in c.
 func (h *handler) findTarget(form url.Values, c *inspect.Command) (p sourcedPipeline, err *requestError) {
-	all, problems := h.collect()
+	all := h.collect()
 	if form.Has("id") {
-		p, err = h.findByID(all, form, c)
+		p, err = h.findByID(all.pipelines, form, c)
 	} else {
-		p, err = h.findByName(all, form)
+		p, err = h.findByName(all.pipelines, form)
 	}
-	if err != nil && len(problems) > 0 {
-		err.Text += "; " + strings.Join(problems, "; ")
+	if err != nil && len(all.problems) > 0 {
+		err.Text += "; " + strings.Join(all.problems, "; ")
 	}
 	if err == nil && c.Layer != "" && !slices.ContainsFunc(p.Layers, func(l inspect.Layer) bool { return l.Name == c.Layer }) {
 		names := mapped(p.Layers, func(l inspect.Layer) string { return quote(h.show(l.Name)) })
@@ -87,7 +87,8 @@ func (h *handler) withCandidates(status int, lead string, pipelines []sourcedPip
 	return err
 }
 
-// unknownKey rewrites an inspect.UnknownKeyError, whose own text has unredacted keys.
+// unknownKey rewrites an inspect.UnknownKeyError, whose own text has unredacted keys. It leaves out the command's key,
+// which may be a credential.
 func (h *handler) unknownKey(p sourcedPipeline, c inspect.Command, near []string) *requestError {
 	candidates, names := make([]target, len(near)), make([]string, len(near))
 	for i, key := range near {
@@ -97,8 +98,7 @@ func (h *handler) unknownKey(p sourcedPipeline, c inspect.Command, near []string
 			names[i] += " (id=" + t.ID + ")"
 		}
 	}
-	err := errorf(http.StatusNotFound, "nothing with the key %s accepts %s: the nearest keys are %s",
-		quote(h.showKey(c.Key)), viewAction(c.Action), listOf(names))
+	err := errorf(http.StatusNotFound, "nothing with that key accepts %s: the nearest keys are %s", viewAction(c.Action), listOf(names))
 	err.Candidates = candidates
 	return err
 }

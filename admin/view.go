@@ -18,6 +18,8 @@ type report struct {
 	Counts    healthCounts   `json:"counts"`
 	Holds     []holdView     `json:"holds"`
 	Pipelines []pipelineView `json:"pipelines"`
+	Routes    []routeView    `json:"routes,omitempty"`
+	Loads     []inspect.Load `json:"loads,omitempty"`
 	// Events are the reloads of registries, and the events of pipelines that no source has.
 	Events []eventView `json:"events,omitempty"`
 
@@ -46,25 +48,28 @@ type holdView struct {
 	target
 	inspect.Hold
 	Left time.Duration `json:"left_ns,omitempty"`
+	Seen string        `json:"seen"`
 }
 
 type pipelineView struct {
-	ID       string            `json:"id"`
-	Name     string            `json:"name"`
-	Instance string            `json:"instance,omitempty"`
-	Source   int               `json:"source"`
-	Health   inspect.Health    `json:"health"`
-	Reason   string            `json:"reason,omitempty"`
+	ID       string `json:"id"`
+	Name     string `json:"name"`
+	Instance string `json:"instance,omitempty"`
+	Source   int    `json:"source"`
+	assessment
 	Layers   []layerView       `json:"layers"`
 	Warnings []inspect.Warning `json:"warnings,omitempty"`
 	Bounds   inspect.Bounds    `json:"bounds"`
 	Hold     *inspect.Hold     `json:"hold,omitempty"`
+	Seen     string            `json:"seen"`
 	History  *historyView      `json:"history,omitempty"`
 
 	// SharesName says that another pipeline has the same name and instance, and so the same history.
 	SharesName bool `json:"-"`
-	// Repeats says that it has retries to turn off.
-	Repeats bool `json:"-"`
+	// Serves says that it admits a server's requests.
+	Serves bool `json:"-"`
+	// Control is nil unless it has retries to turn off.
+	Control *controlView `json:"-"`
 }
 
 type layerView struct {
@@ -94,6 +99,21 @@ type stateView struct {
 	Actions  []inspect.Action `json:"actions,omitempty"`
 	// Altered says that Key is not the real key, so a command must use ID.
 	Altered bool `json:"key_altered,omitempty"`
+	// Seen is what a command sends to say that it is meant for this hold, or for none.
+	Seen string `json:"seen,omitempty"`
+
+	// Control is nil if it has no actions.
+	Control *controlView `json:"-"`
+}
+
+// controlView is a button, and what its form starts from.
+type controlView struct {
+	ID, Label, Seen string
+	Actions         []inspect.Action
+	// Effect says which calls a hold would touch.
+	Effect string
+	Hold   *inspect.Hold
+	Left   time.Duration
 }
 
 type readingView struct {

@@ -9,6 +9,7 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -39,6 +40,8 @@ type site struct {
 	url      string
 	// down makes the server drop its connections, and locked makes it refuse commands.
 	down, locked atomic.Bool
+	// Reads and commands wait while these are locked.
+	reads, commands sync.RWMutex
 }
 
 func newSite(t *testing.T, name string, tenants ...string) *site {
@@ -55,6 +58,12 @@ func newSite(t *testing.T, name string, tenants ...string) *site {
 	for _, tenant := range tenants {
 		require.NoError(t, s.call(tenant, nil))
 	}
+	s.serve(t, history)
+	return s
+}
+
+func (s *site) serve(t *testing.T, history *admin.History) {
+	t.Helper()
 	page, err := admin.NewHandler(admin.Options{
 		History: history, Controls: true, Authorize: func(*http.Request) bool { return !s.locked.Load() },
 	}, s.pipeline)
@@ -64,12 +73,17 @@ func newSite(t *testing.T, name string, tenants ...string) *site {
 		if s.down.Load() {
 			panic(http.ErrAbortHandler)
 		}
+		gate := &s.reads
+		if r.Method == http.MethodPost {
+			gate = &s.commands
+		}
+		gate.RLock()
+		defer gate.RUnlock()
 		page.ServeHTTP(w, r)
 	})
 	s.server = httptest.NewServer(mux)
 	t.Cleanup(s.server.Close)
 	s.url = s.server.URL + "/debug/holdfast"
-	return s
 }
 
 func (s *site) call(tenant string, result error) error {
@@ -111,6 +125,16 @@ func TestPage(t *testing.T) {
 		{"form on another origin", crossOriginForm},
 		{"behind a proxy", behindAProxy},
 		{"without script", withoutScript},
+		{"a change starts from the hold", changeStartsFromTheHold},
+		{"a change notices another's", changeNoticesAnothers},
+		{"a double click is one command", doubleClick},
+		{"a second command while one is pending", secondCommand},
+		{"nothing moves under the pointer", nothingMovesUnderThePointer},
+		{"a control that has just slid under a finger", slidUnderAFinger},
+		{"draining the only serving endpoint", drainTheOnlyServingEndpoint},
+		{"a waiter has no retries to turn off", waiterHasNoRetries},
+		{"a hung server", hungServer},
+		{"targets on a phone", targetsOnAPhone},
 	} {
 		t.Run(test.name, func(t *testing.T) { test.run(t, browser) })
 	}
@@ -298,7 +322,7 @@ func hostileText(t *testing.T, browser context.Context) {
 	require.Error(t, s.call(markup, errors.New(markup)))
 	p.awaitText(".events", markup)
 	assert.Equal(t, markup, p.text(".pipeline h2"))
-	assert.Contains(t, p.text(".states"), `a\u202eb\x00\xff https://…@example.test/?…`)
+	assert.Contains(t, p.text(".states"), `a\u202eb\x00\xff https://example.test/?…`)
 
 	// A key that is not shown as it is can still be held.
 	p.tabTo(holdButton("example.test/?…"))
@@ -328,19 +352,21 @@ func crossOriginForm(t *testing.T, browser context.Context) {
 
 func behindAProxy(t *testing.T, browser context.Context) {
 	s := newSite(t, "orders", tenants(25)...)
-	backend, err := url.Parse(s.url)
+	backend, err := url.Parse(s.server.URL)
 	require.NoError(t, err)
 	mux := http.NewServeMux()
-	mux.Handle("/ops/orders/{$}", &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
-		r.Out.URL.Scheme, r.Out.URL.Host, r.Out.URL.Path, r.Out.Host = backend.Scheme, backend.Host, backend.Path, ""
-	}})
+	mux.Handle("/ops/orders/", http.StripPrefix("/ops/orders", &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(backend) }}))
 	proxy := httptest.NewServer(mux)
 	t.Cleanup(proxy.Close)
 
-	p := openTab(t, browser, proxy.URL+"/ops/orders/", proxy.URL)
+	p := openTab(t, browser, proxy.URL+"/ops/orders/debug/holdfast", proxy.URL)
 	p.do(chromedp.Click(chromedp.CSS("[rel=next]")), chromedp.Click(chromedp.CSS(holdButton("tenant-00024"))), chromedp.Click(chromedp.CSS("dialog .primary")))
 	p.awaitText(".holds", "tenant-00024")
-	assert.Equal(t, "/ops/orders/", eval[string](p, `location.pathname`))
+	require.ErrorIs(t, s.call("tenant-00024", nil), outcome.ErrRejected)
+	p.click(".holds button")
+	p.await(`!document.querySelector(".holds")`)
+	require.NoError(t, s.call("tenant-00024", nil))
+	assert.Equal(t, "/ops/orders/debug/holdfast", eval[string](p, `location.pathname`))
 }
 
 func withoutScript(t *testing.T, browser context.Context) {
