@@ -32,7 +32,7 @@ func (h *handler) viewPipeline(p shownPipeline, q query) (pipelineView, bool) {
 	if hasRetries(p.Pipeline) {
 		v.Control = &controlView{
 			ID: v.ID, Label: pipelineLabel(v.Name, v.Instance), Seen: v.Seen, Actions: []inspect.Action{inspect.RetriesOff},
-			Effect: retriesEffect(p.recent), Hold: v.Hold, Left: p.left(p.Hold),
+			Effect: retriesEffect(p.assessment.recent), Hold: v.Hold, Left: p.left(p.Hold),
 		}
 	}
 	v.Warnings = mapped(p.Warnings, func(w inspect.Warning) inspect.Warning {

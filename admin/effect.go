@@ -52,8 +52,8 @@ func (p shownPipeline) effect(layer int, s *inspect.State) string {
 		return "This covers the calls with this key."
 	case len(l.States) > 1:
 		return "This covers the calls with no key, or with no circuit of their own."
-	case p.recent.reached > 0:
-		return fmt.Sprintf("This covers the whole pipeline, which sent %s in the last %s.", plural(p.recent.reached, "call", "calls"), formatDuration(judgedSpan))
+	case p.assessment.recent.reached > 0:
+		return fmt.Sprintf("This covers the whole pipeline, which sent %s in the last %s.", plural(p.assessment.recent.reached, "call", "calls"), formatDuration(judgedSpan))
 	}
 	return "This covers the whole pipeline."
 }

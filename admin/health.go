@@ -49,14 +49,16 @@ func (h *handler) assess(p sourcedPipeline, endpoints pool, rec *record) (a asse
 	a.Callers.Reason, a.Dependency.Reason = "no sign of refusals", "no sign of failures"
 	if rec != nil {
 		now := rec.now()
-		var failure, refusal *entry
-		a.recent, failure, refusal = rec.readRecent(now)
+		var latest latestEntries
+		a.recent, latest = rec.readRecent(now)
 		a.Callers, a.Dependency = judgeCallers(a.recent), judgeDependency(a.recent)
 		if a.recent.faulted > 0 {
-			a.Dependency.Latest = h.viewLatest(failure, now)
+			a.Dependency.Latest = h.viewLatest(latest.failure, now)
 		}
 		if a.recent.Refused > a.recent.Failed {
-			a.Callers.Latest = h.viewLatest(refusal, now)
+			a.Callers.Latest = h.viewLatest(latest.refusal, now)
+		} else if a.recent.Failed > 0 {
+			a.Callers.Latest = h.viewLatest(latest.callerFault, now)
 		}
 	}
 

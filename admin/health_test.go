@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/holdfast/holdfast/inspect"
+	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/predicate"
 	"github.com/holdfast/holdfast/strategy/balancer"
@@ -110,6 +111,12 @@ func TestCallersAndTheDependencyAreJudgedApart(t *testing.T) {
 			}, degraded, healthy, degraded, "succeeded", "another attempt saved 40", "at <bdi>hedge",
 		},
 		"no layer": {nil, down, failing, failing, failing, "failed or were refused", "met a failure", "from the operation: the dependency is down"},
+		"the caller's own mistakes": {
+			nil, func(context.Context, int) (int, error) {
+				return 0, outcome.Mark(errors.New("no such column"), outcome.KindCallerFault)
+			},
+			failing, failing, healthy, "failed or were refused", "had no failure", "no such column",
+		},
 		"timeouts": {
 			strategies{once, timeout.New(timeout.Options[int]{Timeout: time.Millisecond})},
 			func(ctx context.Context, _ int) (int, error) { <-ctx.Done(); return 0, ctx.Err() },

@@ -17,8 +17,8 @@ const maxRecords = 256
 // [Options.History], and among the listeners of each pipeline and registry. It is safe for
 // concurrent use, reads each pipeline's own clock, and has no goroutine or timer.
 //
-// It is bounded. For each of 256 pipelines it keeps five minutes of counts, and the last 20 changes
-// of state, 20 refusals, 20 failures and 20 other events, so that a flood of one sort leaves the others in place.
+// It is bounded. For each of 256 pipelines it keeps five minutes of counts, and the last 20 events
+// of each sort, such as changes, refusals and failures, so that a flood of one leaves the others in place.
 // A repeat adds to the count of its entry. It also keeps the last 20 reloads. Each text is cut to
 // 512 bytes, and no error, attribute or context is kept. When it is full, a new pipeline takes
 // the place of those that have been idle for five minutes.

@@ -16,11 +16,12 @@ import (
 type record struct {
 	trails trails
 
-	mu                                  sync.Mutex
-	clock                               clock.Clock // that of the latest event
-	last                                time.Time
-	series                              series
-	changes, refusals, failures, others entryLog
+	mu                        sync.Mutex
+	clock                     clock.Clock // that of the latest event
+	last                      time.Time
+	series                    series
+	changes, refusals, others entryLog
+	failures, callerFaults    entryLog
 }
 
 func (r *record) add(ctx context.Context, class telemetry.Class, e *telemetry.Event) {
@@ -48,6 +49,9 @@ func (r *record) add(ctx context.Context, class telemetry.Class, e *telemetry.Ev
 	switch class {
 	case telemetry.ClassExecution:
 		r.series.at(now).addExecution(kind, e.Duration, met)
+		if kind == outcome.KindCallerFault {
+			log = &r.callerFaults
+		}
 	case telemetry.ClassDetail, telemetry.ClassStale:
 		if e.Name == onCacheHit { // Its execution will count as one that has reached the dependency.
 			r.series.at(now).reached--
@@ -123,16 +127,20 @@ func (r *record) read(now time.Time) (intervals []interval, changes, refusals []
 	return intervals, changes, refusals
 }
 
-// readRecent returns the calls by which health is judged, and the latest failure and refusal, which may be nil.
-func (r *record) readRecent(now time.Time) (calls interval, failure, refusal *entry) {
+// latestEntries are the latest of each sort among the calls by which health is judged. Each may be nil.
+type latestEntries struct{ failure, callerFault, refusal *entry }
+
+// readRecent returns the calls by which health is judged.
+func (r *record) readRecent(now time.Time) (interval, latestEntries) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	latest := func(list []entry) *entry {
+	first := func(list []entry) *entry {
 		if len(list) == 0 || now.Sub(list[0].last) > judgedSpan {
 			return nil
 		}
 		return &list[0]
 	}
 	refusals := slices.DeleteFunc(r.refusals.latestFirst(), func(e entry) bool { return e.class == telemetry.ClassGaveUp || e.class == telemetry.ClassWouldRefuse })
-	return sum(r.series.upTo(now)[intervalCount-judgedIntervals:]), latest(r.failures.latestFirst()), latest(refusals)
+	latest := latestEntries{first(r.failures.latestFirst()), first(r.callerFaults.latestFirst()), first(refusals)}
+	return sum(r.series.upTo(now)[intervalCount-judgedIntervals:]), latest
 }

@@ -52,7 +52,7 @@ func (h *handler) report(q query) *report {
 // shownPipeline is a pipeline with what several parts of a report need to know of it.
 type shownPipeline struct {
 	sourcedPipeline
-	assessment
+	assessment assessment
 	pool       pool
 	now        time.Time // on its own clock
 	sharesName bool
