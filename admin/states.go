@@ -80,6 +80,8 @@ type pool struct {
 	layer int
 	// endpoints has them all, and serving those that are well and that no inner layer shuts out.
 	endpoints, serving map[string]bool
+	// shutOut counts those that the balancer takes to be well, though an inner layer shuts them out.
+	shutOut int
 }
 
 func poolOf(p inspect.Pipeline) (v pool) {
@@ -93,8 +95,9 @@ func poolOf(p inspect.Pipeline) (v pool) {
 				v.endpoints[s.Key], v.serving[s.Key] = true, true
 			case s.Kind == "endpoint":
 				v.endpoints[s.Key] = true
-			case s.Health >= inspect.Failing:
+			case s.Health >= inspect.Failing && v.serving[s.Key]:
 				delete(v.serving, s.Key)
+				v.shutOut++
 			}
 		}
 	}
@@ -103,3 +106,8 @@ func poolOf(p inspect.Pipeline) (v pool) {
 
 // has reports whether the state of that layer and key is an endpoint, or belongs to one.
 func (v pool) has(layer int, key string) bool { return layer >= v.layer && v.endpoints[key] }
+
+// hidesOutage reports whether c drains the only serving endpoint, while the balancer counts on others.
+func (v pool) hidesOutage(c inspect.Command) bool {
+	return c.Action == inspect.Drain && v.shutOut > 0 && len(v.serving) == 1 && v.serving[c.Key]
+}
