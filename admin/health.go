@@ -57,6 +57,9 @@ func (h *handler) assess(p sourcedPipeline, endpoints pool, rec *record) (a asse
 		}
 		if a.recent.Refused > a.recent.Failed {
 			a.Callers.Latest = h.viewLatest(latest.refusal, now)
+			if a.Callers.Latest != nil {
+				a.Callers.Latest.What = wordsRefused // It may be an execution's event.
+			}
 		} else if a.recent.Failed > 0 {
 			a.Callers.Latest = h.viewLatest(latest.callerFault, now)
 		}
@@ -116,8 +119,10 @@ func judgeDependency(recent interval) verdict {
 	switch {
 	case calls <= 0:
 		return verdict{Reason: "no call has reached it in the last " + formatDuration(judgedSpan)}
+	case recent.faulted == 0 && recent.mistaken >= calls:
+		return verdict{Reason: "not known: " + ofCalls(calls, calls, "failed by the caller's fault")}
 	case recent.faulted == 0:
-		return verdict{Reason: ofCalls(calls, calls, "had no failure")}
+		return verdict{Reason: ofCalls(calls-recent.mistaken, calls-recent.mistaken, "had no failure")}
 	}
 	v := verdict{Health: grade(recent.faulted, recent.faulted-recent.recovered, calls), Reason: ofCalls(recent.faulted, calls, "met a failure")}
 	if recent.recovered > 0 {

@@ -115,7 +115,7 @@ func TestCallersAndTheDependencyAreJudgedApart(t *testing.T) {
 			nil, func(context.Context, int) (int, error) {
 				return 0, outcome.Mark(errors.New("no such column"), outcome.KindCallerFault)
 			},
-			failing, failing, healthy, "failed or were refused", "had no failure", "no such column",
+			failing, failing, healthy, "failed or were refused", "not known", "no such column",
 		},
 		"timeouts": {
 			strategies{once, timeout.New(timeout.Options[int]{Timeout: time.Millisecond})},
@@ -182,4 +182,30 @@ func TestAHoldSaysNothingOfTheDependency(t *testing.T) {
 	v := c.json("").Pipelines[0]
 	assert.Equal(t, []inspect.Health{inspect.Failing, inspect.Healthy}, []inspect.Health{v.Callers.Health, v.Dependency.Health})
 	assert.Contains(t, v.Callers.Reason, "held open")
+}
+
+func TestARefusalThatNoLayerReportsHasItsError(t *testing.T) {
+	h := NewHistory()
+	p := pipeline.Must(pipeline.New(heardBy(h, "p"), retry.New(retry.Options[int]{MaxRetryAttempts: 1})))
+	ctx, drain := pipeline.WithDrain(t.Context())
+	drain()
+	for range 10 {
+		_, _ = p.Execute(ctx, func(context.Context) (int, error) { return 0, nil })
+	}
+	assert.Contains(t, newClient(t, Options{History: h}, p).page(""), "ago: "+outcome.ErrDrained.Error())
+}
+
+func TestACallThatWasWrongInItselfDoesNotVouchForTheDependency(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		v, _ := judged(t, func(context.Context, int) (int, error) { return 0, retry.Permanent(errDown) })
+		assert.Equal(t, "not known: 40 of 40 calls in the last 30s failed by the caller's fault", v.Dependency.Reason)
+
+		v, _ = judged(t, func(_ context.Context, n int) (int, error) {
+			if n < 30 {
+				return 0, retry.Permanent(errDown)
+			}
+			return 0, nil
+		})
+		assert.Equal(t, "10 of 10 calls in the last 30s had no failure", v.Dependency.Reason)
+	})
 }

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -22,6 +23,7 @@ type record struct {
 	series                    series
 	changes, refusals, others entryLog
 	failures, callerFaults    entryLog
+	rejections                entryLog // executions, since no layer tells of some refusals, such as a drain's
 }
 
 func (r *record) add(ctx context.Context, class telemetry.Class, e *telemetry.Event) {
@@ -49,8 +51,12 @@ func (r *record) add(ctx context.Context, class telemetry.Class, e *telemetry.Ev
 	switch class {
 	case telemetry.ClassExecution:
 		r.series.at(now).addExecution(kind, e.Duration, met)
-		if kind == outcome.KindCallerFault {
+		switch kind {
+		case outcome.KindCallerFault:
 			log = &r.callerFaults
+		case outcome.KindRejected:
+			log = &r.rejections
+		default:
 		}
 	case telemetry.ClassDetail, telemetry.ClassStale:
 		if e.Name == onCacheHit { // Its execution will count as one that has reached the dependency.
@@ -141,6 +147,6 @@ func (r *record) readRecent(now time.Time) (interval, latestEntries) {
 		return &list[0]
 	}
 	refusals := slices.DeleteFunc(r.refusals.latestFirst(), func(e entry) bool { return e.class == telemetry.ClassGaveUp || e.class == telemetry.ClassWouldRefuse })
-	latest := latestEntries{first(r.failures.latestFirst()), first(r.callerFaults.latestFirst()), first(refusals)}
+	latest := latestEntries{first(r.failures.latestFirst()), first(r.callerFaults.latestFirst()), cmp.Or(first(refusals), first(r.rejections.latestFirst()))}
 	return sum(r.series.upTo(now)[intervalCount-judgedIntervals:]), latest
 }

@@ -34,6 +34,8 @@ type interval struct {
 	nanoseconds float64 // the sum behind Mean, which could overflow a Duration
 	// Of the executions that reached the dependency, some met a failure, and some of those recovered in another attempt.
 	reached, faulted, recovered int64
+	// mistaken is the part of reached that failed by the caller's fault alone, and so may never have been sent.
+	mistaken int64
 }
 
 func (v *interval) addExecution(kind outcome.Kind, took time.Duration, met trail) {
@@ -42,6 +44,9 @@ func (v *interval) addExecution(kind outcome.Kind, took time.Duration, met trail
 		v.reached++
 	} else if kind != outcome.KindRejected && kind != outcome.KindCanceled && !met.replaced {
 		v.reached++
+		if kind == outcome.KindCallerFault {
+			v.mistaken++
+		}
 	}
 	switch kind {
 	case outcome.KindRejected:
@@ -86,6 +91,7 @@ func sum(intervals []interval) interval {
 		total.RanOut += v.RanOut
 		total.Retries += v.Retries
 		total.reached += v.reached
+		total.mistaken += v.mistaken
 		total.faulted += v.faulted
 		total.recovered += v.recovered
 		total.nanoseconds += v.nanoseconds
