@@ -60,6 +60,11 @@ func formatReading(r readingView) *reading {
 	return &reading{strings.ReplaceAll(name, "_", " "), value}
 }
 
+const (
+	day      = 24 * time.Hour
+	manyDays = 4 * day // Nobody can read more hours than that.
+)
+
 // formatDuration keeps about three digits, and leaves out the "0s" of "5m0s".
 func formatDuration(d time.Duration) string {
 	unit := time.Nanosecond
@@ -68,6 +73,9 @@ func formatDuration(d time.Duration) string {
 	}
 	if d >= time.Minute {
 		unit = time.Second
+	}
+	if d >= manyDays {
+		return formatCount(int64(d.Round(day)/day)) + " days"
 	}
 	text := d.Round(unit).String()
 	if strings.HasSuffix(text, "m0s") {

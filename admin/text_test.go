@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 	"unicode/utf8"
 
 	"github.com/stretchr/testify/assert"
@@ -150,4 +151,9 @@ func TestHistoryDoesNotCutASecretInTwo(t *testing.T) {
 		opts.History.Handle(t.Context(), telemetry.Event{Name: "Custom", Key: strings.Repeat("k", pad), Reason: strings.Repeat("x", pad) + " hunter2 https://hunter3@a.test"})
 		assert.NotContains(t, c.get("", typeJSON), "hun")
 	}
+}
+
+func TestALongTimeIsGivenInDays(t *testing.T) {
+	assert.Equal(t, "72h", formatDuration(72*time.Hour))
+	assert.Equal(t, "1,127 days", formatDuration(27036*time.Hour+53*time.Minute))
 }
