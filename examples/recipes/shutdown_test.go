@@ -4,11 +4,15 @@ package recipes
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"io"
 	"net"
 	"net/http"
 	"os"
+	"slices"
+	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -16,6 +20,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/holdfast/holdfast/batch"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/strategy/retry"
@@ -64,4 +69,42 @@ func TestAListenerThatFailsDrainsTheWork(t *testing.T) {
 	require.NoError(t, l.Close())
 	err := runUntilSignal(l, http.NotFoundHandler(), func(ctx context.Context) error { <-pipeline.From(ctx).Draining(); return nil })
 	require.ErrorIs(t, err, net.ErrClosed)
+}
+
+func TestSIGTERMStopsABatchOfTransfersAndAccountsForEach(t *testing.T) {
+	const items, signalAt = 2000, 5
+	script := &scriptedDB{execErrs: []error{errConflict}, commitErrs: []error{nil, io.EOF}}
+	db := sql.OpenDB(script)
+	db.SetMaxOpenConns(1)
+	var (
+		done     atomic.Int64
+		failures []batch.Failure[int]
+	)
+	err := runUntilSignal(listen(t), http.NotFoundHandler(), func(ctx context.Context) (err error) {
+		failures, err = runBatch(ctx, slices.Values(make([]int, items)), func(ctx context.Context, id int) error {
+			if err := transfer(ctx, db, id, 0, 1); err != nil {
+				return err
+			}
+			if done.Add(1) == signalAt {
+				defer func() { <-pipeline.From(ctx).Draining() }()
+				return syscall.Kill(os.Getpid(), syscall.SIGTERM)
+			}
+			return nil
+		})
+		return err
+	})
+	require.ErrorIs(t, err, outcome.ErrDrained)
+	require.NoError(t, db.Close())
+
+	unknown := 0
+	for _, f := range failures {
+		if errors.Is(f.Err, outcome.ErrUnknown) {
+			unknown++
+		} else {
+			require.ErrorIs(t, f.Err, outcome.ErrDrained)
+		}
+	}
+	assert.Equal(t, 1, unknown)
+	assert.EqualValues(t, items, done.Load()+int64(len(failures)))
+	assert.EqualValues(t, done.Load()+1, strings.Count(strings.Join(script.log, " "), "commit"), "the commit with no answer is not sent again")
 }
