@@ -74,9 +74,6 @@ func formatDuration(d time.Duration) string {
 	if d >= time.Minute {
 		unit = time.Second
 	}
-	if d >= manyDays {
-		return formatCount(int64(d.Round(day)/day)) + " days"
-	}
 	text := d.Round(unit).String()
 	if strings.HasSuffix(text, "m0s") {
 		text = strings.TrimSuffix(text, "0s")
@@ -85,6 +82,14 @@ func formatDuration(d time.Duration) string {
 		text = strings.TrimSuffix(text, "0m")
 	}
 	return text
+}
+
+// formatLeft is for reading alone. A form sends back what [formatSeconds] gives, which can be parsed.
+func formatLeft(d time.Duration) string {
+	if d >= manyDays {
+		return formatCount(int64(d.Round(day)/day)) + " days"
+	}
+	return formatSeconds(d)
 }
 
 func formatSeconds(d time.Duration) string { return formatDuration(d.Round(time.Second)) }

@@ -49,6 +49,7 @@ func newPage() *page {
 			"count64": formatCount[int64],
 			"plural":  plural[int],
 			"seconds": formatSeconds,
+			"left":    formatLeft,
 			"bounds":  formatBounds,
 			"label":   pipelineLabel,
 			"words":   wordsFor,

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -153,7 +154,13 @@ func TestHistoryDoesNotCutASecretInTwo(t *testing.T) {
 	}
 }
 
-func TestALongTimeIsGivenInDays(t *testing.T) {
-	assert.Equal(t, "72h", formatDuration(72*time.Hour))
-	assert.Equal(t, "1,127 days", formatDuration(27036*time.Hour+53*time.Minute))
+func TestALongHoldReadsInDaysAndItsFormCanSendItBack(t *testing.T) {
+	c := newClient(t, withControls(), keyed(pipeline.Options{}, "eu"))
+	c.mustPost("action=hold_open&key=eu&for=27036h53m")
+	page := c.get("", typeHTML)
+	assert.Contains(t, page, "1,127 days left")
+	left := regexp.MustCompile(`data-left="(.*?)"`).FindStringSubmatch(page)
+	require.NotNil(t, left)
+	c.mustPost("action=hold_open&key=eu&for=" + url.QueryEscape(left[1]))
+	assert.Equal(t, "72h", formatLeft(72*time.Hour))
 }
