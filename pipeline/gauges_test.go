@@ -48,6 +48,22 @@ func TestWatcherIsToldOnceOfEachSourceWithGauges(t *testing.T) {
 	runtime.KeepAlive(p)
 }
 
+// listOwned is a strategy whose gauge has an Owner that no map can take as a key.
+type listOwned struct{ pipeline.Strategy[int] }
+
+func (listOwned) Gauges() []telemetry.Gauge {
+	return []telemetry.Gauge{{Name: "level", Value: 1, Owner: []int{1}}}
+}
+
+func TestOwnerThatCannotBeComparedCountsAsNone(t *testing.T) {
+	var w watcher
+	p := build(t, w.options("p"), listOwned{twice[int]()}, listOwned{twice[int]()})
+	gauges, ok := w.reads[0]()
+	assert.True(t, ok)
+	assert.Len(t, gauges, 2)
+	runtime.KeepAlive(p)
+}
+
 func TestNestedListenersReplaceTheOuterWatcher(t *testing.T) {
 	var inner, outer watcher
 	build(t, outer.options("outer"), build(t, inner.options("inner"), gauged(1)).AsStrategy())

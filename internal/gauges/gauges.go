@@ -5,6 +5,7 @@ package gauges
 import (
 	"cmp"
 	"iter"
+	"reflect"
 	"sync/atomic"
 	"weak"
 
@@ -77,6 +78,9 @@ func reader(ref weak.Pointer[Source]) func() ([]telemetry.Gauge, bool) {
 	}
 }
 
+// HasOwner reports whether r has an Owner that can be compared with another.
+func HasOwner(r telemetry.Gauge) bool { return r.Owner != nil && reflect.ValueOf(r.Owner).Comparable() }
+
 // appendReadings appends the readings of g, less those of an owner that another strategy has given.
 func appendReadings(readings []telemetry.Gauge, g telemetry.Gauger) []telemetry.Gauge {
 	type key struct {
@@ -85,10 +89,12 @@ func appendReadings(readings []telemetry.Gauge, g telemetry.Gauger) []telemetry.
 	}
 	given := make(map[key]bool, len(readings))
 	for _, r := range readings {
-		given[key{r.Owner, r.Name, r.State, r.Endpoint}] = true
+		if HasOwner(r) {
+			given[key{r.Owner, r.Name, r.State, r.Endpoint}] = true
+		}
 	}
 	for _, r := range g.Gauges() {
-		if r.Owner == nil || !given[key{r.Owner, r.Name, r.State, r.Endpoint}] {
+		if !HasOwner(r) || !given[key{r.Owner, r.Name, r.State, r.Endpoint}] {
 			readings = append(readings, r)
 		}
 	}

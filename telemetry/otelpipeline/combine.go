@@ -1,9 +1,9 @@
 package otelpipeline
 
 import (
-	"reflect"
 	"slices"
 
+	gaugeset "github.com/holdfast/holdfast/internal/gauges"
 	"github.com/holdfast/holdfast/telemetry"
 )
 
@@ -39,10 +39,10 @@ func combine(pipelines [][]telemetry.Gauge, known instruments, last ledger) ledg
 			switch {
 			case !ok:
 			case in.combine == newest && !claim(nameFrom, r.Name, i):
-			case canCompare(r.Owner) && !claim(stateFrom, state{key, r.Owner}, i):
+			case gaugeset.HasOwner(r) && !claim(stateFrom, state{key, r.Owner}, i):
 			case in.combine == largest:
 				next.values[key] = max(next.values[key], r.Value)
-			case in.combine == running && canCompare(r.Owner):
+			case in.combine == running && gaugeset.HasOwner(r):
 				next.carry(last, r)
 			default:
 				next.values[key] += r.Value
@@ -59,6 +59,3 @@ func claim[K comparable](claims map[K]int, key K, pipeline int) bool {
 	}
 	return claims[key] == pipeline
 }
-
-// canCompare is false for nil, and for a value that would make a map panic.
-func canCompare(owner any) bool { return owner != nil && reflect.ValueOf(owner).Comparable() }
