@@ -27,8 +27,8 @@ type Options struct {
 	// Authorize reports whether a POST may use the controls. It is not asked about reading.
 	Authorize func(*http.Request) bool
 	// Redact, if set, rewrites each name, key, setting, reason, note and error before it is shown or
-	// searched. It gets the text as the page would otherwise show it. A key may be part of a longer text. Redact is called for every
-	// key on every request, so it must be quick and safe for concurrent use.
+	// searched. It gets the text as the page would otherwise show it. A key may be part of a longer text.
+	// Redact is called for every key on every request, so it must be quick and safe for concurrent use.
 	Redact func(string) string
 }
 

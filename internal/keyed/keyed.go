@@ -209,8 +209,8 @@ func (t *Table[V]) All() []*V {
 	return all
 }
 
-// Listed yields each stored key, as it may be shown, and its state, outside the lock. With hasKeys it skips the empty key until that is
-// used, so that nobody mistakes its state for that of all calls.
+// Listed yields each stored key, as it may be shown, and its state, outside the lock. With hasKeys it
+// skips the empty key until that is used, so that nobody mistakes its state for that of all calls.
 func (t *Table[V]) Listed(hasKeys bool) iter.Seq2[string, *V] {
 	return func(yield func(string, *V) bool) {
 		if (!hasKeys || t.sharedUsed.Load()) && !yield("", &t.shared.State) {
