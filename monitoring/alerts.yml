@@ -1,4 +1,4 @@
-# Prometheus rules for Holdfast's metrics. docs/monitoring.md explains them.
+# Prometheus rules for Holdfast's metrics. docs/guides/monitoring.md explains them.
 #
 # A waiter reports its polls as a retry reports its attempts, under any name, so
 # the retry rules select by strategy_kind.

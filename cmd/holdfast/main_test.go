@@ -211,7 +211,7 @@ func TestJSONHasEveryFieldAndNoNull(t *testing.T) {
 }
 
 func TestTheManualShowsRealOutput(t *testing.T) {
-	page, err := os.ReadFile("../../docs/check.md")
+	page, err := os.ReadFile("../../docs/guides/service.md")
 	require.NoError(t, err)
 	examples := regexp.MustCompile("(?s)```yaml\n(.*?)```.*?```console\n\\$ holdfast ([^\n]*)\n(.*?)```").FindAllStringSubmatch(string(page), -1)
 	require.Len(t, examples, 2)

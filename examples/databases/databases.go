@@ -1,4 +1,4 @@
-// Package databases has the code of docs/sql.md. Its tests run package resilientsql on real
+// Package databases has the code of docs/guides/databases.md. Its tests run package resilientsql on real
 // PostgreSQL, MariaDB and SQLite.
 package databases
 

@@ -24,7 +24,7 @@ import (
 	"github.com/holdfast/holdfast/adapter/resilienthttp"
 )
 
-// The tables use the functions below, and docs/sdks.md shows their bodies.
+// The tables use the functions below, and docs/guides/sdks.md shows their bodies.
 
 func setUpAnthropic(opts ...anthropicoption.RequestOption) (anthropic.Client, error) {
 	transport, err := resilienthttp.NewTransport(resilienthttp.Options{Standard: resilienthttp.SDKStack(0, 10*time.Minute)})

@@ -34,7 +34,7 @@ const (
 
 // A table describes a client of type C, and its provider.
 type table[C any] struct {
-	// name is the client's row in docs/sdks.md.
+	// name is the client's row in docs/guides/sdks.md.
 	name    string
 	healthy http.Handler
 	faults  []fault
@@ -151,11 +151,11 @@ func (tb table[C]) run(t *testing.T) {
 	if n.compared < n.rows { // The -run flag has left some out, or one has failed.
 		return
 	}
-	page, err := os.ReadFile("../../docs/sdks.md")
+	page, err := os.ReadFile("../../docs/guides/sdks.md")
 	require.NoError(t, err)
 	line := fmt.Sprintf("| %s | %d | %d | %d | %d |", tb.name, n.rows, n.servedAlone, n.served, n.mostWrites)
 	if !bytes.Contains(page, []byte(line)) {
-		t.Errorf("docs/sdks.md lacks the row %s", line)
+		t.Errorf("docs/guides/sdks.md lacks the row %s", line)
 	}
 }
 

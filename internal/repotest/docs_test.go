@@ -74,7 +74,7 @@ func TestOnlyWholeConsecutiveLinesMatch(t *testing.T) {
 func pages(t *testing.T) []string {
 	t.Helper()
 	var list []string
-	for _, pattern := range []string{"*.md", "docs/*.md"} {
+	for _, pattern := range []string{"*.md", "docs/*.md", "docs/guides/*.md"} {
 		names, err := fs.Glob(repo, pattern)
 		require.NoError(t, err)
 		list = append(list, names...)

@@ -13,7 +13,7 @@ import (
 	"github.com/holdfast/holdfast/strategy/waiter/waitable"
 )
 
-// TestCorpus is what `make waiters` runs. docs/smithy-waiters.md describes the folder.
+// TestCorpus is what `make waiters` runs. docs/waiter.md describes the folder.
 func TestCorpus(t *testing.T) {
 	folder := os.Getenv("HOLDFAST_WAITERS")
 	if folder == "" {

@@ -1,5 +1,5 @@
 // Package adaptive is the control law of the adaptive limit: which routes are limited, to how many
-// calls, and which waiting call goes next. docs/adaptive-limit.md states its rules.
+// calls, and which waiting call goes next. docs/limiter.md states its rules.
 //
 // It has no clock and no lock. Its caller passes in the time, as the reading of a stopwatch, and
 // guards a [Law] together with its routes and calls. Inside the package a time is in seconds.
