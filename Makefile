@@ -1,7 +1,8 @@
 GO ?= go
 
 # Every folder with a go.mod. Narrow a run with, say, `make test MODULES=examples`.
-MODULES := $(sort $(patsubst %/go.mod,%,$(shell find . -name go.mod -not -path '*/testdata/*' -not -path '*/.*')))
+ALL_MODULES := $(sort $(patsubst %/go.mod,%,$(shell find . -name go.mod -not -path '*/testdata/*' -not -path '*/.*')))
+MODULES := $(ALL_MODULES)
 
 # The modules that programs import. Each but the root requires the root at a real commit.
 IMPORTABLE := $(filter-out ./bench ./examples,$(MODULES))
@@ -13,8 +14,16 @@ BENCH ?= .
 BENCHTIME ?= 300ms
 ROUNDS ?= 10
 
-# The latest release, whose API a later commit may break only where CHANGELOG.md says so.
-BASE ?= 9107a1d
+# The latest release is the heading after Unreleased. A later commit may break its API only where CHANGELOG.md says so.
+HEADING := \#\#
+RELEASE := $(shell awk '$$1 == "$(HEADING)" && $$2 != "Unreleased" { print $$2; exit }' CHANGELOG.md)
+BASE ?= $(RELEASE)
+# $(call have,REVISION) fails in a clone that lacks it, such as one without tags.
+have = git rev-parse -q --verify '$(1)^{commit}' >/dev/null || { echo "This clone lacks $(1): try git fetch --tags" >&2; exit 1; }
+
+# What install-check asks for, and the version of the root that pin requires. Both name HEAD.
+AT = $(shell git rev-parse HEAD)
+PIN = $(shell .ci/version)
 
 EXECUTIONS ?= 1000000
 WORLDS ?= 1000
@@ -30,7 +39,7 @@ BIN := $(CURDIR)/bin
 each = failed=; for m in $(MODULES); do echo "== $@ $$m"; (cd "$$m" && $(1)) || failed="$$failed $$m"; done; \
 	[ -z "$$failed" ] || { echo "$@ failed in:$$failed" >&2; exit 1; }
 
-.PHONY: help test soak stress waiters traces demo service bench scenarios scoreboard realtime overload vet lint tidy tidy-check install-check pin apidiff
+.PHONY: help test soak stress waiters traces demo service bench scenarios scoreboard realtime overload vet lint tidy tidy-check install-check pin release release-check apidiff
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -117,13 +126,22 @@ tidy-check: ## Fail if go mod tidy would change any module
 	@$(call each,$(GO) mod tidy -diff)
 
 install-check: ## Install each importable module from a git URL of HEAD, and build a program on it
-	@.ci/install $(IMPORTABLE)
+	@.ci/install $(AT) $(IMPORTABLE)
 
 pin: ## Make the importable sub-modules require the root module at HEAD
-	@version=$$(TZ=UTC git log -1 --abbrev=12 --date=format-local:%Y%m%d%H%M%S --format=v0.0.0-%cd-%h); \
-	for m in $(filter-out .,$(IMPORTABLE)); do $(GO) mod edit -require "$$($(GO) list -m)@$$version" "$$m/go.mod"; done
+	@$(call have,$(RELEASE))
+	@for m in $(filter-out .,$(IMPORTABLE)); do $(GO) mod edit -require "$$($(GO) list -m)@$(PIN)" "$$m/go.mod" || exit 1; done
 	@$(MAKE) --no-print-directory tidy
 
+release: ## Pin, commit and tag every importable module as VERSION, and print the command that pushes it
+	@[ "$(MODULES)" = "$(ALL_MODULES)" ] || { echo "No release: a release has every module, so leave out MODULES" >&2; exit 1; }
+	@$(call have,$(RELEASE))
+	@.ci/release "$$VERSION" $(IMPORTABLE)
+
+release-check: ## Release HEAD in a scratch clone, and install that version from a git URL
+	@.ci/release-check
+
 apidiff: ## Compare the exported API with the release, or the commit BASE, and fail on a break that CHANGELOG.md does not name
+	@$(call have,$(BASE))
 	@GOBIN="$(BIN)" $(GO) install $(APIDIFF)
 	@.ci/apidiff "$(BIN)/apidiff" "$(BASE)" $(IMPORTABLE)
