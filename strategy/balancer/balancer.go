@@ -7,6 +7,32 @@
 //
 // Most programs set the Pool of the standard stack. [New] is the layer for a pipeline of your
 // own: put it inside the retry or hedge, and outside what is for one endpoint.
+//
+// # Judging a call
+//
+// Each call is compared with the others of its route in its tier. A pool tells 256 routes apart, by a hash, and
+// judges those that share one as one route of mixed calls.
+//
+//   - A failure counts for less on a route that often fails. It counts for nothing if the route fails at several
+//     endpoints and succeeds at none, while another route works.
+//   - A call whose caller left has failed if it had taken 1.5 times the usual time, or a second if there is none yet.
+//   - A success after three times the usual time is late, which counts for less on a route that is often late.
+//   - A call that an inner layer refused counts for nothing.
+//
+// A stream is judged again when it ends, among the streams of its route and without ShouldHandle. One that its reader
+// leaves has failed only if it had lasted over a second, and longer than any that lately came to their end.
+//
+// # Shares
+//
+// An endpoint that fails or is late far more often than its routes explain keeps as little as a 64th of its share, and
+// one in a slow start begins with a tenth. A call moves from the endpoint that it drew to one that has clearly fewer calls
+// and streams in flight for its share. It does not move to one that is strained, which an endpoint is for 10 seconds
+// after it answers while it loses 15% of its calls to timeouts or overloads.
+//
+// # Probes
+//
+// An ejected endpoint is not probed while its tier gets no calls. One that broke its streams returns
+// only when it has ended one well, or kept one up for twice as long.
 package balancer
 
 import (

@@ -93,7 +93,11 @@ type PoolOptions struct {
 	BreakDuration, MaxBreakDuration time.Duration
 	// MaxEjectedRatio, unless 0, is the largest share of each tier that is ejected, from 0 to 1. It is rounded down,
 	// but allows one endpoint unless that is all that the last tier has. A tier that is down as a whole still
-	// leaves if a later one can take its calls.
+	// leaves if a later one can take its calls. The count leaves out drained endpoints and those with no weight, and
+	// a rest is not an ejection. An endpoint that fails beyond the bound stays, with a smaller share and shown as degraded,
+	// and its own circuit can still open. If too many are ejected, as after Configure, the next call returns those whose probes are due first.
+	//
+	// It is like Envoy's max_ejection_percent with always_eject_one_host, but that counts over all tiers.
 	MaxEjectedRatio float64
 	// SlowStart is the longest time over which an endpoint that is added or has returned grows to its
 	// full share. A return takes no more than half as long as the endpoint was away.

@@ -56,6 +56,7 @@ func (p *Pool) Validate() error {
 // Configure replaces the options, if they are valid. An endpoint that keeps its name keeps its
 // state, a new one has a slow start, and calls in flight go on. If only drained endpoints are
 // left, the next call ends their drains. It also returns any that are ejected beyond MaxEjectedRatio.
+// The state of an endpoint that leaves goes, with the circuits and the adaptive and concurrency limits keyed by it.
 func (p *Pool) Configure(opts PoolOptions) error {
 	if p.table.Load() == nil {
 		return fmt.Errorf("the Pool %w", errNotMade)
