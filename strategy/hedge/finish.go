@@ -85,9 +85,9 @@ func (r *race[T]) giveUp() outcome.Outcome[T] {
 		out.Err = r.withOthers(out.Err)
 		switch {
 		case !a.Handled:
-		case r.refused:
+		case r.refused && !r.futile:
 			out.Err = cause.WithLast(budget.ErrExhausted, out.Err)
-		case len(r.attempts) < cap(r.attempts) && r.ctx.Repeatable() && loop.Stopped(r.ctx):
+		case len(r.attempts) < cap(r.attempts) && !r.futile && r.ctx.Repeatable() && loop.Stopped(r.ctx):
 			out.Err = loop.Interrupted(r.ctx, out.Err, nil)
 		}
 	}

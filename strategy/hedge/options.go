@@ -21,7 +21,8 @@ type Options[T any] struct {
 	Name string
 	// ShouldHandle picks the outcomes that do not win, and that start the next
 	// hedge at once. Nil means [predicate.Failures], less the errors that the
-	// pipeline's classifier blames on the caller.
+	// pipeline's classifier blames on the caller. Whatever it says, no hedge starts
+	// after an error from retry.Permanent, though the attempts that are running can still win.
 	ShouldHandle predicate.Predicate[T]
 	// MaxHedgedAttempts is the number of calls after the first: from 0 to 10.
 	MaxHedgedAttempts int

@@ -27,6 +27,7 @@ type race[T any] struct {
 	delay    time.Duration // before the next hedge
 	paid     bool          // the budget has paid for a hedge that has yet to start
 	refused  bool          // the budget refused the latest hedge
+	futile   bool          // an attempt has ended in a permanent error, which another would only repeat
 
 	postponed bool  // the next hedge is waiting for the end of a pause
 	cause     error // the handled error that set that hedge off, if any
@@ -93,7 +94,15 @@ func (r *race[T]) start() {
 
 // mayHedge reports whether another attempt is allowed, budget aside.
 func (r *race[T]) mayHedge() bool {
-	return len(r.attempts) < cap(r.attempts) && r.ctx.Err() == nil && !r.rivals.Claimed() && r.ctx.MayRetry()
+	return len(r.attempts) < cap(r.attempts) && !r.futile && r.ctx.Err() == nil && !r.rivals.Claimed() && r.ctx.MayRetry()
+}
+
+// whyNoHedge returns the reason for events when mayHedge is false though attempts are left.
+func (r *race[T]) whyNoHedge() string {
+	if r.futile {
+		return "the error is permanent"
+	}
+	return r.ctx.Account().Reason
 }
 
 // pay reports whether the budget has paid for the next hedge.
@@ -156,8 +165,9 @@ func (r *race[T]) judge(a *attempt[T]) bool {
 		a.Report(ctx, true)
 		return false
 	}
-	reached := outcome.KindOf(a.Err) != outcome.KindRejected
-	a.judged, a.answered = true, reached && !a.rejected() && !ctx.IsCancellation(a.Err)
+	kind := outcome.KindOf(a.Err)
+	r.futile = r.futile || kind == outcome.KindCallerFault
+	a.judged, a.answered = true, kind != outcome.KindRejected && !a.rejected() && !ctx.IsCancellation(a.Err)
 	r.refund(a)
 	a.ResultErr = pipeline.ErrorOf(ctx, a.held.Outcome)
 	a.Handled = r.opts.ShouldHandle(predicate.Arguments[T]{Context: ctx, Outcome: a.held.Outcome, Attempt: a.Number})
@@ -171,7 +181,7 @@ func (r *race[T]) judge(a *attempt[T]) bool {
 	wanted := a.Handled && r.mayHedge()
 	paid := wanted && r.pay()
 	if a.Handled && !wanted && len(r.attempts) < cap(r.attempts) && ctx.Listening() {
-		a.GaveUp = ctx.Account().Reason
+		a.GaveUp = r.whyNoHedge()
 	}
 	a.Report(ctx, r.running == 0 && !paid)
 	if wanted {
