@@ -91,3 +91,13 @@ func TestPollThatTheCallerCancelsIsReported(t *testing.T) {
 		assert.Equal(t, []string{"ExecutionAttempt 0 Information"}, w.story())
 	})
 }
+
+func TestMaxWaitThatPassesBetweenPollsIsReported(t *testing.T) {
+	onBothClocks(t, func(t *testing.T, w *world) {
+		o := timed(sec, time.Minute)
+		o.OnProgress = func(p waiter.Progress[string]) { _ = p.Context.Sleep(time.Hour) }
+		_, err := w.wait(o, says("pending"))
+		require.ErrorAs(t, err, new(*waiter.MaxWaitExceededError))
+		assert.Equal(t, []string{"ExecutionAttempt 0 Warning", "OnRetry 0 Warning", "OnTimeout 0 Error"}, w.story())
+	})
+}

@@ -12,6 +12,8 @@ import (
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
 	"github.com/holdfast/holdfast/predicate"
+	"github.com/holdfast/holdfast/strategy/timeout"
+	"github.com/holdfast/holdfast/telemetry"
 )
 
 // execution is the state of one wait. Its methods are the steps of the loop.
@@ -155,7 +157,12 @@ func (x *execution[T]) pause(ctx pipeline.Context, delay time.Duration) error {
 	case loop.Stopped(ctx):
 		return x.Interrupted(ctx)
 	}
-	return x.outOfTime(failure)
+	// A slow hook or a late timer has used up the time. The latest poll has had its event, which promised another.
+	err := x.outOfTime(failure)
+	ctx.Report(telemetry.Event{
+		Name: timeout.OnTimeout, Class: telemetry.ClassDetail, Severity: telemetry.Error, Attempt: x.Number, Duration: x.opts.MaxWait, Err: err,
+	})
+	return err
 }
 
 // release discards the latest output, and keeps it for the caller if nothing took it.

@@ -19,7 +19,8 @@
 // [*MaxAttemptsExceededError], a [*MaxWaitExceededError] or, when the caller's
 // context is done, an [*outcome.CanceledError].
 //
-// Each poll is reported as ExecutionAttempt, and each sleep as OnRetry.
+// Each poll is reported as ExecutionAttempt, and each sleep as OnRetry. If MaxWait
+// passes between two polls, that is reported as OnTimeout.
 package waiter
 
 import (
