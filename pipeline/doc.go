@@ -18,6 +18,11 @@
 // under strategy/ use only the API of this package, so a strategy of your own
 // can do all that they do. Package pipelinetest checks one against the rules.
 //
+// A strategy describes itself in an Inspect method; see [inspect.Details]. One with
+// less to tell can have a Describe method for its name alone, or be a
+// [telemetry.Gauger] for gauges alone. A gauge that it lacks when the pipeline is
+// built appears one collection late.
+//
 // # Cancellation
 //
 // A done context starts nothing. Cancellation is cooperative: Execute returns

@@ -32,7 +32,8 @@ const OnFallback = "OnFallback"
 // may discard a replacement, so make a new one each time if it can be closed.
 func New[T any](opts Options[T]) pipeline.Strategy[T] {
 	s := &strategy[T]{Options: opts, handles: opts.ShouldHandle}
-	if s.handles == nil { // The action is another operation, so it does not repeat a write.
+	if s.handles == nil {
+		// Action is another operation. And most gRPC reads declare no idempotency, so their timeouts count as lost writes.
 		s.handles = predicate.AnyOf(predicate.Failures[T](), predicate.Is[T](outcome.ErrUnknown))
 	}
 	return s

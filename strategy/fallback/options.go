@@ -9,7 +9,9 @@ import (
 type Options[T any] struct {
 	// Name identifies the layer in errors and events. Empty means "fallback".
 	Name string
-	// ShouldHandle picks the outcomes to replace. Nil means every error but a cancellation.
+	// ShouldHandle picks the outcomes to replace. Nil means every error but a cancellation, even
+	// that of a write which may have taken effect. If Action would make that write elsewhere, handle
+	// only the outcomes whose Context is Repeatable.
 	ShouldHandle predicate.Predicate[T]
 	// Action supplies the replacement. A handled result is discarded when Action
 	// ends, unless Action returns that very value with a nil error. So a

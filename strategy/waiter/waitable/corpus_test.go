@@ -13,7 +13,11 @@ import (
 	"github.com/holdfast/holdfast/strategy/waiter/waitable"
 )
 
-// TestCorpus is what `make waiters` runs. docs/waiter.md describes the folder.
+// TestCorpus is what `make waiters` runs. The folder has these files:
+//
+//   - Each *.json is an array of objects with service, name and waiter.
+//   - cases.jsonl has a poll on each line: service, name, input, then output or an error
+//     code, and want, which is success, failure or retry.
 func TestCorpus(t *testing.T) {
 	folder := os.Getenv("HOLDFAST_WAITERS")
 	if folder == "" {

@@ -5,6 +5,23 @@
 // [ParseModel]. [Options] turns it into the options of a waiter, to which the
 // caller adds a bound. Without Smithy, [Path] makes a single matcher.
 //
+// # Matchers
+//
+//   - output matches a success, when the path on its output compares equal to expected.
+//   - inputOutput does the same on an object with the members input and output. Pass the
+//     input to [Options], or all its members are null.
+//   - success matches any success if it is true, and otherwise any error but a cancellation.
+//   - errorType matches an error anywhere in the chain with that ErrorCode() or Go type
+//     name, ignoring the namespace.
+//
+// The comparators are stringEquals, booleanEquals, anyStringEquals and allStringEquals, which
+// needs at least one element. A failure acceptor's message goes to [waiter.FailedError.Message].
+//
+// A path that cannot be evaluated, such as length(Items) when Items is null, does not match.
+// If the wait runs out on that output, its error wraps a [*PathError]. An output that is cyclic,
+// too large or has no JSON form fails the wait at once, unless an acceptor without a path matches.
+// Each path copies the output, so a poll costs the output's size times the number of paths.
+//
 // # Values
 //
 // Paths are JMESPath. They search decoded JSON and typed Go values, such as the
@@ -34,6 +51,9 @@
 //
 // A value may have a million elements, where each 64 bytes of a blob count as one.
 // It may be nested 1,000 deep, counting pointers and interfaces.
+//
+// Paths are those of jmespath.org, without the community edition's additions. A byte slice is a
+// blob to them, so return undecoded JSON as an [encoding/json.RawMessage].
 package waitable
 
 import (
