@@ -1,5 +1,10 @@
 # Prometheus rules for Holdfast's metrics. docs/guides/monitoring.md explains them.
 #
+# After changing a threshold, run "promtool test rules alerts_test.yml". In the folder examples,
+# "go test ./monitoring" checks every rule and panel against a real Prometheus, so a new one needs
+# traffic from that service or its troubled_test.go. A new alert also needs a row in the guide, and
+# cases in which it fires and stays quiet.
+#
 # A waiter reports its polls as a retry reports its attempts, under any name, so
 # the retry rules select by strategy_kind.
 groups:

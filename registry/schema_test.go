@@ -26,14 +26,27 @@ type object = map[string]any
 // reference has the meaning of each key in docs/config.md, by section.
 type reference map[string]map[string]string
 
+// sharedKeys is the section with the keys that later ones only list, after "Shared:".
+const sharedKeys = "Shared keys"
+
 func readReference(t *testing.T) reference {
 	page, err := os.ReadFile("../docs/config.md")
 	require.NoError(t, err)
-	row := regexp.MustCompile("(?m)^\\| `(\\w+)` \\|[^|]*\\| (.+) \\|$")
-	ref := reference{}
+	var (
+		row    = regexp.MustCompile("(?m)^\\| `(\\w+)` \\|[^|]*\\| (.+) \\|$")
+		shared = regexp.MustCompile(`(?m)^Shared: [^.]+`)
+		name   = regexp.MustCompile("`(\\w+)`")
+	)
+	ref, kinds := reference{}, builtinKinds()
 	for section := range strings.SplitSeq(string(page), "\n## ") {
 		title, _, _ := strings.Cut(section, "\n")
 		ref[title] = map[string]string{}
+		if _, ok := kinds[title]; ok {
+			ref[title]["name"] = ref[sharedKeys]["name"]
+		}
+		for _, m := range name.FindAllStringSubmatch(shared.FindString(section), -1) {
+			ref[title][m[1]] = ref[sharedKeys][m[1]]
+		}
 		for _, m := range row.FindAllStringSubmatch(section, -1) {
 			ref[title][m[1]] = m[2]
 		}
@@ -87,6 +100,8 @@ func (ref reference) schema(t *testing.T, section string, f form, typ reflect.Ty
 		section = "concurrency_limiter"
 	case "pool":
 		section = "balancer"
+	case "circuits":
+		section = sharedKeys
 	}
 	properties := object{}
 	for _, k := range keysOf(typ) {

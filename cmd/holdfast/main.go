@@ -12,7 +12,31 @@
 // The exit status is 1 if a file has an error, or a warning under -strict, and 2 for bad usage.
 //
 // The command cannot see the functions and strategies that a program registers, so their names
-// are notes. To check those too, call Registry.Check in a test of the program.
+// are notes. To check those too, call Registry.Check in a test of the program. It takes a custom
+// strategy to add no calls and no time, and reads every built-in name as the built-in one. It looks
+// nothing up, so a pool's count leaves out the endpoints from DNS and code. A pipeline with an
+// error gets no figures, and no warnings except of misspellings.
+//
+// A request is an optional method, and then a URL for the HTTP client, grpc://HOST/METHOD for a gRPC
+// client (with no host for a Unix socket), or a path or //HOST/PATH for the program's server. Nothing
+// is sent. The values of headers, and a URL's user and query, are not printed.
+//
+// # JSON
+//
+// With -json it prints one object, whose "files" is a list. Every field is always present, no list
+// is null, and an empty pipeline is the default one.
+//
+//	file     file, ok, errors, warnings, notes, pipelines, clients, server, holds, requests
+//	error    line (0 if none), key, cause; so too a warning and a note
+//	pipeline name, layers, bounds
+//	layer    name, kind, summary, dry_run
+//	bounds   calls, time_ns (each 0 for no limit), caveats
+//	client   pattern, pipeline, pooled, options (those that differ from their defaults, by their keys)
+//	server   pipeline, trusted_networks, send_no_retry, routes
+//	route    pattern, exempt, priority
+//	hold     action, pipeline, layer, key, until, ended, note
+//	request  request, side (client or server), pattern (empty if none matches), pipeline;
+//	         for a client, repeated and reason; for the server, exempt and priority
 package main
 
 import (

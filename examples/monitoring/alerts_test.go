@@ -56,7 +56,7 @@ func TestEveryAlertIsDocumentedAndTestedBothFiringAndQuiet(t *testing.T) {
 		for _, r := range g.Rules {
 			if r.Alert != "" {
 				alerts[r.Alert] = true
-				assert.Contains(t, read(t, docs+"monitoring.md"), "`"+r.Alert+"`")
+				assert.Contains(t, read(t, docs+"guides/monitoring.md"), "`"+r.Alert+"`")
 			}
 		}
 	}

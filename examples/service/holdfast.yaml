@@ -1,5 +1,7 @@
 # Run the gateway in this folder: ADDR=127.0.0.1:8000 PAGE_PORT=9000 go run .
 # It follows this file. main.go sends every request to the host "shop", and "clients" picks the backend by its path.
+# A POST with no idempotency key gets a 502 if its replica dies, since it may have run.
+# On SIGTERM the gateway finishes its requests and exits with status 1. The manual's guide to a service has a fuller shutdown.
 version: 1
 pipelines:
   users:
