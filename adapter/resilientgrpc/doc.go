@@ -11,6 +11,9 @@
 //
 // Package holdfastgrpc makes both from a service's configuration file.
 //
+// A method that generated code does not declare, as in a proxy, gets its route as a path would. In a server it is
+// no operation key, and in a client it is one only if its route keeps its whole name.
+//
 // Retries and hedges carry grpc-previous-rpc-attempts. The call options Header, Trailer and Peer
 // get the deciding attempt's values, and OnFinish runs once. A waiter polls only an idempotent
 // method, and a fallback does not replace a stream's failure.

@@ -134,7 +134,7 @@ func (s *stream) SendMsg(m any) error {
 		if err == nil {
 			s.idle.restart(s.limits.idle) // A server may be silent until it has heard enough.
 		}
-	} else if !s.request(snapshot(m)) {
+	} else if first := s.request(snapshot(m)); !first {
 		err = status.Error(codes.Internal, "resilientgrpc: a server-streaming call takes one request, before CloseSend")
 	}
 	if withoutEOF(err) != nil {

@@ -17,21 +17,25 @@ import (
 	"github.com/holdfast/holdfast/strategy/standard"
 )
 
-// DialOptions returns the options that install the service's client interceptors, followed by more. An
-// interceptor chained in more runs once for each attempt.
+// DialOptions returns the options that install the service's client interceptors, together with more. An
+// interceptor chained in more runs once for each attempt, and before the file's headers join the metadata.
 //
 // A call gets the pipeline and options of its entry under "clients" in the file, where it counts as a POST to its
-// full method at the host and port of its target, whatever its authority. A Unix socket has no host.
+// full method at the host and port of its target, whatever its authority. That is users:8080 for "users:8080" or
+// "passthrough:///users:8080", users:443 for "dns:///users" or "xds:///users", and localhost:8080 for ":8080". A Unix socket has no host.
 //
 // Any other call gets the standard stack, NAME.grpc.client, which all the service's connections share. So does one
-// whose entry is only for HTTP, since its pipeline has a pool or was built in code for responses.
+// whose entry is only for HTTP, since its pipeline has a pool or was built in code for responses. It then gets none of
+// the entry's options. The stack outlasts changes of the file.
 func DialOptions(service *holdfast.Service, more ...grpc.DialOption) []grpc.DialOption {
 	stack := defaultPipeline(service, "grpc.client", func() pipeline.Strategy[any] { return standard.New(resilientgrpc.StandardDefaults()) })
 	c := &client{files: follower[*entries]{registry: service.Registry(), wire: func(file *registry.File) (*entries, error) {
 		fallback, err := resilientgrpc.NewClientInterceptors(resilientgrpc.Options{Pipeline: stack})
 		return &entries{file: file, stack: stack, fallback: &entry{interceptors: fallback}}, err
 	}}}
-	return append([]grpc.DialOption{grpc.WithChainUnaryInterceptor(c.unary), grpc.WithChainStreamInterceptor(c.stream)}, more...)
+	outermost := []grpc.DialOption{grpc.WithChainUnaryInterceptor(c.unary), grpc.WithChainStreamInterceptor(c.stream)}
+	innermost := []grpc.DialOption{grpc.WithChainUnaryInterceptor(sendUnaryHeaders), grpc.WithChainStreamInterceptor(sendStreamHeaders)}
+	return slices.Concat(outermost, more, innermost)
 }
 
 // client passes each call to the interceptors of its entry.

@@ -79,6 +79,36 @@ clients: {users/: {headers: {X-Private: a}}, tokens/: {pipeline: p}}`)
 	})
 }
 
+func TestAPlainConnectionGetsNoHeadersFromAnInnerContext(t *testing.T) {
+	s := open(t, `clients: {users/: {headers: {X-Private: a}}}`)
+	users, audit := new(backend), new(backend)
+	plain := connect(t, serve(t, audit))
+	report := func(ctx context.Context) {
+		assert.Equal(t, codes.OK, status.Code(unary(context.WithoutCancel(ctx), plain)))
+		assert.Empty(t, audit.header("x-private"))
+	}
+	c := dial(t, s, "users", users,
+		grpc.WithChainUnaryInterceptor(func(ctx context.Context, method string, req, reply any, cc *grpc.ClientConn, invoker grpc.UnaryInvoker, opts ...grpc.CallOption) error {
+			report(ctx)
+			return invoker(ctx, method, req, reply, cc, opts...)
+		}),
+		grpc.WithChainStreamInterceptor(func(ctx context.Context, desc *grpc.StreamDesc, cc *grpc.ClientConn, method string, streamer grpc.Streamer, opts ...grpc.CallOption) (grpc.ClientStream, error) {
+			report(ctx)
+			return streamer(ctx, desc, cc, method, opts...)
+		}))
+	eachShape(t, func(t *testing.T, call caller) {
+		require.NoError(t, call(t.Context(), c))
+		assert.Equal(t, 1, audit.take())
+		assert.Equal(t, []string{"a"}, users.header("x-private"))
+	})
+
+	watch, err := c.StreamingOutputCall(t.Context(), &pb.StreamingOutputCallRequest{Payload: &pb.Payload{}})
+	require.NoError(t, err)
+	_, err = watch.Recv()
+	require.NoError(t, err)
+	report(watch.Context())
+}
+
 func TestAListOfCodes(t *testing.T) {
 	s := open(t, `
 pipelines:
