@@ -34,15 +34,12 @@ func (s *strategy[T]) call(ctx pipeline.Context, next pipeline.Next[T], c *choic
 	p.announce(ctx, p.listen(c, began), s.OnStateChange)
 	inner := ctx.WithChoice(&c.Choice)
 	refused = held.Try(inner, next)
-	if !refused {
-		e.tally.calls.Add(1)
-	}
 
 	var r report
 	r.Now = p.now()
 	r.Took = r.Now - began
 	if !refused {
-		e.traffic.add(r.Now)
+		e.tally.addCall(r.Now)
 	}
 	s.judge(inner, held.Outcome, &r)
 	if r.Result == health.Succeeded && c.untimed.Load() {

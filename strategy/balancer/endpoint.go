@@ -15,7 +15,6 @@ type endpoint struct {
 	status           atomic.Pointer[status] // replaced under the pool's lock
 	waiting, open    atomic.Int64           // the calls that it has yet to answer, and the results that live on
 	answers, streams health.Record
-	traffic          traffic
 	excused          atomic.Int64      // how many more hints in a row are taken to be for one route or caller
 	manual           pipeline.Override // has a hold while it is drained
 	hasLeft          func() bool       // made once, for each [pipeline.Choice]

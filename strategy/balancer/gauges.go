@@ -2,7 +2,6 @@ package balancer
 
 import (
 	"slices"
-	"sync/atomic"
 
 	"github.com/holdfast/holdfast/strategy/balancer/internal/health"
 	"github.com/holdfast/holdfast/telemetry"
@@ -14,10 +13,6 @@ const (
 	// otherEndpoints stands for the rest, as it does in OpenTelemetry's conventions.
 	otherEndpoints = "_OTHER"
 )
-
-// tally counts what has ended at one endpoint. It is an object of its own, so that a listener
-// that remembers it as a gauge's owner keeps no pool alive.
-type tally struct{ calls, failures atomic.Int64 }
 
 // record counts a failure, and has the pool learn from r.
 func (p *Pool) record(c *choice, r *report) []StateChange {

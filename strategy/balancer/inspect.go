@@ -61,7 +61,7 @@ func (p *Pool) states(yield func(inspect.State) bool) {
 	all := slices.Concat(t.listed, t.absent)
 	calls, total := make([]float64, len(all)), 0.0
 	for i, e := range all {
-		calls[i] = float64(e.traffic.count(now))
+		calls[i] = float64(e.tally.recentCalls(now))
 		total += calls[i]
 	}
 	for i, e := range all {
