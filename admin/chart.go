@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"math"
 	"strings"
+
+	"github.com/holdfast/holdfast/internal/options"
 )
 
 // These are the units of the viewBox in page.html.
@@ -28,7 +30,7 @@ func (v *historyView) Charts() []chart {
 		slowest = max(slowest, int64(each.Mean))
 	}
 	counts := func(class, label string, of func(interval) int64) chart {
-		return chart{Class: class, Label: label, Value: formatCount(of(v.Total)), Path: bars(v.Intervals, of, most)}
+		return chart{Class: class, Label: label, Value: options.Count(of(v.Total)), Path: bars(v.Intervals, of, most)}
 	}
 	list := []chart{
 		counts("succeeded", "Succeeded", func(i interval) int64 { return i.Succeeded - i.Replaced - i.RanOut }),
@@ -36,7 +38,7 @@ func (v *historyView) Charts() []chart {
 		counts("refused", "Refused", func(i interval) int64 { return i.Refused }),
 	}
 	if v.Total.Canceled > 0 {
-		list[1].Detail = "and " + formatCount(v.Total.Canceled) + " canceled"
+		list[1].Detail = "and " + options.Count(v.Total.Canceled) + " canceled"
 	}
 	if v.Total.Replaced > 0 {
 		list = append(list, counts("refused", "Fallback or stale", func(i interval) int64 { return i.Replaced }))

@@ -138,8 +138,6 @@ func (h *handler) apply(r *http.Request, p sourcedPipeline, c inspect.Command) (
 		return errorf(http.StatusBadRequest, "action must be hold_open, hold_closed, drain, release, retries_off or retries_on")
 	case c.Action == inspect.RetriesOff && !c.Confirmed && !hasRetries(p.Pipeline): // One may yet run inside it, or share its hold.
 		return h.refusal(fmt.Errorf("the pipeline has no retry or hedge of its own: %w", inspect.ErrUnconfirmed))
-	case !c.Confirmed && poolOf(p.Pipeline).hidesOutage(c):
-		return h.refusal(fmt.Errorf("no other endpoint is serving well, so every call may fail: %w", inspect.ErrUnconfirmed))
 	}
 	defer func() {
 		if recover() != nil {

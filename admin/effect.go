@@ -36,7 +36,7 @@ func retriesEffect(recent interval) string {
 	if recent.recovered == 0 {
 		return "A call whose first attempt fails will fail."
 	}
-	return fmt.Sprintf("Another attempt saved %s in the last %s. Such calls will fail.", plural(recent.recovered, "call", "calls"), formatDuration(judgedSpan))
+	return fmt.Sprintf("Another attempt saved %s in the last %s. Such calls will fail.", options.Plural(recent.recovered, "call", "calls"), formatDuration(judgedSpan))
 }
 
 // effect says which calls a hold on s would touch, and where they would go.
@@ -53,7 +53,7 @@ func (p shownPipeline) effect(layer int, s *inspect.State) string {
 	case len(l.States) > 1:
 		return "This covers the calls with no key, or with no circuit of their own."
 	case p.assessment.recent.reached > 0:
-		return fmt.Sprintf("This covers the whole pipeline, which sent %s in the last %s.", plural(p.assessment.recent.reached, "call", "calls"), formatDuration(judgedSpan))
+		return fmt.Sprintf("This covers the whole pipeline, which sent %s in the last %s.", options.Plural(p.assessment.recent.reached, "call", "calls"), formatDuration(judgedSpan))
 	}
 	return "This covers the whole pipeline."
 }
@@ -69,5 +69,5 @@ func (v pool) effectOfLosing(s *inspect.State) (text string) {
 	if others == 0 {
 		return text + "No other endpoint is serving well, so without this one every call may fail."
 	}
-	return text + "Without this one, calls go to the " + plural(others, "other endpoint that is", "other endpoints that are") + " serving."
+	return text + "Without this one, calls go to the " + options.Plural(others, "other endpoint that is", "other endpoints that are") + " serving."
 }

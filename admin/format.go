@@ -7,29 +7,13 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/inspect"
+	"github.com/holdfast/holdfast/internal/options"
 )
-
-// formatCount puts commas between the thousands.
-func formatCount[N int | int64](n N) string {
-	text := strconv.FormatInt(int64(n), 10)
-	for i := len(text) - 3; i > 0 && text[i-1] != '-'; i -= 3 {
-		text = text[:i] + "," + text[i:]
-	}
-	return text
-}
-
-// plural gives n with the noun that fits it.
-func plural[N int | int64](n N, one, many string) string {
-	if n == 1 {
-		return "1 " + one
-	}
-	return formatCount(n) + " " + many
-}
 
 // String gives n with the few digits that a person needs.
 func (n number) String() string {
 	if f := math.Abs(float64(n)); f < 1e15 && (f >= 100 || f == math.Trunc(f)) {
-		return formatCount(int64(math.Round(float64(n))))
+		return options.Count(int64(math.Round(float64(n))))
 	}
 	return strconv.FormatFloat(float64(n), 'g', 3, 64)
 }
@@ -87,7 +71,7 @@ func formatDuration(d time.Duration) string {
 // formatLeft is for reading alone. A form sends back what [formatSeconds] gives, which can be parsed.
 func formatLeft(d time.Duration) string {
 	if d >= manyDays {
-		return formatCount(int64(d.Round(day)/day)) + " days"
+		return options.Count(int64(d.Round(day)/day)) + " days"
 	}
 	return formatSeconds(d)
 }
@@ -97,7 +81,7 @@ func formatSeconds(d time.Duration) string { return formatDuration(d.Round(time.
 func formatBounds(b inspect.Bounds) string {
 	calls, took := "No limit on calls", "no limit on time"
 	if b.Calls > 0 {
-		calls = "At most " + plural(b.Calls, "call", "calls")
+		calls = "At most " + options.Plural(b.Calls, "call", "calls")
 	}
 	if b.Time > 0 {
 		took = "within " + formatDuration(b.Time)

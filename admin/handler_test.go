@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/holdfast/holdfast/inspect"
+	"github.com/holdfast/holdfast/internal/options"
 	"github.com/holdfast/holdfast/pipeline"
 )
 
@@ -201,7 +202,7 @@ func TestQuerySelects(t *testing.T) {
 }
 
 func TestFormats(t *testing.T) {
-	assert.Equal(t, []string{"0", "999", "-100", "-1,000", "1,234,567"}, mapped([]int{0, 999, -100, -1000, 1234567}, formatCount))
+	assert.Equal(t, []string{"0", "999", "-100", "-1,000", "1,234,567"}, mapped([]int{0, 999, -100, -1000, 1234567}, options.Count))
 	assert.Equal(t, []string{"0.125", "12.3", "1,235", "1e+20"}, mapped([]number{0.125, 12.345, 1234.6, 1e20}, number.String))
 	assert.Equal(t, []string{"0s", "1.23ms", "12.3s", "1m30s", "10m", "1h", "1h10m"}, mapped([]time.Duration{
 		0, 1234567, 12345 * time.Millisecond, 90100 * time.Millisecond, 10 * time.Minute, time.Hour, 70 * time.Minute,

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/inspect"
+	"github.com/holdfast/holdfast/internal/options"
 )
 
 // A pipeline is judged by its latest calls, once there are enough of them, and by its states.
@@ -109,7 +110,7 @@ func judgeCallers(recent interval) verdict {
 		v.Reason = ofCalls(recent.RanOut, calls, "ran out of retries on an unwanted result")
 	}
 	if lost > 0 && lost < max(recent.Replaced, recent.RanOut) {
-		v.Reason += fmt.Sprintf(", and %s failed or %s refused", formatCount(lost), wasOrWere(lost))
+		v.Reason += fmt.Sprintf(", and %s failed or %s refused", options.Count(lost), wasOrWere(lost))
 	}
 	return v
 }
@@ -126,7 +127,7 @@ func judgeDependency(recent interval) verdict {
 	}
 	v := verdict{Health: grade(recent.faulted, recent.faulted-recent.recovered, calls), Reason: ofCalls(recent.faulted, calls, "met a failure")}
 	if recent.recovered > 0 {
-		v.Reason += ", and another attempt saved " + formatCount(recent.recovered)
+		v.Reason += ", and another attempt saved " + options.Count(recent.recovered)
 	}
 	return v
 }
@@ -143,7 +144,7 @@ func grade(troubled, lost, calls int64) inspect.Health {
 }
 
 func ofCalls(n, calls int64, what string) string {
-	return fmt.Sprintf("%s of %s in the last %s %s", formatCount(n), plural(calls, "call", "calls"), formatDuration(judgedSpan), what)
+	return fmt.Sprintf("%s of %s in the last %s %s", options.Count(n), options.Plural(calls, "call", "calls"), formatDuration(judgedSpan), what)
 }
 
 func wasOrWere(n int64) string {

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/holdfast/holdfast/inspect"
+	"github.com/holdfast/holdfast/internal/options"
 )
 
 var (
@@ -45,9 +46,9 @@ func newPage() *page {
 		template: template.Must(template.New("page").Funcs(template.FuncMap{
 			"style":   func() template.CSS { return template.CSS(style) },
 			"script":  func() template.JS { return template.JS(script) },
-			"count":   formatCount[int],
-			"count64": formatCount[int64],
-			"plural":  plural[int],
+			"count":   options.Count[int],
+			"count64": options.Count[int64],
+			"plural":  options.Plural[int],
 			"seconds": formatSeconds,
 			"left":    formatLeft,
 			"bounds":  formatBounds,
@@ -154,19 +155,19 @@ func (r *report) Pager(p pipelineView, l layerView) *pager {
 	}
 	start := min(q.Offset, l.Matched)
 	end := start + len(l.States)
-	v := &pager{Text: "Showing " + formatCount(len(l.States))}
+	v := &pager{Text: "Showing " + options.Count(len(l.States))}
 	if start > 0 {
 		v.Previous = link(max(start-q.Limit, 0))
 		if end > start {
-			v.Text = "Showing " + formatCount(start+1) + "–" + formatCount(end)
+			v.Text = "Showing " + options.Count(start+1) + "–" + options.Count(end)
 		}
 	}
 	if end < l.Matched {
 		v.Next = link(end)
 	}
-	v.Text += " of " + formatCount(l.Matched)
+	v.Text += " of " + options.Count(l.Matched)
 	if l.Matched < l.Total {
-		v.Text += " that match, out of " + formatCount(l.Total)
+		v.Text += " that match, out of " + options.Count(l.Total)
 	}
 	return v
 }

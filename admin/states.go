@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/holdfast/holdfast/inspect"
+	"github.com/holdfast/holdfast/internal/options"
 )
 
 // stateTest picks states. It gets the index of the state's layer.
@@ -28,7 +29,7 @@ func (h *handler) worstState(p sourcedPipeline, test stateTest) verdict {
 		}
 	}
 	if others > 0 {
-		v.Reason += " (and " + formatCount(others) + " more)"
+		v.Reason += " (and " + options.Count(others) + " more)"
 	}
 	return v
 }
@@ -80,34 +81,22 @@ type pool struct {
 	layer int
 	// endpoints has them all, and serving those that are well and that no inner layer shuts out.
 	endpoints, serving map[string]bool
-	// shutOut counts those that the balancer takes to be well, though an inner layer shuts them out.
-	shutOut int
 }
 
-func poolOf(p inspect.Pipeline) (v pool) {
-	for i, l := range p.Layers {
+func poolOf(p inspect.Pipeline) pool {
+	for i, l := range slices.Backward(p.Layers) {
+		endpoints := make(map[string]bool)
 		for _, s := range l.States {
-			if s.Kind == "endpoint" && (v.endpoints == nil || v.layer != i) {
-				v = pool{layer: i, endpoints: map[string]bool{}, serving: map[string]bool{}}
-			}
-			switch {
-			case s.Kind == "endpoint" && s.Status == "serving" && s.Health == inspect.Healthy:
-				v.endpoints[s.Key], v.serving[s.Key] = true, true
-			case s.Kind == "endpoint":
-				v.endpoints[s.Key] = true
-			case s.Health >= inspect.Failing && v.serving[s.Key]:
-				delete(v.serving, s.Key)
-				v.shutOut++
+			if s.Kind == "endpoint" {
+				endpoints[s.Key] = true
 			}
 		}
+		if len(endpoints) > 0 {
+			return pool{layer: i, endpoints: endpoints, serving: p.Serving()}
+		}
 	}
-	return v
+	return pool{}
 }
 
 // has reports whether the state of that layer and key is an endpoint, or belongs to one.
 func (v pool) has(layer int, key string) bool { return layer >= v.layer && v.endpoints[key] }
-
-// hidesOutage reports whether c drains the only serving endpoint, while the balancer counts on others.
-func (v pool) hidesOutage(c inspect.Command) bool {
-	return c.Action == inspect.Drain && v.shutOut > 0 && len(v.serving) == 1 && v.serving[c.Key]
-}

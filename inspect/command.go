@@ -52,7 +52,8 @@ const MaxNote = 200
 // It changes nothing in p, so take a new snapshot to see the result.
 //
 // The target must be in p. A key that p shows as a fingerprint may be given in full. If the key
-// is not in p, the error is an [*UnknownKeyError].
+// is not in p, the error is an [*UnknownKeyError]. A drain of the only endpoint that is
+// [Pipeline.Serving] fails with [ErrUnconfirmed], unless c is confirmed.
 func (p Pipeline) Apply(ctx context.Context, c Command) error {
 	switch {
 	case ctx == nil:
@@ -75,6 +76,13 @@ func (p Pipeline) Apply(ctx context.Context, c Command) error {
 	}
 	if err != nil {
 		return err
+	}
+	// A balancer guards its own last endpoint, but counts on those that an inner layer shuts out.
+	if c.Action == Drain && !c.Confirmed {
+		serving, shutOut := p.endpoints()
+		if shutOut > 0 && len(serving) == 1 && serving[c.Key] {
+			return fmt.Errorf("no other endpoint is serving well, so every call may fail: %w", ErrUnconfirmed)
+		}
 	}
 	return p.Control(ctx, c)
 }

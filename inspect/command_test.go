@@ -55,6 +55,23 @@ func TestApplyRefusesABadCommand(t *testing.T) {
 	assert.Empty(t, *got)
 }
 
+func TestApplyWantsConfirmingToDrainTheOnlyEndpointThatIsNotShutOut(t *testing.T) {
+	pool := inspect.Layer{Name: "balancer"}
+	for _, key := range []string{"a", "b"} {
+		pool.States = append(pool.States, inspect.State{Kind: "endpoint", Key: key, Status: "serving", Actions: []inspect.Action{inspect.Drain}})
+	}
+	breaker := circuits("breaker", "a", "b")
+	breaker.States[0].Health = inspect.Failing
+	p, got := steered(pool, breaker)
+	require.ErrorIs(t, p.Apply(t.Context(), inspect.Command{Action: inspect.Drain, Key: "b"}), inspect.ErrUnconfirmed)
+	assert.Empty(t, *got)
+	require.NoError(t, p.Apply(t.Context(), inspect.Command{Action: inspect.Drain, Key: "a"}))
+	require.NoError(t, p.Apply(t.Context(), inspect.Command{Action: inspect.Drain, Key: "b", Confirmed: true}))
+
+	p, _ = steered(breaker, pool)
+	require.NoError(t, p.Apply(t.Context(), inspect.Command{Action: inspect.Drain, Key: "b"}), "an outer circuit is not the endpoint's")
+}
+
 func TestApplyFindsTheOneLayerWithTheKey(t *testing.T) {
 	held := circuits("inner", "b")
 	held.States[0].Hold = &inspect.Hold{Action: inspect.HoldOpen}

@@ -3,6 +3,7 @@ package inspect
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -122,6 +123,32 @@ func (p Pipeline) Health() Health {
 		}
 	}
 	return worst
+}
+
+// Serving returns the names of the endpoints that calls can reach in the pipeline's innermost pool: those that
+// are healthy, and that no inner layer shuts out, as an open circuit does.
+func (p Pipeline) Serving() map[string]bool {
+	serving, _ := p.endpoints()
+	return serving
+}
+
+// endpoints is Serving, with the number of healthy endpoints that an inner layer shuts out.
+func (p Pipeline) endpoints() (serving map[string]bool, shutOut int) {
+	for _, l := range p.Layers {
+		if slices.ContainsFunc(l.States, func(s State) bool { return s.Kind == "endpoint" }) {
+			serving, shutOut = make(map[string]bool), 0
+		}
+		for _, s := range l.States {
+			switch {
+			case s.Kind == "endpoint" && s.Status == "serving" && s.Health == Healthy:
+				serving[s.Key] = true
+			case s.Health >= Failing && serving[s.Key]:
+				delete(serving, s.Key)
+				shutOut++
+			}
+		}
+	}
+	return serving, shutOut
 }
 
 // Warning is something valid that is probably a mistake, such as an option with no effect.
