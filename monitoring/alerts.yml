@@ -54,7 +54,7 @@ groups:
 
       - record: pipeline:resilience_batch_changes:increase15m
         expr: |
-          sum by (job, pipeline_name, event_name) (
+          sum by (job, instance, pipeline_name, event_name) (
             (
               max_over_time(resilience_strategy_events_total{event_name=~"OnBatchPaused|OnBatchResumed"}[15m])
               - (
@@ -67,6 +67,14 @@ groups:
               unless resilience_strategy_events_total{event_name=~"OnBatchPaused|OnBatchResumed"} offset 15m
             )
             or increase(resilience_strategy_events_total{event_name=~"OnBatchPaused|OnBatchResumed"}[15m])
+          )
+
+      # The pauses that a process has begun and not resumed. A batch that gives up never resumes.
+      - record: pipeline:resilience_batch_pauses:unresumed
+        expr: |
+          sum by (job, instance, pipeline_name) (
+            resilience_strategy_events_total{event_name="OnBatchPaused"}
+            or -1 * resilience_strategy_events_total{event_name="OnBatchResumed"}
           )
 
       - alert: HoldfastRetryStorm
@@ -231,14 +239,20 @@ groups:
         annotations:
           summary: The file of {{ $labels.pipeline_name }} was refused by {{ $value }} of its processes, which keep their older settings.
 
-      # A batch that gives up never resumes, so it counts until its pause leaves the window.
-      # The margin is for increase(), which extrapolates.
+      # A pause counts until it is resumed, or leaves the window. A process has one if either is true:
+      #   1. Its unresumed pauses are above their lowest in the window, whatever older ones have ended.
+      #   2. It has paused more often than resumed in the window. This finds its first pause, which
+      #      starts the series. The margin is for increase(), which extrapolates.
       - alert: HoldfastBatchPaused
         expr: |
           sum by (job, pipeline_name) (
-            pipeline:resilience_batch_changes:increase15m{event_name="OnBatchPaused"}
-            or -1 * pipeline:resilience_batch_changes:increase15m{event_name="OnBatchResumed"}
-          ) > 0.5
+            pipeline:resilience_batch_pauses:unresumed - min_over_time(pipeline:resilience_batch_pauses:unresumed[15m]) > 0
+            or
+            sum by (job, instance, pipeline_name) (
+              pipeline:resilience_batch_changes:increase15m{event_name="OnBatchPaused"}
+              or -1 * pipeline:resilience_batch_changes:increase15m{event_name="OnBatchResumed"}
+            ) > 0.5
+          )
         for: 2m
         labels:
           severity: warning

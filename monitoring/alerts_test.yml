@@ -738,6 +738,44 @@ tests:
             exp_annotations:
               summary: A batch of pipeline mail paused for an outage, and has not resumed.
 
+  - name: the end of an older pause does not hide a new one
+    interval: 1m
+    input_series:
+      - series: 'resilience_strategy_events_total{job="shop", instance="a", pipeline_name="mail", event_name="OnBatchPaused"}'
+        values: _ 1x16 2x20
+      - series: 'resilience_strategy_events_total{job="shop", instance="a", pipeline_name="mail", event_name="OnBatchResumed"}'
+        values: _x12 1x12 2x13
+    alert_rule_test:
+      - eval_time: 17m
+        alertname: HoldfastBatchPaused
+        exp_alerts: []
+      - eval_time: 21m
+        alertname: HoldfastBatchPaused
+        exp_alerts:
+          - exp_labels: {job: shop, pipeline_name: mail, severity: warning}
+            exp_annotations:
+              summary: A batch of pipeline mail paused for an outage, and has not resumed.
+      - eval_time: 26m
+        alertname: HoldfastBatchPaused
+        exp_alerts: []
+
+  - name: nor does it hide the first pause of another process
+    interval: 1m
+    input_series:
+      - series: 'resilience_strategy_events_total{job="shop", instance="a", pipeline_name="mail", event_name="OnBatchPaused"}'
+        values: _ 1x22
+      - series: 'resilience_strategy_events_total{job="shop", instance="a", pipeline_name="mail", event_name="OnBatchResumed"}'
+        values: _x12 1x11
+      - series: 'resilience_strategy_events_total{job="shop", instance="b", pipeline_name="mail", event_name="OnBatchPaused"}'
+        values: _x18 1x5
+    alert_rule_test:
+      - eval_time: 21m
+        alertname: HoldfastBatchPaused
+        exp_alerts:
+          - exp_labels: {job: shop, pipeline_name: mail, severity: warning}
+            exp_annotations:
+              summary: A batch of pipeline mail paused for an outage, and has not resumed.
+
   - name: a drain sets off nothing
     interval: 1m
     input_series:
