@@ -2,8 +2,8 @@
 //
 // An item that fails waits for its next turn without holding a worker. A failure counts against the
 // item only once a later call has succeeded. While none does, the batch takes it for an outage: it
-// pauses, and probes the dependency a few times a second. So bad items are given up within
-// seconds, and an outage loses none.
+// pauses, and probes the dependency a few times a second, with items from further on and a few that
+// were set aside earlier. So bad items are given up within seconds, and an outage loses none.
 package batch
 
 import (
@@ -19,7 +19,8 @@ var (
 	// ErrNotStarted is matched by the failure of an item that the operation never got.
 	ErrNotStarted = errors.New("batch: the item was never started")
 	// ErrOutage is matched by the error of a batch or an item that was given up
-	// because no call had succeeded for [Options.MaxOutage].
+	// because no call had succeeded for [Options.MaxOutage]. If fewer than 16 items were
+	// failing, only they are given up, and the batch goes on.
 	ErrOutage = errors.New("batch: no call has succeeded")
 	// ErrAllFailed is matched by the error of a batch that ended by itself with failures and no success.
 	ErrAllFailed = errors.New("batch: every item failed")

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/holdfast/holdfast/clock"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
 )
@@ -27,11 +28,12 @@ type turn[T any] struct {
 	mu      sync.Mutex
 	ended   bool // A strategy may leave a call in the background, which then changes nothing.
 	calls   int
-	span    span    // of the latest call, or the latest that succeeded
-	served  bool    // a call has succeeded, at least in part
-	errs    []error // of each item, once served; empty if all are done
-	final   bool    // the operation must not be repeated
-	unknown bool    // some call may have taken effect, whichever error the pipeline returns
+	span    span          // of the latest call, or the latest that succeeded
+	took    time.Duration // the longest of the calls
+	served  bool          // a call has succeeded, at least in part
+	errs    []error       // of each item, once served; empty if all are done
+	final   bool          // the operation must not be repeated
+	unknown bool          // some call may have taken effect, whichever error the pipeline returns
 
 	err   error // of the execution
 	crash *crash
@@ -86,18 +88,18 @@ func (s *scheduler[T]) call(ctx context.Context, t *turn[T], values []T) error {
 		ctx = timed
 	}
 	own := slices.Clone(values) // The operation may change or keep it.
-	start := s.order.Add(1)
+	start, watch := s.order.Add(1), clock.Start(s.env.Clock())
 	errs, err := s.op(ctx, own)
-	end := s.order.Add(1)
+	took, end := watch.Elapsed(), s.order.Add(1)
 	if err == nil && len(errs) > 0 && len(errs) != len(values) {
 		err = fmt.Errorf("batch: op returned %d errors for %d items: %w", len(errs), len(values), outcome.ErrUnknown)
 	}
-	t.note(span{start, end}, errs, err, !c.Repeatable())
+	t.note(span{start, end}, took, errs, err, !c.Repeatable())
 	return err
 }
 
 // note records one call. An item is done if any call has done it.
-func (t *turn[T]) note(call span, errs []error, err error, final bool) {
+func (t *turn[T]) note(call span, took time.Duration, errs []error, err error, final bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.ended {
@@ -105,6 +107,7 @@ func (t *turn[T]) note(call span, errs []error, err error, final bool) {
 	}
 	served := err == nil
 	t.calls++
+	t.took = max(t.took, took)
 	t.final, t.unknown = final, t.unknown || errors.Is(err, outcome.ErrUnknown)
 	if served || !t.served {
 		t.span = call

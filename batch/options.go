@@ -17,17 +17,20 @@ const (
 
 // Options configure a batch. The zero value is ready to use.
 type Options struct {
-	// Workers is the most calls in flight. 0 means 8.
+	// Workers is the most calls in flight. 0 means 8. Only a lone worker keeps the order of the
+	// sequence, until an item fails.
 	Workers int
 	// Pipeline, if set, runs each call, as for a quota or a timeout. The batch has its clock, randomizer,
 	// listeners and classifier, or without it those of the execution that the batch runs in.
 	// A call that gets no deadline from the pipeline or the caller gets one of 5 minutes.
 	Pipeline *pipeline.Pipeline[any]
 	// MaxOutage is how long calls may fail, or be rejected, with no success before the batch gives
-	// up. It is also the longest retry-after hint that a failed item waits for. 0 means 5 minutes.
+	// up. It is also the longest retry-after hint that a failed item waits for, and how long an
+	// overload is waited out. Keep it above the longest call. 0 means 5 minutes.
 	MaxOutage time.Duration
 	// MaxHeld bounds each of three lists: the unfinished items, the failures, and the items that are
-	// read only to be listed as never started. A batch stops when that many have failed. 0 means 100,000.
+	// read only to be listed as never started. A batch stops when that many have failed, and takes a
+	// longer run of bad items for an outage. 0 means 100,000.
 	MaxHeld int
 	// OnProgress runs when items have finished, and when a pause begins or ends, never concurrently.
 	// No call starts until it returns.

@@ -31,6 +31,7 @@ type scheduler[T any] struct {
 	backlog  backlog[T]
 	waiting  waiting[T]
 	evidence evidence
+	timing   timing
 	probing  probing
 	throttle throttle
 	tally    tally[T]

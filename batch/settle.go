@@ -40,11 +40,18 @@ func (s *scheduler[T]) settle(t *turn[T]) {
 	if !rejected {
 		s.throttle.admit()
 	}
+	if t.calls > 0 {
+		s.timing.add(t.took, v.faulted)
+	}
 	switch {
 	case rejected:
 		s.afterRejection(j, v, now)
 	case v.faulted && !v.answered:
 		s.afterFailure(t, v, now)
+	case !v.faulted && t.calls > 0 && s.timing.skipped(t.took):
+		if t.probe && s.probing.count > 0 {
+			s.probing.next = now // It has cost the dependency nothing.
+		}
 	case v.answered && t.calls > 0: // A strategy's own answer says nothing of the dependency.
 		s.succeededAt = now
 		s.afterSuccess(t)
