@@ -27,6 +27,14 @@ func (f failure) appliesTo(canWait time.Duration) bool {
 	return f.gaveUpAfter == 0 || canWait/2 <= f.gaveUpAfter
 }
 
+// untilNextCall returns how long e, which is stale, will be served before a call tries to replace it.
+func (e *entry) untilNextCall(age time.Duration) time.Duration {
+	if b := e.backoff.Load(); b != nil {
+		return max(b.until-age, minFirstBackoff)
+	}
+	return minFirstBackoff
+}
+
 // forgetSlowness ends a backoff that began because callers stopped waiting, once the call turns out to have
 // been kept in this process. E may be nil.
 func (e *entry) forgetSlowness() {

@@ -4,7 +4,8 @@
 // If the call fails or is too slow, a stale value is served, and further calls back off. [WithInfo] tells a caller
 // which it got.
 //
-// Put the cache outermost, and cache decoded values: callers share them, and must not change them.
+// Put the cache outermost, and cache decoded values: callers and discard functions share them, and
+// must not change them. The outcome of an operation that must not be repeated is neither stored nor shared.
 package cache
 
 import (
@@ -23,8 +24,14 @@ var errFailedResult = errors.New("cache: ShouldHandle took the result for a fail
 // New returns a cache strategy. [pipeline.New] reports invalid options.
 //
 // If the first caller leaves, a shared call starts again, so the others may time out. A call that has run for 30
-// seconds takes no new callers. A refusal is not shared, since it may be the caller's alone. In a shared Store,
-// all operations that return any count as one result type, so their keys must differ.
+// seconds takes no new callers. In a shared Store, all operations that return any count as one result type,
+// so their keys must differ.
+//
+// A local rejection is not shared, since it may be the caller's alone. The waiting callers take turns, and the
+// first to be admitted serves the rest. After three rejections and 250 ms they all ask at once. They also take
+// turns after a call that failed and was refused a retry, but the third such failure is shared as an outage.
+//
+// When calls would wait for each other, in one cache or several, one of them makes its own call instead.
 func New[T any](opts Options[T]) pipeline.Strategy[T] {
 	s := &strategy[T]{Options: opts, store: opts.Store}
 	if s.store == nil {
@@ -56,8 +63,15 @@ func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outco
 	if ttl := s.ttlOf(e); age >= ttl-ttl/5 && s.store.wantsRefresh(e, age) {
 		(&lookup[T]{strategy: s, ctx: ctx, next: next, id: id, old: e}).refreshAhead()
 	}
-	s.store.counters.announce(ctx, Info{Source: SourceHit, Age: age})
+	s.announceHit(ctx, e, age)
 	return outcome.Outcome[T]{Value: value}
+}
+
+func (s *strategy[T]) announceHit(ctx pipeline.Context, e *entry, age time.Duration) {
+	if e.renewAfter > 0 {
+		dependOn(ctx.Context, e.renewAfter-age)
+	}
+	s.store.counters.announce(ctx, Info{Source: SourceHit, Age: age})
 }
 
 // fresh returns the value and the age of e, which may be nil, and whether it may be served with no call.
@@ -83,7 +97,7 @@ func (s *strategy[T]) ttlOf(e *entry) time.Duration {
 
 // staleFor returns how much longer e, which may be nil, can be served stale: 0 or less if it cannot.
 func (s *strategy[T]) staleFor(e *entry) time.Duration {
-	if e == nil || s.ttlOf(e) == 0 || s.MaxStale == 0 {
+	if e == nil || s.ttlOf(e) == 0 || s.MaxStale == 0 && e.renewAfter == 0 {
 		return 0
 	}
 	if _, ok := as[T](e.value); !ok {

@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"cmp"
 	"math"
 	"reflect"
 	"sync/atomic"
@@ -37,6 +38,8 @@ type entry struct {
 	jitter   float64
 	lifetime time.Duration
 	expires  bool // The value has a lifetime of its own.
+	// renewAfter, unless 0, says that the value was made from a stale one, and is fresh only until this age.
+	renewAfter time.Duration
 
 	backoff        atomic.Pointer[backoff]
 	refreshing     atomic.Bool  // Hits check this to avoid the lock during a refresh.
@@ -46,7 +49,7 @@ type entry struct {
 
 // freshFor returns the age at which e stops being fresh.
 func (e *entry) freshFor(ttl time.Duration) time.Duration {
-	return ttl - time.Duration(float64(ttl)*e.jitter)
+	return min(ttl-time.Duration(float64(ttl)*e.jitter), cmp.Or(e.renewAfter, forever))
 }
 
 // entries is an immutable list of one key's values, one for each variant.

@@ -29,9 +29,12 @@ type flight struct {
 	waits     waits
 
 	refusedRetries atomic.Int64 // its calls that failed, and were then refused another attempt
+	renewAfter     atomic.Int64 // what [dependOn] has said, for the entry of its value
 
 	// The store's lock guards these.
 	followers    map[*follower]struct{}
+	draining     <-chan struct{} // the leader's
+	passed       chan struct{}   // It is made for followers who drain, and closed when the leader changes.
 	inBackground bool
 	refusals     int
 	firstRefusal time.Duration // its age then
@@ -39,7 +42,8 @@ type flight struct {
 
 // follower is a caller who waits for a flight.
 type follower struct {
-	until      time.Time     // when it will stop waiting; zero for never
+	until      time.Time // when it will stop waiting; zero for never
+	draining   <-chan struct{}
 	lead       chan struct{} // closed, under the store's lock, to make it the leader
 	passedOver int           // the times that another was made the leader
 }
@@ -63,6 +67,8 @@ type result struct {
 	failure error
 	// private says that the outcome is the leader's alone, so each follower must make a call of its own.
 	private bool
+	// renewAfter is that of the value's entry.
+	renewAfter time.Duration
 }
 
 func outdate(flights []*flight) {
@@ -86,19 +92,35 @@ func (s *Store) joinable(id valueID) *flight {
 
 // begin adds a flight. Call it under the lock.
 func (s *Store) begin(ctx pipeline.Context, id valueID) *flight {
-	f := &flight{id: id, age: clock.Start(ctx.Clock()), overtaken: make(chan struct{}), done: make(chan struct{})}
+	f := &flight{id: id, age: clock.Start(ctx.Clock()), draining: ctx.Draining(), overtaken: make(chan struct{}), done: make(chan struct{})}
 	s.flights[id.key] = append(s.flights[id.key], f)
 	return f
 }
 
 // follow adds a follower. Call it under the store's lock.
-func (f *flight) follow(until time.Time) *follower {
+func (f *flight) follow(until time.Time, draining <-chan struct{}) *follower {
 	if f.followers == nil {
 		f.followers = make(map[*follower]struct{})
 	}
-	w := &follower{until: until, lead: make(chan struct{})}
+	w := &follower{until: until, draining: draining, lead: make(chan struct{})}
 	f.followers[w] = struct{}{}
 	return w
+}
+
+// outlasts reports whether a caller drains and the leader does not. That leader may go on retrying, whereas one
+// who drains too has only its attempt in flight left, which is worth waiting for. Call it under the store's lock.
+func (f *flight) outlasts(draining <-chan struct{}) bool {
+	return isClosed(draining) && !isClosed(f.draining)
+}
+
+// drainsWith reports whether w, which drains, should wait for the present leader. The channel tells when to ask again.
+func (s *Store) drainsWith(f *flight, w *follower) (passed <-chan struct{}, ok bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if f.passed == nil {
+		f.passed = make(chan struct{})
+	}
+	return f.passed, !f.outlasts(w.draining)
 }
 
 // leave ends the wait of w, unless the flight has ended. If w has just been made the leader, that passes to the next.
@@ -154,7 +176,11 @@ func (f *flight) nextLeader(eligible func(*follower) bool) (next *follower) {
 
 func (f *flight) passTo(next *follower) {
 	delete(f.followers, next)
-	f.inBackground = false
+	f.inBackground, f.draining = false, next.draining
+	if f.passed != nil {
+		close(f.passed)
+		f.passed = nil
+	}
 	for w := range f.followers {
 		w.passedOver++
 	}

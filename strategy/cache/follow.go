@@ -33,12 +33,18 @@ func (v *lookup[T]) wait(w *follower) {
 	}
 	tooSlow, stop := v.staleTimer()
 	defer stop()
-	select {
-	case <-v.flight.done:
-	case <-w.lead:
-	case <-v.flight.overtaken:
-	case <-v.ctx.Done():
-	case <-tooSlow:
+	for reconsider, stays := w.draining, true; stays; {
+		select {
+		case <-reconsider:
+			reconsider, stays = v.store.drainsWith(v.flight, w)
+			continue
+		case <-v.flight.done:
+		case <-w.lead:
+		case <-v.flight.overtaken:
+		case <-v.ctx.Done():
+		case <-tooSlow:
+		}
+		return
 	}
 }
 
@@ -52,6 +58,9 @@ func (v *lookup[T]) receive() (outcome.Outcome[T], bool) {
 	if r.private || !ok {
 		v.alone = true
 		return outcome.Outcome[T]{}, false
+	}
+	if r.renewAfter > 0 {
+		dependOn(v.ctx.Context, r.renewAfter)
 	}
 	v.store.counters.announce(v.ctx, Info{Source: SourceShared})
 	return outcome.Of(value, r.err), true

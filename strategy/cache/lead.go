@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"reflect"
+	"time"
 
 	"github.com/holdfast/holdfast/clock"
 	"github.com/holdfast/holdfast/internal/cause"
@@ -88,7 +89,7 @@ func (v *lookup[T]) conclude(c *call[T], stale *entry) outcome.Outcome[T] {
 // judge decides whether the call's outcome is shared, stored or counted as a failure.
 func (c *call[T]) judge(ctx pipeline.Context) {
 	out := c.held.Outcome
-	c.result = result{value: out.Value, err: out.Err}
+	c.result = result{value: out.Value, err: out.Err, renewAfter: time.Duration(c.flight.renewAfter.Load())}
 	if out.Err != nil {
 		c.result.value = nil // A value returned with an error may be incomplete, so never share it.
 		c.result.private = !ctx.Repeatable()
@@ -132,7 +133,7 @@ func (c *call[T]) judgeValue(ctx pipeline.Context) {
 // newEntry returns nil for a value that has no time to live.
 func (c *call[T]) newEntry(ctx pipeline.Context, value T) *entry {
 	e := &entry{
-		value: c.result.value, variant: c.id.variant, weight: 1,
+		value: c.result.value, variant: c.id.variant, weight: 1, renewAfter: c.result.renewAfter,
 		age: clock.Start(ctx.Clock()), jitter: maxJitter * ctx.Randomizer().Float64(),
 	}
 	if c.Lifetime != nil {

@@ -82,6 +82,7 @@ func (v *lookup[T]) mayCall() bool { return !v.called || v.ctx.Repeatable() }
 
 // join picks the plan, and adds v to a flight if it needs one.
 func (v *lookup[T]) join() plan {
+	draining := v.ctx.Draining()
 	v.store.mu.Lock()
 	defer v.store.mu.Unlock()
 	v.old, v.flight = v.store.get(v.id), v.store.joinable(v.id)
@@ -97,8 +98,8 @@ func (v *lookup[T]) join() plan {
 		}
 	}
 	// Join a background refresh only with a stale value to fall back on, since the refresh may be hanging.
-	if v.flight != nil && !v.alone && (hasStale || !v.flight.inBackground) {
-		return plan{follower: v.flight.follow(v.until())}
+	if v.flight != nil && !v.alone && (hasStale || !v.flight.inBackground) && !v.flight.outlasts(draining) {
+		return plan{follower: v.flight.follow(v.until(), draining)}
 	}
 	v.flight = v.store.begin(v.ctx, v.id)
 	return v.planCall()
@@ -175,7 +176,7 @@ func (v *lookup[T]) carryOut(r plan) (outcome.Outcome[T], bool) {
 	switch {
 	case r.fresh:
 		value, age, _ := v.fresh(v.old)
-		v.store.counters.announce(v.ctx, Info{Source: SourceHit, Age: age})
+		v.announceHit(v.ctx, v.old, age)
 		return outcome.Outcome[T]{Value: value}, true
 	case r.backoff != nil:
 		return v.serveStale(v.old, r.backoff.err), true
@@ -222,6 +223,7 @@ func (v *lookup[T]) noteFailure(f failure) {
 func (v *lookup[T]) serveStale(e *entry, hidden error) outcome.Outcome[T] {
 	value, _ := as[T](e.value)
 	age := e.age.Elapsed()
+	dependOn(v.ctx.Context, e.untilNextCall(age))
 	v.store.counters.announce(v.ctx, Info{Source: SourceStale, Age: age, Err: hidden})
 	if v.OnStale != nil {
 		v.OnStale(Stale{Context: v.ctx, Age: age, Err: hidden})

@@ -30,7 +30,7 @@ type Options[T any] struct {
 	TTL time.Duration
 	// Lifetime, if set, says how long from now a new value is valid, as a token is until it expires.
 	// That replaces the value's TTL, unless Lifetime returns false. A value with a lifetime of 0 or less
-	// goes to the callers who are waiting for it, and is not stored.
+	// goes to the callers who are waiting for it, and is not stored. Subtract the time that a caller needs to use it.
 	Lifetime func(T) (time.Duration, bool)
 	// StaleAfterLifetime lets MaxStale run past a value's Lifetime. Without it no value is served after that.
 	StaleAfterLifetime bool
@@ -40,7 +40,11 @@ type Options[T any] struct {
 	// SoftTimeout, unless 0, is the longest that a caller waits while there is a stale value.
 	// A call to replace such a value runs in the background, and goes on after its caller has left, so
 	// the operation must be safe to run after Execute has returned. The Store bounds these calls; see
-	// [StoreOptions] and [Store.Shutdown].
+	// [StoreOptions] and [Store.Shutdown]. Unless it has MaxRefreshes, a caller who cancels while it
+	// still waits cancels its call.
+	//
+	// After a permanent error that came too late for its callers, the next ones wait up to twice as
+	// long as that call took, or they would never see the error.
 	SoftTimeout time.Duration
 	// MaxBackoff bounds the growing time after a failure in which a stale value is served with no
 	// call. 0 means 30 seconds.
