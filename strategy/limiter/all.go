@@ -26,6 +26,9 @@ import (
 //
 // A call keeps the permits that it has while it waits for the next. Limiters that are stacked as
 // separate layers get no refund when a later one refuses.
+//
+// All cannot order a wrapper that waits for several limiters, or a closure around a limiter of your
+// own, so give it the limiters themselves.
 func All(limiters ...Limiter) Limiter {
 	a := &all{given: slices.Clone(limiters), members: distinct(limiters)}
 	a.err = a.missing()

@@ -53,6 +53,8 @@ func (o ConcurrencyOptions) Validate() error {
 // Concurrency is a [Limiter] of the calls in flight. Its queue is served by
 // [priority.Level], then by tenant, then first come, first served. When it is full, a call
 // takes the place of one that ranks lower. It refuses with [ErrAtCapacity]. Make one with [NewConcurrency].
+//
+// A call inside an operation needs a permit of its own, since that operation may not be waiting for it.
 type Concurrency struct {
 	settings check.Settings[ConcurrencyOptions]
 	states   keyed.Table[concurrencyState]

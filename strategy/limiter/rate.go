@@ -186,7 +186,8 @@ func (r *Rate) refund(call admission, kind outcome.Kind) {
 // settled, such as one that the HTTP transport retries, keeps its estimate.
 //
 // An attempt of an [Outbound] request that has been refunded is charged only what it used. If ctx is not
-// the attempt's, a Settle that used 0 is taken to be for such an attempt, while the key has any.
+// the attempt's, a Settle that used 0 is taken to be for such an attempt, while the key has any,
+// and any Settle corrects the [Scope] of the key's latest call.
 //
 // With a Key, the key of ctx is that of its [Charge], or else what Key gives. If that is empty, Settle
 // changes nothing and reports [OnKeyUnknown]. Ctx may already be cancelled.

@@ -38,9 +38,12 @@ type RateOptions struct {
 	MaxKeys int
 	// Cost, if set, gives the tokens that a call reserves before it starts, and Limit and Burst
 	// then count those. Nil means 1. A call that costs more than the burst is refused with
-	// [ErrCostAboveBurst]. Tokens are saved for a large call that small ones keep out.
-	// A call that costs 0 reserves nothing, but still waits for a debt, a pause and the calls before it. A
-	// negative cost fails the call, which is not retried.
+	// [ErrCostAboveBurst]. A call that costs 0 reserves nothing, but still waits for a debt, a pause
+	// and the calls before it. A negative cost fails the call, which is not retried.
+	//
+	// While calls keep being refused, tokens are saved for the largest, and smaller ones are refused until
+	// those have come. The saving ends 10 seconds after that, or soon after the bucket is full. Once the
+	// large call has run, the smaller ones get as long a turn.
 	Cost func(context.Context) int
 	// MaxPause, unless 0, lets a failure with a retry-after hint pause the key of its call, or only
 	// its [Scope] if it has one, for as long as the hint asks or at most this long. See [Rate.Pause].

@@ -6,6 +6,18 @@
 // waits for it longer than the timeout: a [Fallback] decides for the keys of that
 // shard, until it is back or replaced. Calls that only outnumber what a healthy Redis
 // can answer in that time are refused.
+//
+// # The queue
+//
+// The queue is first come, first served across processes. A listed turn moves with refunds, debts
+// and pauses, so its call asks Redis again before it starts. A process lists its turns if it has a Cost or a
+// MaxPause, or has called Settle, Observe or Pause. Otherwise turns are fixed: the call sleeps until
+// its time, and misses any later pause. Calls that are queued keep their turns through an outage.
+//
+// # Lost state
+//
+// A bucket that Redis has lost, or that a Ring has moved, starts full. If the server's clock steps
+// back, a bucket refills from the new time, and a step forward gives one burst at most.
 package redislimiter
 
 import (
@@ -41,6 +53,9 @@ var errNotMade = errors.New("limiter has no options: make it with redislimiter.N
 // It runs nothing in the background and needs no closing. A round trip has a
 // goroutine, which outlives its call until the client gives up. There are at most
 // 256 of them for each shard.
+//
+// It has no PauseAll, since keys lie in different slots. A wrapper that returns a permit of its
+// own drops the call's [limiter.Charge], so that Settle runs Key again; see [limiter.Permit.WithCharge].
 type Limiter struct {
 	configuring sync.Mutex
 	settings    atomic.Pointer[settings]
@@ -49,6 +64,7 @@ type Limiter struct {
 	refunded    unsettled // tokens that went back for calls whose callers may still settle them
 	health      health
 	waiters     waiters
+	answerTimes answerTimes
 	pauses      countdowns  // this process's own, which its queued calls keep to if Redis is down or has lost them
 	shortages   countdowns  // how long each key counts as short after a refusal
 	adjusted    atomic.Bool // Settle, Observe or Pause has been called
@@ -134,8 +150,8 @@ func (l *Limiter) CostOf(ctx pipeline.Context) (int, error) {
 	return s.fleetLimit().CostOf(ctx)
 }
 
-// Acquire implements [limiter.Limiter]. Its permit need not be released, since only
-// [limiter.Permit.Refund] gives anything back.
+// Acquire implements [limiter.Limiter]. Only [limiter.Permit.Refund] gives anything back. A permit's
+// release tells the limiter how much time queued calls need for their answers.
 func (l *Limiter) Acquire(ctx pipeline.Context) (limiter.Permit, error) {
 	s := l.load()
 	if s.err != nil {
@@ -187,7 +203,7 @@ func (l *Limiter) notingRefund(p limiter.Permit, s *settings, c call) limiter.Pe
 
 // take gets the tokens of c from Redis, or else from the fallback.
 func (l *Limiter) take(ctx pipeline.Context, s *settings, c call) (limiter.Permit, error) {
-	longestWait, dryRun := s.longestWait(ctx, 0), limiter.IsDryRun(ctx)
+	longestWait, dryRun := l.longestWait(ctx, s, c.key, 0), limiter.IsDryRun(ctx)
 	allowedWait := longestWait
 	if dryRun {
 		allowedWait = 0
@@ -237,11 +253,12 @@ func (s *settings) keyOf(ctx pipeline.Context) string {
 }
 
 // longestWait is how far off the turn of a call may be, when it has already waited so long.
-func (s *settings) longestWait(ctx pipeline.Context, waited time.Duration) time.Duration {
+func (l *Limiter) longestWait(ctx pipeline.Context, s *settings, key string, waited time.Duration) time.Duration {
 	d := max(cmp.Or(s.MaxWait, math.MaxInt64)-waited, 0)
 	if deadline, ok := ctx.Deadline(); ok {
+		left := max(deadline.Sub(ctx.Clock().Now()), 1)
 		// A turn at the deadline itself is too late.
-		d = min(d, max(deadline.Sub(ctx.Clock().Now()), 1)-1)
+		d = min(d, max(left-l.answerTimes.of(key, left)-1, 0))
 	}
 	return d
 }

@@ -60,7 +60,9 @@ func (f *Fallback) UnmarshalText(text []byte) error {
 
 // Options configure a [Limiter]. Start from [Defaults].
 type Options struct {
-	// Client reaches Redis or Valkey. The limiter never closes it.
+	// Client reaches Redis or Valkey. The limiter never closes it. A wrapper that hides the client's
+	// type counts as one shard. Keep ConnMaxIdleTime below the network's limit, since each connection
+	// that is dropped silently costs a probe.
 	Client redis.UniversalClient
 	// Name identifies the limit in Redis. Limiters of one name share it.
 	Name string
@@ -101,7 +103,7 @@ type Options struct {
 	MaxPause time.Duration
 
 	// Timeout is the longest that a call waits for Redis, in real time and
-	// whatever the client's options.
+	// whatever the client's options. Keep it well above the usual round trip.
 	// The round trip itself goes on until the client's ReadTimeout, or ends with Timeout if the client
 	// has ContextTimeoutEnabled. Its tokens are lost if a slow server runs the command after Timeout.
 	Timeout time.Duration

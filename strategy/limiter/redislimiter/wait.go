@@ -21,16 +21,23 @@ const (
 //
 // They stay spent if the process ends first.
 func (l *Limiter) await(ctx pipeline.Context, s *settings, c call, t turn) (limiter.Permit, error) {
-	var err error
+	var (
+		permit limiter.Permit
+		err    error
+	)
 	hasTokens := true
 	if t.wait > 0 || t.status == listed {
+		waited := clock.Start(ctx.Clock())
 		hasTokens, err = l.wait(ctx, s, &c, t)
+		permit = l.answerTimes.watch(ctx, c.key, waited.Elapsed(), max(s.MaxKeys, 1))
+	} else {
+		l.answerTimes.forget(c.key)
 	}
 	if ctx.Err() != nil {
 		err = outcome.Canceled(ctx, nil)
 	}
 	if err == nil {
-		return limiter.Permit{}.WithRefund(func() { l.giveBack(ctx, &s.Options, c) }), nil
+		return permit.WithRefund(func() { l.giveBack(ctx, &s.Options, c) }), nil
 	}
 	if hasTokens {
 		l.giveBack(ctx, &s.Options, c)
@@ -70,7 +77,7 @@ func (l *Limiter) wait(ctx pipeline.Context, s *settings, c *call, t turn) (hasT
 			return true, err
 		}
 
-		longestWait := s.longestWait(ctx, waited.Elapsed())
+		longestWait := l.longestWait(ctx, s, c.key, waited.Elapsed())
 		next, err := l.confirm(ctx, s, *c, receipt, longestWait)
 		switch {
 		case errors.Is(err, errLeft):

@@ -24,6 +24,7 @@ type bucket struct {
 	at         time.Duration // the reading up to which tokens have been earned and handed out
 	pause      pause
 	answerTime answerTime
+	patience   patience
 	observed   observed
 	saving     saving
 	// refusingUntil is how long a snapshot shows the latest refusal.
@@ -88,7 +89,7 @@ func (b *bucket) enter(ctx pipeline.Context, owner *Set, call *Call, o order) (*
 	earned, spread := b.until(b.queuedCost+float64(o.cost)+b.savedFrom(o.cost)), b.pause.until(b.at, place, place)
 	if place == 1 && earned == 0 && spread == 0 {
 		if b.tokens >= b.room() {
-			b.answerTime = 0
+			b.answerTime, b.patience = 0, patience{}
 		}
 		b.spend(o)
 		return nil, nil
@@ -296,14 +297,20 @@ func (b *bucket) admitUpTo(now time.Duration) {
 			break
 		}
 		b.earn(wait)
-		// The time for an answer may have grown since w came.
-		if w := b.Front(); b.Len() > 1 && w.Call.timeLeft-(b.at-w.Call.arrived) < b.answerTime.of(w.Call.timeLeft) {
+		if w := b.Front(); b.Len() > 1 && b.wouldBeWasted(w) {
 			b.turnAway(w)
 		} else {
 			b.admit(w)
 		}
 	}
 	b.earn(now - b.at)
+}
+
+// wouldBeWasted reports whether the caller of w is likely to leave before its answer.
+func (b *bucket) wouldBeWasted(w *waiter) bool {
+	waited := b.at - w.Call.arrived
+	// The time for an answer may have grown since w came.
+	return w.Call.timeLeft-waited < b.answerTime.of(w.Call.timeLeft) || b.patience.outlastedBy(waited)
 }
 
 func (b *bucket) earn(d time.Duration) {

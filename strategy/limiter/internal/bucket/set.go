@@ -133,7 +133,10 @@ func (m *Earmark) End(spent bool) bool {
 // Finish takes how a call ended, which shows how much time queued calls need for their answers.
 func (s *Set) Finish(call Call, kind outcome.Kind) {
 	if call.waited > 0 {
-		s.change(call.Key, func(b *bucket) { b.answerTime.learn(call, kind, b.at) })
+		s.change(call.Key, func(b *bucket) {
+			b.answerTime.learn(call, kind, b.at)
+			b.patience.learn(call, kind, b.at)
+		})
 	}
 }
 
