@@ -11,4 +11,5 @@
 //
 // Errors keep their causes, so test them with [errors.Is] and [errors.As]. Only the database's own
 // trouble counts against a circuit; a conflict, a missing row or a violated constraint does not.
+// A network error in a transaction is taken for the caller's own if the rollback succeeds.
 package resilientsql
