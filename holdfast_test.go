@@ -153,6 +153,10 @@ func TestARedirectStaysWithItsEndpointWhateverPatternItMatches(t *testing.T) {
 }
 
 func TestNoRequestMeetsHalfOfAChange(t *testing.T) {
+	loads := 50
+	if testing.Short() {
+		loads = 8
+	}
 	for name, fileFor := range map[string]func(host string, load int) string{
 		"an endpoint's header": func(host string, _ int) string {
 			return usersAt(`name: "http://` + host + `", headers: {X-For: ` + host + `}`)
@@ -175,12 +179,12 @@ func TestNoRequestMeetsHalfOfAChange(t *testing.T) {
 		var wg sync.WaitGroup
 		for range 4 {
 			wg.Go(func() {
-				for range 500 {
+				for range 10 * loads {
 					assert.Regexp(t, `^.\.test$`, r.call("GET http://users/"))
 				}
 			})
 		}
-		for i := range 50 {
+		for i := range loads {
 			r.load(fileFor([]string{"b.test", "a.test"}[i%2], i))
 		}
 		wg.Wait()

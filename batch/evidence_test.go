@@ -17,8 +17,12 @@ import (
 )
 
 func TestAHundredAdjacentBadItemsTakeUnder30Seconds(t *testing.T) {
-	for _, workers := range []int{1, 2, 0, 1000} {
-		for _, at := range []int{0, 5000, 9850, 9900} {
+	counts, places := []int{1, 2, 0, 1000}, []int{0, 5000, 9850, 9900}
+	if testing.Short() {
+		counts, places = []int{0}, []int{5000, 9900}
+	}
+	for _, workers := range counts {
+		for _, at := range places {
 			if workers == 1 && at == 9900 {
 				continue // A lone worker keeps the order, so it has no item left to tell them from an outage.
 			}
@@ -49,6 +53,9 @@ func TestOnlyBadItemsFail(t *testing.T) {
 		"the last of a few":         {&world{bad: between(4, 5)}, 5, 6 * time.Minute},
 		"the first of a few dozens": {&world{bad: between(0, 1)}, 30, 10 * time.Second},
 	} {
+		if testing.Short() && c.items > 3000 {
+			continue
+		}
 		bubble(t, name, func(t *testing.T) {
 			failures, err := c.world.run(t.Context(), t, c.items, batch.Options{})
 			require.NoError(t, err)
@@ -135,8 +142,12 @@ func TestABatchGetsPastARunThatItsProbesDoNot(t *testing.T) {
 
 func TestAnOutageLosesNothingAndGetsFewCalls(t *testing.T) {
 	const items, outage = 2000, 2 * time.Minute
-	for _, workers := range []int{1, 8, 500} {
-		for _, at := range []int{0, items / 2, items - 30, items - 1} {
+	counts, places := []int{1, 8, 500}, []int{0, items / 2, items - 30, items - 1}
+	if testing.Short() {
+		counts, places = []int{8}, []int{items / 2}
+	}
+	for _, workers := range counts {
+		for _, at := range places {
 			for name, w := range map[string]*world{
 				"even":      {},
 				"uneven":    {uneven: true},

@@ -26,13 +26,17 @@ func TestCheckAgreesWithLoad(t *testing.T) {
 		require.NotEmpty(t, found, pattern)
 		paths = append(paths, found...)
 	}
+	damaged := 120
+	if testing.Short() {
+		damaged = 8
+	}
 	for _, path := range paths {
 		t.Run(filepath.Base(path), func(t *testing.T) {
 			data, err := os.ReadFile(path)
 			require.NoError(t, err)
 			assertAgreement(t, data)
 			dice := rand.New(rand.NewPCG(1, 2))
-			for i := 0; i < 120 && !t.Failed(); i++ {
+			for i := 0; i < damaged && !t.Failed(); i++ {
 				assertAgreement(t, damage(dice, data))
 			}
 		})

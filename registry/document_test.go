@@ -34,7 +34,11 @@ func TestAnyJSONLoadsAndKeepsItsLines(t *testing.T) {
 
 func TestAFileOfTooManyValuesIsRefusedBeforeItTakesMuchMemory(t *testing.T) {
 	r := newRegistry(t, pipeline.Options{})
-	for _, unit := range []string{":,", "a,", "0,", "[],", ",", "? ", `""`, `" "`, "&a ", "!\u0085", "a:\n", "- #\n"} {
+	units := []string{":,", "a,", "0,", "[],", ",", "? ", `""`, `" "`, "&a ", "!\u0085", "a:\n", "- #\n"}
+	if testing.Short() {
+		units = units[:2]
+	}
+	for _, unit := range units {
 		text := "[" + strings.Repeat(unit, (1<<20-3)/len(unit)) + "0]"
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
@@ -46,6 +50,9 @@ func TestAFileOfTooManyValuesIsRefusedBeforeItTakesMuchMemory(t *testing.T) {
 }
 
 func TestAFileNearTheLimitOfValuesLoads(t *testing.T) {
+	if testing.Short() {
+		t.Skip("parses 200,000 values")
+	}
 	for _, values := range []string{
 		strings.Repeat(`  - {name: "http://10.0.0.1:80", tier: 1}`+"\n", 19_900),
 		"  {" + strings.Repeat(`"a": "b", `, 49_900) + "}",

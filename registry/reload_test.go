@@ -252,8 +252,12 @@ func TestReloadsLeaveNothingBehind(t *testing.T) {
 		runtime.ReadMemStats(&stats)
 		return int(stats.HeapObjects)
 	}
+	loads := 500
+	if testing.Short() {
+		loads = 100
+	}
 	before := objectsAfter(10)
-	assert.Less(t, objectsAfter(500)-before, 250)
+	assert.Less(t, objectsAfter(loads)-before, 250)
 	assert.Equal(t, 2, w.watches, "once for the breaker and once for the limiter")
 	runtime.KeepAlive(r)
 }

@@ -135,6 +135,9 @@ func newServerLimit(simulate.Setup) (*pipeline.Pipeline[any], error) {
 }
 
 func TestQuietTenantsAreServedBesideANoisyOne(t *testing.T) {
+	if testing.Short() {
+		t.Skip("bench/scenarios runs this world too")
+	}
 	world, err := simulate.Scenario("server-tenants")
 	if err != nil {
 		t.Fatal(err)

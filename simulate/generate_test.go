@@ -13,6 +13,10 @@ import (
 )
 
 func TestGeneratedWorldsAreValidAndVaried(t *testing.T) {
+	seeds := uint64(2000)
+	if testing.Short() {
+		seeds = 300
+	}
 	for name, c := range map[string]struct {
 		generate func(uint64) World
 		settings string
@@ -26,7 +30,7 @@ func TestGeneratedWorldsAreValidAndVaried(t *testing.T) {
 			`Stream:,SlowShare:,FanOut:,Deadline:,CancelAfter:,"fail","fail at once","refuse","hang","slow","freeze","surge"`},
 	} {
 		var all strings.Builder
-		for seed := range uint64(2000) {
+		for seed := range seeds {
 			w := c.generate(seed)
 			require.NoError(t, w.Validate(), "%s, seed %d", name, seed)
 			require.Equal(t, w, c.generate(seed))

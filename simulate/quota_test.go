@@ -2,6 +2,7 @@ package simulate_test
 
 import (
 	"context"
+	"slices"
 	"testing"
 	"time"
 
@@ -35,7 +36,7 @@ func overQuotaShare(r simulate.Result) float64 { return float64(r.OverQuota) / f
 
 func TestAMeteredClientUsesItsQuotaAndSeldomPassesIt(t *testing.T) {
 	t.Parallel()
-	for _, w := range quotaWorlds(t) {
+	for _, w := range meteredWorlds(t) {
 		t.Run(w.Name, func(t *testing.T) {
 			t.Parallel()
 			r := simulate.Run(t, w, meteredClient(w.Server.Quota))
@@ -59,6 +60,9 @@ func TestAMeteredClientHoldsUpInOtherWorlds(t *testing.T) {
 		"the quota is small":         func(w *simulate.World) { *w = w.Scaled(1, w.Server.Latency.Mean) },
 		"workers call":               func(w *simulate.World) { w.Callers = []simulate.Callers{{Workers: 50, Items: 5000}} },
 	} {
+		if testing.Short() && name != "the quota is small" {
+			continue
+		}
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			w, err := simulate.Scenario("quota-both")
@@ -74,7 +78,7 @@ func TestAMeteredClientHoldsUpInOtherWorlds(t *testing.T) {
 
 func TestAMeteredClientWithinItsQuotaIsNotHeldBack(t *testing.T) {
 	t.Parallel()
-	for _, w := range quotaWorlds(t) {
+	for _, w := range meteredWorlds(t) {
 		w.Callers, w.Duration = []simulate.Callers{{Rate: 5}}, 3*time.Minute
 		r := simulate.Run(t, w, meteredClient(w.Server.Quota))
 		assert.Equal(t, r.Bare.Figures, r.Figures, w.Name)
@@ -130,4 +134,10 @@ func quotaWorlds(t *testing.T) (worlds []simulate.World) {
 		worlds = append(worlds, w)
 	}
 	return worlds
+}
+
+// meteredWorlds is quotaWorlds, or with -short only the one that has both quotas.
+func meteredWorlds(t *testing.T) []simulate.World {
+	t.Helper()
+	return slices.DeleteFunc(quotaWorlds(t), func(w simulate.World) bool { return testing.Short() && w.Name != "quota-both" })
 }

@@ -27,12 +27,13 @@ func replicas(hosts ...string) (opts balancer.PoolOptions) {
 // fleet is a transport to a pool whose servers all run one handler. It counts their requests by method and host.
 type fleet struct {
 	*resilienthttp.Transport
+	gap  time.Duration // between the sends of during
 	mu   sync.Mutex
 	seen map[string]int
 }
 
 func newFleet(t *testing.T, pool *balancer.Pool, idle time.Duration, handle http.HandlerFunc) *fleet {
-	f := &fleet{seen: map[string]int{}}
+	f := &fleet{seen: map[string]int{}, gap: 50 * time.Millisecond}
 	base := inMemory(t, func(_ int, w http.ResponseWriter, r *http.Request) {
 		f.mu.Lock()
 		f.seen[r.Method+" "+r.Host]++
@@ -46,9 +47,9 @@ func newFleet(t *testing.T, pool *balancer.Pool, idle time.Duration, handle http
 // during calls send every 50 milliseconds for d, and returns what the servers saw.
 func (f *fleet) during(d time.Duration, send func()) map[string]int {
 	var wg sync.WaitGroup
-	for range d / (50 * time.Millisecond) {
+	for range d / f.gap {
 		wg.Go(send)
-		time.Sleep(50 * time.Millisecond)
+		time.Sleep(f.gap)
 	}
 	wg.Wait()
 	f.mu.Lock()
@@ -82,6 +83,9 @@ func TestAnEndpointThatStartsStreamsAndDoesNotFinishThemIsEjected(t *testing.T) 
 		"a replica stalls until callers cancel":  {pool: three, trouble: stall, cancel: 3 * time.Second},
 		"a provider stalls past their deadlines": {pool: two, trouble: stall, deadline: 3 * time.Second},
 	} {
+		if testing.Short() && c.idle == 0 {
+			continue
+		}
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				pool, mended := c.pool(), time.Now().Add(90*time.Second)
@@ -158,6 +162,9 @@ func TestAWriteIsAProbeOnlyWhereThereAreNoReads(t *testing.T) {
 				w.WriteHeader(http.StatusInternalServerError)
 			}
 		})
+		if testing.Short() {
+			f.gap = 250 * time.Millisecond
+		}
 		write := func() { _, _ = fetch(f, post(t, "http://users.test/orders")) }
 		mix := func() {
 			keyed := post(t, "http://users.test/payments")

@@ -21,6 +21,14 @@ var (
 	executions = flag.Int("executions", quick, "the least number of executions to run")
 )
 
+// size returns the number of executions to run. With -short that is too few to meet all of expected.
+func size() int {
+	if testing.Short() {
+		return min(*executions, quick/6)
+	}
+	return *executions
+}
+
 // expected is what a run must have met, or it proves less than it seems to.
 var expected = []string{
 	"ran keyed breaker", "ran plain retry unheard", "ran plain breaker unheard", "queued at concurrency", "queued at rate",
@@ -46,14 +54,14 @@ var expected = []string{
 func TestRandomStacksKeepTheRules(t *testing.T) {
 	met := make(map[string]int)
 	seed := *firstSeed
-	for ; met["execution"] < *executions; seed++ {
+	for ; met["execution"] < size(); seed++ {
 		runSeed(t, seed, met)
 	}
 	t.Logf("%d executions of %d stacks, from seed %d", met["execution"], seed-*firstSeed, *firstSeed)
 	for _, what := range slices.Sorted(maps.Keys(met)) {
 		t.Logf("%9d %s", met[what], what)
 	}
-	if *executions >= quick {
+	if size() >= quick {
 		for _, k := range kinds[any]() {
 			assert.Positive(t, met["ran "+k.name], "the run never met a %s", k.name)
 		}

@@ -44,7 +44,7 @@ type nest struct {
 
 func TestAnUnrepeatableOperationRunsAtMostOnceAtAnyDepth(t *testing.T) {
 	met := make(map[string]int)
-	for i := range uint64(*executions/executionsPerNest + 1) {
+	for i := range uint64(size()/executionsPerNest + 1) {
 		seed := *firstSeed + i
 		n := &nest{dice: newDice(seed, 0)}
 		synctest.Test(t, func(t *testing.T) {
@@ -58,9 +58,9 @@ func TestAnUnrepeatableOperationRunsAtMostOnceAtAnyDepth(t *testing.T) {
 		met["a write"] += n.writes
 		met["a repeat before the write"] += min(max(n.runs-1, 0), 1)
 	}
-	if *executions >= quick {
+	if size() >= quick {
 		for what, times := range met {
-			assert.Greater(t, times, *executions/executionsPerNest/5, "the run seldom met %s", what)
+			assert.Greater(t, times, size()/executionsPerNest/5, "the run seldom met %s", what)
 		}
 	}
 }

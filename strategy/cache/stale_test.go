@@ -136,6 +136,9 @@ func TestAMinuteOfOutageMakesFewCallsAndEnds(t *testing.T) {
 		"hangs":                 {(*dependency).hangs, time.Second},
 		"hangs, callers hasten": {(*dependency).hangs, 20 * time.Millisecond},
 	} {
+		if testing.Short() && name != "hangs" {
+			continue
+		}
 		for _, ttl := range []time.Duration{time.Millisecond, time.Minute} {
 			t.Run(name+" "+ttl.String(), func(t *testing.T) {
 				bubble(t, func(t *testing.T, dep *dependency) {

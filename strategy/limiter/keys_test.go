@@ -96,6 +96,9 @@ func TestADroppedKeyFollowsNewOptions(t *testing.T) {
 }
 
 func TestAFloodOfKeysForgetsThoseThatSpentLeast(t *testing.T) {
+	if testing.Short() {
+		t.Skip("makes 100,000 keys")
+	}
 	r := newKeyedRate(t, limiter.RateOptions{Limit: 3, Period: time.Hour, MaxKeys: 1})
 	require.Equal(t, 3, r.drain("spent"))
 	require.NoError(t, r.call("light"))

@@ -25,6 +25,9 @@ func TestConformance(t *testing.T) {
 			o.ShouldHandle = func(predicate.Arguments[int]) bool { return true }
 		},
 	} {
+		if testing.Short() && name != "defaults" && name != "small budget" {
+			continue
+		}
 		t.Run(name, func(t *testing.T) {
 			pipelinetest.Check(t, func() pipeline.Strategy[int] {
 				opts := retry.Defaults[int]()

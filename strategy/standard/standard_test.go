@@ -44,6 +44,9 @@ func TestConformance(t *testing.T) {
 	perKey := standard.Defaults[int]()
 	perKey.Key = func(context.Context) string { return "host" }
 	for name, opts := range map[string]standard.Options[int]{"defaults": standard.Defaults[int](), "worker": standard.WorkerDefaults[int](), "per key": perKey, "no parts": {}} {
+		if testing.Short() && name != "defaults" {
+			continue
+		}
 		t.Run(name, func(t *testing.T) {
 			pipelinetest.Check(t, func() pipeline.Strategy[int] { return standard.New(opts) })
 		})

@@ -39,6 +39,10 @@ func work(ctx context.Context, p *pipeline.Pipeline[int], workers, items int, op
 
 func TestWorkersLoseNoItemInAnOutage(t *testing.T) {
 	const outage = 280 * time.Second
+	counts := []int{1, 8, 500}
+	if testing.Short() {
+		counts = counts[:2]
+	}
 	for name, fail := range map[string]func(context.Context) error{
 		"refusing": func(context.Context) error { return errDown },
 		"hanging":  func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() },
@@ -46,7 +50,7 @@ func TestWorkersLoseNoItemInAnOutage(t *testing.T) {
 			return outcome.Mark(outcome.WithRetryAfter(errDown, 40*time.Second), outcome.KindOverloaded)
 		},
 	} {
-		for _, workers := range []int{1, 8, 500} {
+		for _, workers := range counts {
 			t.Run(fmt.Sprint(name, workers), func(t *testing.T) {
 				synctest.Test(t, func(t *testing.T) {
 					lasts := outage

@@ -135,6 +135,9 @@ func TestAnOutputThatCannotBeReadFailsTheWaitAtOnce(t *testing.T) {
 		"number":          {json.Number("secret"), "invalid json.Number"},
 		"key":             {map[[1]int]int{{1}: 1}, "map key of type [1]int"},
 	} {
+		if testing.Short() && name == "shared pointers" {
+			continue
+		}
 		err := holds(t, "a", c.out)
 		require.ErrorAs(t, err, new(*waiter.FailedError), name)
 		require.ErrorAs(t, err, new(*waitable.PathError), name)
