@@ -39,33 +39,50 @@ BIN := $(CURDIR)/bin
 each = failed=; for m in $(MODULES); do echo "== $@ $$m"; (cd "$$m" && $(1)) || failed="$$failed $$m"; done; \
 	[ -z "$$failed" ] || { echo "$@ failed in:$$failed" >&2; exit 1; }
 
-.PHONY: help test soak stress waiters traces demo service bench scenarios scoreboard realtime overload vet lint tidy tidy-check install-check pin release release-check apidiff
+.PHONY: help test test-full soak stress waiters traces demo service bench scenarios scoreboard realtime overload vet lint tidy tidy-check install-check pin release release-check apidiff
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
-# These packages simulate millions of calls in virtual time, which the race detector
-# makes ten times slower. `make soak` runs them under it.
+# This package simulates millions of calls in virtual time, which the race detector
+# makes ten times slower. `make soak` runs it under the detector.
 SIMULATIONS := /bench/scenarios
-# $(call packages,FLAG) lists a module's simulations, or with -v its other packages.
-packages = $$($(GO) list ./... | grep $(1) -E '($(SIMULATIONS))(/|$$)')
+# $(call packages,PATTERN,FLAG) lists the module's packages that end so, or with -v the others.
+packages = $$($(GO) list ./... | grep $(2) -E '($(1))$$')
 # The race detector changes allocation counts, so Test*Alloc* also run without it.
 allocating = $$(grep -rlE --include='*_test.go' '^func Test.*Alloc' $$($(GO) list -f '{{.Dir}}/*_test.go' ./...) 2>/dev/null | xargs -rn1 dirname | sort -u)
+# `make vet` has the checks that go test would make first, and more.
+TEST := $(GO) test -vet=off
+# $(call some,FLAGS,PACKAGES) tests the packages, if there are any.
+some = { list="$(2)"; [ -z "$$list" ] || $(TEST) $(1) $$list; }
+allocations = $(if $(RACE),$(call some,-run '^Test.*Alloc',$(allocating)),true)
 
-# -short leaves out the soak, and the scenarios at ten times their size.
-test: ## Test every module, with the race detector if there is a C compiler
+# Tests make much garbage and keep little, so the collector is told to run seldom.
+test soak scenarios: export GOGC ?= 400
+test soak scenarios: export GOMEMLIMIT ?= 4GiB
+# A program under the race detector otherwise sleeps for a second before it exits.
+test: export GORACE ?= atexit_sleep_ms=0
+
+# Two modules run at once, so that one has work for a core while the other links or waits for a server.
+test: ## Test every module at the sizes of -short, with the race detector if there is a C compiler
 	@$(if $(RACE),,echo "Testing without the race detector, which needs cgo and a C compiler.")
-	@$(call each,$(GO) test -short $(RACE) $(call packages,-v) \
-		&& { list="$(call packages)"; [ -z "$$list" ] || $(GO) test -short $$list; } \
-		$(if $(RACE),&& { list="$(allocating)"; [ -z "$$list" ] || $(GO) test -run '^Test.*Alloc' $$list; }))
+	@$(MAKE) --no-print-directory --keep-going -j2 $(addprefix test-in-,$(MODULES))
+
+.PHONY: $(addprefix test-in-,$(MODULES))
+$(addprefix test-in-,$(MODULES)):
+	@cd $(@:test-in-%=%) && $(TEST) -short $(RACE) $(call packages,$(SIMULATIONS),-v) \
+		&& $(call some,-short,$(call packages,$(SIMULATIONS))) && $(allocations)
+
+test-full: ## Test every module at full size, but for the two packages that soak runs
+	@$(call each,$(TEST) $(RACE) $(call packages,$(SIMULATIONS)|/bench/soak,-v) && $(allocations))
 
 # These repeat, at other sizes and seeds, what the other tests of servers and pools do under the race detector.
 REPEATS := TestServersMeetTheirTargets|TestASampleOfWorlds|TestMixedTraffic|TestEndpoints
 
-soak: ## Run the long checks: the HTTP soak, and the simulations at full size and under the race detector
-	@cd bench && $(GO) test $(RACE) ./soak
-	@cd bench && $(GO) test -timeout 30m ./scenarios/...
-	@$(if $(RACE),cd bench && $(GO) test -timeout 30m -short $(RACE) -skip '$(REPEATS)' ./scenarios/...)
+soak: ## Run the longest checks: the HTTP soak, and the simulations at full size and under the race detector
+	@cd bench && GOGC=100 $(TEST) $(RACE) ./soak
+	@cd bench && $(TEST) -timeout 30m ./scenarios
+	@$(if $(RACE),cd bench && $(TEST) -timeout 30m $(RACE) -skip '$(REPEATS)' ./scenarios -large=false)
 
 stress: ## Run a million executions of random stacks under the race detector, from SEED
 	$(GO) test -race -count=1 -v -timeout 0 ./internal/stress -executions $(EXECUTIONS) -seed $(SEED)

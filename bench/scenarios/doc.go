@@ -5,9 +5,7 @@
 // so every client meets the same faults. Nested clients each have the attempt timeout, so an outer
 // one cuts short the retries inside it. The tests also repeat the scenarios at a tenth and ten
 // times their sizes and times, and hold the generated worlds of seeds 0 to 99 to the scoreboard, with
-// room for chance. Where a server
-// with two workers misses its target, they ask only for the goodput, 97% of a favoured group, or
-// no harm.
+// room for chance. With -short, most run only their usual case.
 //
 // failsafe-go's adaptive limiter starts at 20 calls in flight by default, so it is short even
 // before the stall, which needs 80. Clients that start in an overload have no healthy latency to

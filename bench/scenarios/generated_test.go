@@ -271,16 +271,20 @@ func TestScoreboardFailsOnlyBeyondItsTargets(t *testing.T) {
 
 // A design that harms one world in a hundred stays within these counts in 49 samples of 50.
 func TestASampleOfWorldsKeepsToTheScoreboard(t *testing.T) {
-	n, mostByChance := 100, 3
+	type sample struct{ worlds, mostByChance int }
+	samples := []sample{{20, 1}, {100, 3}}
 	if testing.Short() {
-		n, mostByChance = 20, 1
+		samples = []sample{{4, 1}}
 	}
 	for _, g := range allGenerators() {
-		all := g.play(t, 0, n)
-		harmed := g.name + ":\n" + all.harmed()
-		assert.LessOrEqual(t, all.count(score.lost), mostByChance, harmed)
-		assert.LessOrEqual(t, all.count(score.lostRoute), mostByChance, harmed)
-		assert.Less(t, all.worstLoss(), worstLoss, harmed)
-		assert.GreaterOrEqual(t, all.meanGain(), g.releaseGain-g.allowance(all), g.name)
+		played := g.play(t, 0, samples[len(samples)-1].worlds)
+		for _, sample := range samples {
+			all := played[:sample.worlds]
+			harmed := fmt.Sprintf("%s, %d worlds:\n%s", g.name, sample.worlds, all.harmed())
+			assert.LessOrEqual(t, all.count(score.lost), sample.mostByChance, harmed)
+			assert.LessOrEqual(t, all.count(score.lostRoute), sample.mostByChance, harmed)
+			assert.Less(t, all.worstLoss(), worstLoss, harmed)
+			assert.GreaterOrEqual(t, all.meanGain(), g.releaseGain-g.allowance(all), harmed)
+		}
 	}
 }

@@ -169,7 +169,7 @@ func (c mixedCase) figures(t *testing.T, f front, seeds int) (figures []float64)
 
 const mixedSeeds = 3
 
-// A row must hold at its own size and at ten times that, which -short leaves out. A trace has only its own.
+// A row must hold at its own size and at ten times that. A trace has only its own, and -short has one seed.
 func TestMixedTraffic(t *testing.T) {
 	t.Parallel()
 	for _, c := range mixedCases() {
@@ -179,13 +179,20 @@ func TestMixedTraffic(t *testing.T) {
 			if !ok {
 				t.Skip("the trace is not part of the project: run make traces")
 			}
+			if testing.Short() {
+				c.check(t, w, 1)
+				return
+			}
 			t.Run("given", func(t *testing.T) { c.check(t, w, mixedSeeds) })
-			if !testing.Short() && c.name != realTrace {
-				large := w.Scaled(cmp.Or(c.holdsTo, 10)*w.Rate(), cmp.Or(w.Routes[0].Latency.Mean, w.Server.Latency.Mean))
-				t.Run("large", func(t *testing.T) { c.check(t, large, 1) })
+			if *large && c.name != realTrace {
+				t.Run("large", func(t *testing.T) { c.check(t, enlarged(w, cmp.Or(c.holdsTo, 10)), 1) })
 			}
 		})
 	}
+}
+
+func enlarged(w simulate.World, times float64) simulate.World {
+	return w.Scaled(times*w.Rate(), cmp.Or(w.Routes[0].Latency.Mean, w.Server.Latency.Mean))
 }
 
 func (c mixedCase) check(t *testing.T, w simulate.World, seeds int) {

@@ -1,12 +1,15 @@
 package scenarios
 
 import (
+	"flag"
 	"maps"
 	"testing"
 	"time"
 
 	"github.com/holdfast/holdfast/simulate"
 )
+
+var large = flag.Bool("large", true, "also run the scenarios at ten times their size")
 
 // A scale multiplies the sizes and the times of a scenario.
 type scale struct{ size, time float64 }
@@ -16,11 +19,11 @@ func atEveryScale(t *testing.T, name string, check func(*testing.T, simulate.Wor
 	atScales(t, name, map[string]scale{"small": {0.1, 1}, "quick": {1, 0.1}, "slow": {1, 10}}, check)
 }
 
-// atScales runs check on a scenario as it is given, at the other scales, and without -short at ten times its size.
+// atScales runs check on a scenario as it is given, at the other scales, and at ten times its size.
 func atScales(t *testing.T, name string, others map[string]scale, check func(*testing.T, simulate.World, scale)) {
-	scales := map[string]scale{"given": {1, 1}}
+	scales := map[string]scale{"usual": {1, 1}}
 	maps.Copy(scales, others)
-	if !testing.Short() {
+	if *large {
 		scales["large"] = scale{10, 1}
 	}
 	each(t, scales, func(t *testing.T, s scale) { check(t, s.apply(scenario(t, name)), s) })

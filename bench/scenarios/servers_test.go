@@ -128,7 +128,7 @@ func TestServersMeetTheirTargetsWithNoSettings(t *testing.T) {
 func TestServersWhoseHandlersReturnWhenTheCallerLeaves(t *testing.T) {
 	t.Parallel()
 	for _, c := range serverCases() {
-		if c.name == "server-long" {
+		if c.name == "server-long" || testing.Short() && c.name != "server-surge" {
 			continue
 		}
 		t.Run(c.name, func(t *testing.T) {
@@ -145,6 +145,9 @@ func TestServersWhoseHandlersReturnWhenTheCallerLeaves(t *testing.T) {
 // Each request that is in flight or queued holds a goroutine, so their number bounds the memory.
 // The server works off the calls from before the limit first, though their callers have left.
 func TestAHundredTimesCapacityLeavesFewRequestsInside(t *testing.T) {
+	if testing.Short() {
+		t.Skip("sends 900,000 requests")
+	}
 	t.Parallel()
 	w := scenario(t, "server-flood", workers(8), rate(100), func(w *simulate.World) {
 		w.Duration, w.MeasureFrom, w.Faults[0].At, w.Faults[0].Factor = 50*second, 35*second, 5*second, 200

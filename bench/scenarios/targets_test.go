@@ -1,7 +1,9 @@
 package scenarios
 
 import (
+	"maps"
 	"math"
+	"slices"
 	"testing"
 	"time"
 
@@ -10,13 +12,17 @@ import (
 	"github.com/holdfast/holdfast/simulate"
 )
 
-// each runs check on every case, in parallel.
+// each runs check on every case, in parallel. With -short it runs only the usual one, or else the first by name.
 func each[C any](t *testing.T, cases map[string]C, check func(*testing.T, C)) {
 	t.Parallel()
-	for name, c := range cases {
+	names := slices.Sorted(maps.Keys(cases))
+	if testing.Short() {
+		names = []string{names[max(slices.Index(names, "usual"), 0)]}
+	}
+	for _, name := range names {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			check(t, c)
+			check(t, cases[name])
 		})
 	}
 }
@@ -99,7 +105,7 @@ func TestOverloadKeepsNineTenthsOfCapacity(t *testing.T) {
 	})
 }
 
-// This misses nine tenths in about half of its runs, as docs/scenarios.md says.
+// This misses nine tenths in about half of its runs.
 func TestOverloadWithShortDeadlinesKeepsFourFifthsOfCapacity(t *testing.T) {
 	t.Parallel()
 	assert.GreaterOrEqual(t, overload(t, holdfast, 2, deadline(200*ms), attemptLimit(10*second)), 0.8)

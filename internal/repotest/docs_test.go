@@ -37,6 +37,7 @@ func TestCodeInDocsComesFromGoFiles(t *testing.T) {
 }
 
 func TestRelativeLinksResolve(t *testing.T) {
+	anchorsOf := make(map[string][]string)
 	for _, page := range pages(t) {
 		for _, target := range links(read(t, page)) {
 			u, err := url.Parse(target)
@@ -51,7 +52,10 @@ func TestRelativeLinksResolve(t *testing.T) {
 			if _, err := fs.Stat(repo, file); err != nil {
 				t.Errorf("%s links to %s: %v", page, target, err)
 			} else if u.Fragment != "" && path.Ext(file) == ".md" {
-				assert.Contains(t, anchors(read(t, file)), u.Fragment, "%s links to %s", page, target)
+				if anchorsOf[file] == nil {
+					anchorsOf[file] = anchors(read(t, file))
+				}
+				assert.Contains(t, anchorsOf[file], u.Fragment, "%s links to %s", page, target)
 			}
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -41,8 +42,14 @@ func (s source) inRootModule() bool {
 // sources returns the Go files of every module, less those that the go command ignores by name.
 func sources(t *testing.T) []source {
 	t.Helper()
-	var list []source
-	require.NoError(t, fs.WalkDir(repo, ".", func(name string, d fs.DirEntry, err error) error {
+	list, err := parseTree()
+	require.NoError(t, err)
+	require.NotEmpty(t, list)
+	return list
+}
+
+var parseTree = sync.OnceValues(func() (list []source, _ error) {
+	err := fs.WalkDir(repo, ".", func(name string, d fs.DirEntry, err error) error {
 		if err != nil || name == "." {
 			return err
 		}
@@ -53,14 +60,16 @@ func sources(t *testing.T) []source {
 		if ignored || path.Ext(name) != ".go" {
 			return nil
 		}
-		text := read(t, name)
+		text, err := fs.ReadFile(repo, name)
+		if err != nil {
+			return err
+		}
 		syntax, err := parser.ParseFile(token.NewFileSet(), name, text, parser.ParseComments)
-		list = append(list, source{path: name, text: text, syntax: syntax})
+		list = append(list, source{path: name, text: string(text), syntax: syntax})
 		return err
-	}))
-	require.NotEmpty(t, list)
-	return list
-}
+	})
+	return list, err
+})
 
 func read(t *testing.T, name string) string {
 	t.Helper()
