@@ -31,6 +31,7 @@ const firstID = 1000
 
 // Path returns the URL path of the request that ctx belongs to, for a [Client] that speaks HTTP. It
 // is the Path of its [Route] and then an id, as in /orders/1234. For a request with no route it is "/".
+// To let an adapter derive the route from it, first drop the context's with pipeline.WithRoute(ctx, "").
 func Path(ctx context.Context) string {
 	v := visitOf(ctx)
 	if v == nil || v.route.Name == "" {
@@ -44,7 +45,8 @@ func Path(ctx context.Context) string {
 // of a body does, then calls follow. That returns when the stream ends, or with the error of a
 // context that ends first.
 //
-// The request's latency ends when follow is first called. It is served even if its caller leaves after that.
+// The request's latency ends when follow is first called. It is served even if its caller leaves after that, but
+// not if the client cuts the stream.
 func Stream(ctx context.Context) (follow func(context.Context) error) {
 	if v := visitOf(ctx); v != nil && v.route.Stream.Mean > 0 {
 		return v.follow

@@ -24,17 +24,21 @@ import (
 	"github.com/holdfast/holdfast/registry"
 )
 
-// policies returns the page's YAML blocks by their headings.
+// policies returns the files that the page links to, by their names.
 func policies(t *testing.T) map[string]string {
 	t.Helper()
 	page, err := os.ReadFile("../../docs/migrating.md")
 	require.NoError(t, err)
-	blocks := make(map[string]string)
-	for _, m := range regexp.MustCompile("(?s)\n### ([^\n]+).*?```yaml\n(.*?)```").FindAllStringSubmatch(string(page), -1) {
-		blocks[m[1]] = m[2]
+	files := make(map[string]string)
+	for _, m := range regexp.MustCompile(`\(\.\./bench/migration/(policies/(\w+)\.yaml)\)`).FindAllStringSubmatch(string(page), -1) {
+		data, err := os.ReadFile(m[1])
+		require.NoError(t, err)
+		files[m[2]] = string(data)
 	}
-	require.Len(t, blocks, strings.Count(string(page), "```yaml"))
-	return blocks
+	all, err := os.ReadDir("policies")
+	require.NoError(t, err)
+	require.Len(t, files, len(all))
+	return files
 }
 
 func TestPoliciesHaveNoWarnings(t *testing.T) {
@@ -174,7 +178,7 @@ func TestResilience4jPolicy(t *testing.T) {
 func TestEnvoyPolicy(t *testing.T) {
 	// A lookup cannot run in virtual time, so fixed endpoints stand for its answer. examples/service tests DNS.
 	const resolved = `{name: "http://carts.internal:8080", resolve: addresses}`
-	file := policies(t)["Envoy"]
+	file := policies(t)["envoy"]
 	require.Contains(t, file, resolved)
 	with := opener(t, strings.Replace(file, resolved, `{name: "http://a"}, {name: "http://b"}, {name: "http://c"}, {name: "http://d"}`, 1), "http://carts/1")
 
@@ -213,7 +217,7 @@ func TestEnvoyPolicy(t *testing.T) {
 
 // This module has no gRPC, so the text of an error stands for its code.
 func TestGRPCPolicy(t *testing.T) {
-	file := policies(t)["gRPC service config"]
+	file := policies(t)["grpc"]
 	catalog := func() client {
 		r, err := registry.New(pipeline.Options{})
 		require.NoError(t, err)
