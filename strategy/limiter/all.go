@@ -1,6 +1,7 @@
 package limiter
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -152,6 +153,7 @@ func (a *all) acquire(ctx pipeline.Context, permit *Permit) error {
 	}
 	for i := range got.slots {
 		got.slots[i].mark.End(true)
+		permit.loan = cmp.Or(permit.loan, got.slots[i].permit.loan)
 		permit.token.ticket = permit.token.ticket.join(got.slots[i].permit.token.ticket)
 	}
 	for t := range got.tabs {
