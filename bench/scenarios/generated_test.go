@@ -274,7 +274,7 @@ func TestASampleOfWorldsKeepsToTheScoreboard(t *testing.T) {
 	type sample struct{ worlds, mostByChance int }
 	samples := []sample{{20, 1}, {100, 3}}
 	if testing.Short() {
-		samples = []sample{{4, 1}}
+		samples = []sample{{2, 1}}
 	}
 	for _, g := range allGenerators() {
 		played := g.play(t, 0, samples[len(samples)-1].worlds)

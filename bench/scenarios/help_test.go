@@ -1,6 +1,7 @@
 package scenarios
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -28,6 +29,9 @@ func overloadCases() []overloadCase {
 func TestOverloadIsShedWithNoSettings(t *testing.T) {
 	t.Parallel()
 	for _, c := range overloadCases() {
+		if testing.Short() && strings.HasPrefix(c.name, "flood") {
+			continue
+		}
 		t.Run(c.name, func(t *testing.T) {
 			atScales(t, c.name, nil, func(t *testing.T, w simulate.World, _ scale) {
 				r := measure(t, holdfast, w)

@@ -113,6 +113,9 @@ func serverTable(t *testing.T) string {
 func TestServersMeetTheirTargetsWithNoSettings(t *testing.T) {
 	t.Parallel()
 	for _, c := range serverCases() {
+		if testing.Short() && c.shares == nil && c.name != "server-surge" && c.name != "server-shrink" {
+			continue // The other overloads are much alike, and have the most requests.
+		}
 		t.Run(c.name, func(t *testing.T) {
 			atScales(t, c.name, nil, func(t *testing.T, w simulate.World, s scale) {
 				if c.name == "server-long" && s.size > 1 {

@@ -50,6 +50,9 @@ func TestOutageSeesATenthOfACallPerRequest(t *testing.T) {
 }
 
 func TestLongerOutageSeesFewerCallsStill(t *testing.T) {
+	if testing.Short() {
+		t.Skip("sends 110,000 requests")
+	}
 	t.Parallel()
 	assert.LessOrEqual(t, outage(t, holdfast, faultFor(100*second)), 0.01)
 }

@@ -136,6 +136,9 @@ func TestPage(t *testing.T) {
 		{"a hung server", hungServer},
 		{"targets on a phone", targetsOnAPhone},
 	} {
+		if testing.Short() && test.name == "ten thousand keys" {
+			continue
+		}
 		t.Run(test.name, func(t *testing.T) { test.run(t, browser) })
 	}
 }

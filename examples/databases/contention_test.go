@@ -34,10 +34,19 @@ func transfer(ctx context.Context, s session, from int) error {
 	return s.exec(ctx, addEntry)
 }
 
-func TestNoContendedTransferIsLost(t *testing.T) { each(t, all, contend) }
+func TestNoContendedTransferIsLost(t *testing.T) {
+	backends := all
+	if testing.Short() {
+		backends = []backend{onPostgres[0], onMariaDB[0], onSQLite[1]} // One driver of each database.
+	}
+	each(t, backends, contend)
+}
 
 // The tests' server looks for deadlocks sooner than PostgreSQL does by default.
 func TestNoTransferIsLostWhenDeadlocksTakeASecond(t *testing.T) {
+	if testing.Short() {
+		t.Skip("waits a second for each deadlock")
+	}
 	each(t, onPostgres[:1], func(t *testing.T, f fixture) {
 		contend(t, fixture{f.backend, f.open(t, f.dsn(t)+"&deadlock_timeout=1s")})
 	})

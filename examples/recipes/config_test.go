@@ -13,6 +13,9 @@ import (
 )
 
 func TestPipelinesFile(t *testing.T) {
+	if testing.Short() {
+		t.Skip("simulates 130,000 requests")
+	}
 	data, err := os.ReadFile("pipelines.yaml")
 	require.NoError(t, err)
 	r, err := registry.New(pipeline.Options{})

@@ -114,10 +114,14 @@ func (g *gateway) startLoad(t *testing.T) (stop func() []result) {
 	backends := []string{"users", "users", "orders", "site"}
 	kinds := []kind{read, keyedWrite, plainWrite}
 	results := make([][]result, len(backends)*len(kinds))
+	gap := 20 * time.Millisecond
+	if testing.Short() {
+		gap *= 4
+	}
 	var wg sync.WaitGroup
 	for i := range results {
 		wg.Go(func() {
-			for pace := time.Tick(20 * time.Millisecond); ctx.Err() == nil; <-pace {
+			for pace := time.Tick(gap); ctx.Err() == nil; <-pace {
 				name := fmt.Sprintf("/%s/%d/%d", backends[i/len(kinds)], i, len(results[i]))
 				results[i] = append(results[i], g.send(kinds[i%len(kinds)], "http://"+g.addr+name, name))
 			}
