@@ -23,11 +23,15 @@ type Context struct {
 // deadline and values. Outside an execution it has the system clock and no
 // listeners.
 func From(ctx context.Context) Context {
-	if c, ok := ctx.(Context); ok {
-		return c
-	}
-	if ctx == nil {
+	switch ctx := ctx.(type) {
+	case nil:
 		return Context{Context: context.Background()}
+	case Context:
+		return ctx
+	case *lazyDeadline:
+		if f, ok := ctx.parent.(*frame); ok {
+			return Context{Context: ctx, frame: f}
+		}
 	}
 	switch found := ctx.Value(executionKey{}).(type) {
 	case *frame:
@@ -188,13 +192,25 @@ func (c Context) AsContext() context.Context {
 	if c.at.attempt() > 0 || c.frame == nil {
 		return c
 	}
-	if f, ok := c.Context.(*frame); ok && f == c.frame {
-		return f
+	if c.isPlain() {
+		return c.Context
 	}
 	if found := From(c.Context); found.at.attempt() > 0 || found.frame == nil || found.frame.root() != c.frame.root() {
 		return c
 	}
 	return c.Context
+}
+
+// isPlain reports whether c's context is its frame, or a deadline on that. Such a context says all that c does
+// of a first attempt, and is on the heap already.
+func (c Context) isPlain() bool {
+	switch ctx := c.Context.(type) {
+	case *frame:
+		return ctx == c.frame
+	case *lazyDeadline:
+		return ctx.isOn(c.frame)
+	}
+	return false
 }
 
 // layerContext is a context that a strategy may have made, and that is safe to print.
@@ -205,29 +221,19 @@ type layerContext interface {
 
 // forOperation returns the context for the operation, or why it must not start.
 func (c Context) forOperation() (context.Context, error) {
-	if c.refusedByDrain() {
+	if c.refusedByDrain() || c.Err() != nil {
 		return nil, c.notStarted()
 	}
-	// On a first attempt, the frame or a deadline on it says all that c does, and
-	// is on the heap already.
-	switch ctx := c.Context.(type) {
-	case *frame:
-		if ctx == c.frame && c.at == 0 && ctx.Err() == nil {
-			return ctx, nil
-		}
-	case *lazyDeadline:
-		if ctx.parent == c.frame && c.at == 0 && ctx.Err() == nil {
-			return ctx, nil
-		}
-	case layerContext:
-		if c.at == 0 && c.ownClock() == nil && ctx.Value(executionKey{}) == c.frame && c.Err() == nil {
-			return ctx, nil
-		}
-	}
-	if c.Err() != nil {
-		return nil, c.notStarted()
+	if c.at == 0 && (c.isPlain() || c.standsAlone()) {
+		return c.Context, nil
 	}
 	return c, nil
+}
+
+// standsAlone reports whether c's context is one that a layer made of its frame, and that needs no c around it.
+func (c Context) standsAlone() bool {
+	ctx, ok := c.Context.(layerContext)
+	return ok && c.ownClock() == nil && ctx.Value(executionKey{}) == c.frame
 }
 
 func (c Context) config() *layerConfig { return &c.frame.configs[c.at.layer()] }

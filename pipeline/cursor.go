@@ -18,7 +18,8 @@ func keepingCursors[T any](op func(context.Context) (T, error)) func(context.Con
 		return op
 	}
 	return func(attempt context.Context) (T, error) {
-		return outlive(attempt, From(attempt).frame.caller, func(opened context.Context, release context.CancelFunc, l *outliver) (T, error) {
+		at := From(attempt)
+		return outlive(at, at.frame, func(opened context.Context, release context.CancelFunc, l *outliver) (T, error) {
 			if l == nil { // No layer will end the attempt's own context.
 				release()
 				return op(attempt)

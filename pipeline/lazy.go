@@ -23,7 +23,7 @@ type lazyDeadline struct {
 	std             context.Context
 	stop            context.CancelFunc
 	otherTimer      bool          // inner's timer or the alarm may fire before the timer of std
-	inner           *lazyDeadline // the child that this one has adopted, if any
+	inner           *lazyDeadline // the latest child that this one has adopted, if any
 	alarm           *time.Timer   // ends the context of an [Outlive] at due
 }
 
@@ -63,14 +63,22 @@ func newLazyDeadline(parent context.Context, f *frame, d time.Duration, cause er
 // c.cancel then cancels.
 func (c *lazyDeadline) adopt(child *lazyDeadline) {
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.inner != nil || c.armed.Load() || c.canceled.Load() {
-		return
+	if !c.hasChild() && !c.armed.Load() && !c.canceled.Load() {
+		if !child.due.Before(c.due) {
+			child.due, child.cause = c.due, c.cause
+		}
+		child.parent, child.outer, c.inner = c.parent, c, child
 	}
-	if !child.due.Before(c.due) {
-		child.due, child.cause = c.due, c.cause
-	}
-	child.parent, child.outer, c.inner = c.parent, c, child
+	c.mu.Unlock()
+}
+
+// hasChild reports whether an adopted child has yet to be cancelled. The caller holds mu.
+func (c *lazyDeadline) hasChild() bool { return c.inner != nil && !c.inner.canceled.Load() }
+
+// isOn reports whether nothing but deadlines lies between c and f.
+func (c *lazyDeadline) isOn(f *frame) bool {
+	parent, ok := c.parent.(*frame)
+	return ok && parent == f
 }
 
 // arm returns the standard context, in the state that it would have by now.
@@ -91,7 +99,7 @@ func (c *lazyDeadline) arm() context.Context {
 	default:
 		c.std, c.stop = context.WithDeadlineCause(c.parent, c.due, c.cause)
 		// If the parent has an earlier deadline, std has no timer to wait for.
-		c.otherTimer = (c.inner != nil || c.alarm != nil) && earlier(c.parent, c.due).Equal(c.due)
+		c.otherTimer = (c.hasChild() || c.alarm != nil) && earlier(c.parent, c.due).Equal(c.due)
 	}
 	c.armed.Store(true)
 	return c.std
@@ -102,24 +110,17 @@ func (c *lazyDeadline) cancel() {
 		_ = c.Err() // An expiry that came before this cancellation must win.
 	}
 	c.mu.Lock()
-	c.canceled.Store(true)
 	if c.stop != nil {
 		c.stop()
 	}
-	inner := c.inner
+	c.canceled.Store(true) // This comes after the stop, since the adopter skips a child that has it.
 	if c.alarm != nil {
 		c.alarm.Reset(0)
 	}
+	orphan := c.hasChild()
 	c.mu.Unlock()
-	if inner != nil {
-		inner.cancel()
-	}
-	if outer := c.outer; outer != nil {
-		outer.mu.Lock()
-		if outer.inner == c {
-			outer.inner = nil
-		}
-		outer.mu.Unlock()
+	if orphan {
+		c.inner.cancel()
 	}
 }
 

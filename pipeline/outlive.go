@@ -27,18 +27,18 @@ func Outlive[T any](ctx context.Context, open func(ctx context.Context, release 
 	case open == nil:
 		return zero, errNilOperation
 	}
-	caller := ctx
-	if f := From(ctx).frame; f != nil {
-		caller = f.root().caller
+	attempt, caller := From(ctx), ctx
+	if attempt.frame != nil {
+		caller = attempt.frame.root()
 	}
-	return outlive(ctx, caller, func(ctx context.Context, release context.CancelFunc, _ *outliver) (T, error) {
+	return outlive(attempt, caller, func(ctx context.Context, release context.CancelFunc, _ *outliver) (T, error) {
 		return open(ctx, release)
 	})
 }
 
-// outlive gives open a context that follows ctx until open returns, and then caller.
-func outlive[T any](ctx, caller context.Context, open func(context.Context, context.CancelFunc, *outliver) (T, error)) (T, error) {
-	opened, release, l := newOutliver(ctx, caller)
+// outlive gives open a context that follows attempt until open returns, and then caller.
+func outlive[T any](attempt Context, caller context.Context, open func(context.Context, context.CancelFunc, *outliver) (T, error)) (T, error) {
+	opened, release, l := newOutliver(attempt, caller)
 	kept := false
 	defer func() {
 		if !kept {
@@ -48,8 +48,7 @@ func outlive[T any](ctx, caller context.Context, open func(context.Context, cont
 	result, err := open(opened, release, l)
 	kept = err == nil
 	if kept && l != nil {
-		_ = From(ctx).Err() // This ends a deadline that is due on a fake clock.
-		l.handOver(caller)
+		l.handOver(attempt, caller)
 	}
 	return result, err
 }
@@ -61,55 +60,54 @@ type outliver struct {
 	mu       sync.Mutex
 	source   context.Context
 	unfollow func() bool
-	onEnd    func()        // is endWithSource, made once for the alarm and for each source
+	release  func()        // is finish, made once for the user, the alarm and each source
 	alarmed  *lazyDeadline // the attempt's deadline, if an alarm on it ends it
 }
 
 // newOutliver returns a nil *outliver if there will be nothing to hand over. Following
 // a context is costly next to a loopback request, so it follows as few as it can.
-func newOutliver(attempt, caller context.Context) (context.Context, context.CancelFunc, *outliver) {
-	d, limited := From(attempt).Context.(*lazyDeadline)
+func newOutliver(attempt Context, caller context.Context) (context.Context, context.CancelFunc, *outliver) {
+	values := attempt.AsContext()
+	d, limited := attempt.Context.(*lazyDeadline)
 	if !limited && attempt.Done() == caller.Done() {
-		ctx, cancel := context.WithCancel(attempt)
+		ctx, cancel := context.WithCancel(values)
 		return ctx, cancel, nil
 	}
 	l := new(outliver)
 	deadline, ok := caller.Deadline()
-	l.init(attempt, deadline, ok)
-	l.onEnd = l.endWithSource
+	l.init(values, deadline, ok)
+	l.release = l.finish
 	l.mu.Lock() // The alarm may go off at once.
 	defer l.mu.Unlock()
-	if limited && d.parent.Done() == caller.Done() && d.setAlarm(l.onEnd) {
+	if limited && d.parent.Done() == caller.Done() && d.setAlarm(l.release) {
 		l.alarmed = d
 		l.follow(caller)
 	} else {
-		l.follow(attempt)
+		l.follow(attempt.Context)
 	}
 	return l.Context, l.release, l
 }
 
-func (l *outliver) handOver(caller context.Context) {
+func (l *outliver) handOver(attempt Context, caller context.Context) {
+	if attempt.ownClock() != nil {
+		expireIfDue(attempt.Context)
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if d := l.alarmed; d != nil {
+	switch d := l.alarmed; {
+	case d != nil:
 		l.alarmed = nil
-		if !d.stopAlarm() {
+		if stopped := d.stopAlarm(); !stopped {
 			l.endLike(d)
 		}
-		if isDone(caller) {
-			l.endLike(caller)
-		}
+	case l.unfollow == nil || l.unfollow():
+		l.follow(caller)
 		return
 	}
-	if l.unfollow != nil && !l.unfollow() {
-		// It was released, or the attempt has ended and its callback has yet
-		// to run. The result must not look usable in the meantime.
-		if isDone(l.source) {
-			l.endLike(l.source)
-		}
-		return
+	// The source's callback may have yet to run, and the result must not look usable in the meantime.
+	if isDone(l.source) {
+		l.endLike(l.source)
 	}
-	l.follow(caller)
 }
 
 func (l *outliver) follow(source context.Context) {
@@ -118,31 +116,34 @@ func (l *outliver) follow(source context.Context) {
 	case isDone(source):
 		l.endLike(source)
 	case source.Done() != nil && l.Err() == nil:
-		l.unfollow = context.AfterFunc(source, l.onEnd)
+		l.unfollow = context.AfterFunc(source, l.release)
 	}
 }
 
-// endWithSource ends l if what it follows has ended.
-func (l *outliver) endWithSource() {
+// finish ends l as what it follows has ended, or else as cancelled.
+func (l *outliver) finish() {
 	l.mu.Lock()
-	d, source := l.alarmed, l.source
-	l.mu.Unlock()
-	if d != nil && d.Err() != nil {
+	defer l.mu.Unlock()
+	d := l.alarmed
+	l.stopFollowing()
+	switch {
+	case d != nil && d.Err() != nil:
 		l.endLike(d)
-	} else if isDone(source) {
-		l.endLike(source)
+	case isDone(l.source):
+		l.endLike(l.source)
+	default:
+		l.cancel()
 	}
 }
 
-func (l *outliver) release() {
-	l.forget()
-	l.cancel()
-}
-
-// forget stops following, so that nothing keeps l.
+// forget leaves l live, but nothing keeps it any more.
 func (l *outliver) forget() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.stopFollowing()
+}
+
+func (l *outliver) stopFollowing() {
 	if l.alarmed != nil {
 		l.alarmed.stopAlarm()
 		l.alarmed = nil

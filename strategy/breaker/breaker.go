@@ -78,7 +78,7 @@ func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outco
 		return next.Call(ctx)
 	}
 	var watch clock.Stopwatch
-	if _, hasDeadline := ctx.Deadline(); hasDeadline || s.SlowCallDuration > 0 || s.RejectionDelay > 0 {
+	if s.SlowCallDuration > 0 || s.RejectionDelay > 0 || hasDeadline(ctx) {
 		watch = clock.Start(ctx.Clock())
 	}
 	if admitted.probe > 0 {
@@ -89,6 +89,11 @@ func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outco
 	held.Call(ctx, next)
 	s.afterCall(c, &call, &admitted, held.Outcome, watch)
 	return held.Take()
+}
+
+func hasDeadline(ctx pipeline.Context) bool {
+	_, ok := ctx.Deadline()
+	return ok
 }
 
 // beforeCall gets the call admitted, after a wait if the options allow one. It sets

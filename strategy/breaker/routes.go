@@ -68,7 +68,7 @@ func (rs *routes) find(ctx pipeline.Context) *route {
 	return rest
 }
 
-func routeOf(ctx pipeline.Context) string { return keyed.Bounded(pipeline.Route(ctx.AsContext())) }
+func routeOf(ctx pipeline.Context) string { return keyed.Bounded(pipeline.Route(ctx.Context)) }
 
 // record is find, but makes a record if there is none.
 func (rs *routes) record(ctx pipeline.Context) *route {

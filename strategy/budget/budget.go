@@ -140,7 +140,7 @@ func (b *Budget) use(ctx pipeline.Context, f func(all, route *bucket, opts *Opti
 	}
 	key := b.accounts.UseOwn(b.accounts.Keys.Of(ctx, opts.Key), opts.MaxKeys, nil)
 	defer key.Done()
-	route := key.State.routes.UseOwn(pipeline.Route(ctx.AsContext()), maxRoutes, nil)
+	route := key.State.routes.UseOwn(pipeline.Route(ctx.Context), maxRoutes, nil)
 	defer route.Done()
 	f(&key.State.all, &route.State, opts)
 }

@@ -159,6 +159,9 @@ func (x *execution[T]) finish(ctx pipeline.Context) outcome.Outcome[T] {
 		x.GaveUp = x.whyNoRetry(ctx)
 		x.Report(ctx, true)
 	}
+	if x.Err == nil && !x.Handled && !x.owes() {
+		return x.Take()
+	}
 	drained := x.drained(ctx)
 	if !drained { // Otherwise the caller does well to try another process.
 		x.tellTrackers(ctx)

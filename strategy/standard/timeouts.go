@@ -44,7 +44,7 @@ func (o *Options[T]) timeouts() (total, attempt pipeline.Strategy[T]) {
 			if callerHasDeadline(ctx) && ctx.Attempt() > 0 { // The call may be one that needs longer than the first attempt had.
 				return true
 			}
-			return (bounded || callerHasDeadline(ctx)) && pipeline.IsWrite(ctx.AsContext())
+			return (bounded || callerHasDeadline(ctx)) && pipeline.IsWrite(ctx.Context)
 		}}
 	}
 	return total, attempt

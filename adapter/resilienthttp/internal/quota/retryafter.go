@@ -78,6 +78,9 @@ func firstValue(h http.Header, name string) string {
 // decimal reads a number of units that has digits and at most a point. A huge one saturates.
 func decimal(text string, unit time.Duration) (time.Duration, bool) {
 	n, ok := parseNumber(text)
+	if !ok {
+		return 0, false
+	}
 	n *= float64(unit)
 	if n >= math.MaxInt64 {
 		return math.MaxInt64, true

@@ -59,18 +59,21 @@ func (q *Fair[T]) Join(name string, maxTenants int) *Tenant {
 func (q *Fair[T]) Take(t *Tenant) {
 	q.inFlight, q.turns = q.inFlight+1, q.turns+1
 	t.State.inFlight, t.State.lastTurn = t.State.inFlight+1, q.turns
-	t.State.reorder()
+	q.reorder(&t.State)
 }
 
 // GiveBack undoes Take, and ends the call's use of t.
 func (q *Fair[T]) GiveBack(t *Tenant) {
 	q.inFlight--
 	t.State.inFlight--
-	t.State.reorder()
+	q.reorder(&t.State)
 	t.Done()
 }
 
-func (t *tenant) reorder() {
+func (q *Fair[T]) reorder(t *tenant) {
+	if q.Len() == 0 {
+		return
+	}
 	for i := range t.lanes {
 		if l := &t.lanes[i]; l.Len() > 0 {
 			heap.Fix(&l.level.lanes, l.index)
