@@ -116,6 +116,9 @@ func (c *Call) end(ctx context.Context, r Report, lift func()) {
 	if repeat != pipeline.RepeatAnywhere {
 		pipeline.LimitRepeats(ctx, repeat, reason)
 	}
+	if repeat == pipeline.RepeatAnywhere && r.Wait > 0 && r.Kind.IsFault() && (c.untie != nil || !hasAlternative(ctx)) {
+		pipeline.From(ctx).Postpone(r.Wait) // A hedge would go to the server that has asked for a pause.
+	}
 	c.closed = c.closed || repeat >= pipeline.RepeatByCaller
 	c.unknown = c.unknown || repeat == pipeline.RepeatNever
 	if lift != nil {

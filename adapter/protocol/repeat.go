@@ -42,7 +42,7 @@ type Report struct {
 	// Accepted says that the answer is a success. If the pipeline sends a keyed request again all the
 	// same, as when a predicate dislikes the body, it goes to the same endpoint.
 	Accepted bool
-	// Wait is the pause that the server has asked for.
+	// Wait is the pause that the server has asked for. After a failure it delays hedges, unless another endpoint can take them.
 	Wait time.Duration
 	// NoRetry, unless empty, says why there must be no retry now, as when the server forbids one.
 	NoRetry string

@@ -14,7 +14,9 @@ import (
 	"github.com/holdfast/holdfast/adapter/resilienthttp"
 	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
+	"github.com/holdfast/holdfast/strategy/hedge"
 	"github.com/holdfast/holdfast/strategy/standard"
+	"github.com/holdfast/holdfast/strategy/timeout"
 )
 
 const noRetry time.Duration = -1
@@ -120,4 +122,16 @@ func TestHintedClientsDoNotReturnInStep(t *testing.T) {
 		tenths[waitAfter(t, "2", options{}).Truncate(100*time.Millisecond)/time.Millisecond] = true
 	}
 	assert.Equal(t, map[time.Duration]bool{2000: true, 2100: true, 2200: true, 2300: true}, tenths)
+}
+
+//nolint:bodyclose // only type arguments
+func TestHedgeWaitsForTheServersPauseIfTheCallerHasTime(t *testing.T) {
+	opts := hedge.Defaults[*http.Response]()
+	opts.ShouldHandle = resilienthttp.Transient
+	hedged := options{Pipeline: pipelineOf(hedge.New(opts))}
+	assert.Equal(t, 5*time.Second, waitAfter(t, "5", hedged))
+
+	limit := timeout.New(timeout.Options[*http.Response]{Timeout: 3 * time.Second})
+	hedged.Pipeline = pipelineOf(limit, hedge.New(opts))
+	assert.Equal(t, noRetry, waitAfter(t, "5", hedged))
 }

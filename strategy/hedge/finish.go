@@ -85,6 +85,8 @@ func (r *race[T]) giveUp() outcome.Outcome[T] {
 		out.Err = r.withOthers(out.Err)
 		switch {
 		case !a.Handled:
+		case r.noTime != nil:
+			out.Err = cause.WithLast(r.noTime, out.Err)
 		case r.refused && !r.futile:
 			out.Err = cause.WithLast(budget.ErrExhausted, out.Err)
 		case len(r.attempts) < cap(r.attempts) && !r.futile && r.ctx.Repeatable() && loop.Stopped(r.ctx):

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/holdfast/holdfast/outcome"
 	"github.com/holdfast/holdfast/pipeline"
 )
 
@@ -14,7 +15,9 @@ import (
 // The pause that ends last counts, and attempts that have started go on. Outside an
 // execution Postpone does nothing.
 //
-// Only the context limits the pause, so bound a d that comes from a server.
+// If every attempt has failed and the pause would outlast the deadline, the hedge returns at once,
+// and an error also matches [context.DeadlineExceeded].
+// Nothing else limits the pause, so bound a d that comes from a server.
 func Postpone(ctx context.Context, d time.Duration) {
 	if d > 0 {
 		pipeline.From(ctx).Postpone(d)
@@ -35,7 +38,13 @@ func (r *race[T]) postpone(pause time.Duration, err error) {
 func (r *race[T]) awaitPause() {
 	r.postponed = false
 	r.stopTimer()
-	if r.mayHedge() && r.ctx.Sleep(r.pause()) == nil {
+	if !r.mayHedge() {
+		return
+	}
+	pause := r.pause()
+	if deadline, ok := r.ctx.Deadline(); ok && pause >= deadline.Sub(r.ctx.Clock().Now()) {
+		r.noTime = &outcome.NoTimeError{Delay: pause, Deadline: deadline}
+	} else if r.ctx.Sleep(pause) == nil {
 		r.hedge(r.delay, r.cause)
 	}
 }

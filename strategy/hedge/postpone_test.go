@@ -74,7 +74,7 @@ func TestPostponedHedgeIsAnnouncedOnceWithItsCause(t *testing.T) {
 	})
 }
 
-func TestDeadlineEndsAPauseAndReturnsItsToken(t *testing.T) {
+func TestPauseBeyondTheDeadlineIsNotAwaitedAndCostsNoToken(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
@@ -84,7 +84,7 @@ func TestDeadlineEndsAPauseAndReturnsItsToken(t *testing.T) {
 		_, err := r.run(ctx, pausing(0, time.Hour))
 		require.ErrorIs(t, err, context.DeadlineExceeded)
 		require.ErrorIs(t, err, errA)
-		assert.Equal(t, time.Minute, r.took)
+		assert.Zero(t, r.took)
 
 		_, err = r.run(t.Context(), after(0, 0, errA), after(0, 1, nil))
 		require.NoError(t, err)

@@ -31,6 +31,7 @@ type race[T any] struct {
 
 	postponed bool  // the next hedge is waiting for the end of a pause
 	cause     error // the handled error that set that hedge off, if any
+	noTime    error // why the pause was not waited for, if it was not
 
 	aborted    *attempt[T] // panicked or exited
 	answer     *attempt[T] // the earliest to start of those that answered and did not win
