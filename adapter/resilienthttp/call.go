@@ -17,25 +17,26 @@ import (
 // call is the state of one RoundTrip, shared by its attempts. It is also the
 // context of the execution, which saves an allocation.
 type call struct {
-	context.Context
-	transport  *Transport
-	req        *http.Request
-	url        *url.URL // that of req, or where its redirect really leads
-	hop        hop
-	spool      *spool // has the body of req, if that has no GetBody
-	host       string
-	routed     pipeline.Routed
-	outbound   limiter.Outbound
-	unsure     *protocol.Routes // nil unless they want to know the answer
-	service    *service         // nil unless the host is one of Options.Services
-	propagates bool
-	sends      protocol.Call
-	copies     copies
-	leases     *openLeases // nil without Options.HoldPermits
-	bodyTaken  atomic.Bool // an attempt has req.Body, and so the duty to close it
-	finished   atomic.Bool // RoundTrip has returned
-	first      sending
-	firstTaken atomic.Bool
+	context.Context                 // that of req
+	values          context.Context // adds the route and the rest to that, but never changes when it ends
+	transport       *Transport
+	req             *http.Request
+	url             *url.URL // that of req, or where its redirect really leads
+	hop             hop
+	spool           *spool // has the body of req, if that has no GetBody
+	host            string
+	routed          pipeline.Routed
+	outbound        limiter.Outbound
+	unsure          *protocol.Routes // nil unless they want to know the answer
+	service         *service         // nil unless the host is one of Options.Services
+	sends           protocol.Call
+	copies          copies
+	leases          *openLeases // nil without Options.HoldPermits
+	propagates      bool
+	bodyTaken       atomic.Bool // an attempt has req.Body, and so the duty to close it
+	finished        atomic.Bool // RoundTrip has returned
+	first           sending
+	firstTaken      atomic.Bool
 	// unresumable says that the call would resume a download, but its pipeline has no retry to allow that.
 	unresumable atomic.Bool
 
@@ -64,9 +65,9 @@ func (c *call) newSending() *sending {
 type callKey struct{}
 
 func newCall(t *Transport, req *http.Request, h hop) *call {
-	c := &call{Context: req.Context(), transport: t, req: req, url: cmp.Or(h.url, req.URL), hop: h}
+	c := &call{Context: req.Context(), values: req.Context(), transport: t, req: req, url: cmp.Or(h.url, req.URL), hop: h}
 	if req.Response != nil { // A drain must not refuse the redirect of a request that has been sent.
-		c.Context = pipeline.Underway(c.Context)
+		c.values = pipeline.Underway(c.values)
 	}
 	host := t.hosts.of(c.url)
 	c.host, c.service = host.key, t.services.find(c.url)
@@ -75,33 +76,33 @@ func newCall(t *Transport, req *http.Request, h hop) *call {
 	} else if h.owner != nil && route.HostKey(c.url) == route.HostKey(h.owner.requested) {
 		c.service = nil // One endpoint has named another, whose host is also the service's.
 	}
-	if c.service != nil && pipeline.ChoiceOf(c.Context) != nil {
+	if c.service != nil && pipeline.ChoiceOf(c.values) != nil {
 		// The choice of a balancer around the client is not one of this service's endpoints.
-		c.Context = pipeline.From(c.Context).WithChoice(nil)
+		c.values = pipeline.From(c.values).WithChoice(nil)
 	}
-	c.sends = protocol.Call{Caller: c.Context, Safety: c.safetyOf(req), Alone: oneShot(req), MaxWait: t.maxRetryAfter, Pooled: c.service != nil}
+	c.sends = protocol.Call{Caller: c.values, Safety: c.safetyOf(req), Alone: oneShot(req), MaxWait: t.maxRetryAfter, Pooled: c.service != nil}
 	// A file is best left as it is, for net/http to send with no copy, unless its repeat has a use.
 	if _, isFile := req.Body.(*os.File); c.sends.Alone && (!isFile || c.service != nil || t.opts.MaxReplayBytes > 0) {
 		c.spool = &spool{source: req.Body, limit: t.opts.MaxReplayBytes}
 	}
 	if c.sendsOnce() || c.service != nil && c.sends.Safety == protocol.Keyed {
-		c.Context = pipeline.WithWrite(c.Context)
+		c.values = pipeline.WithWrite(c.values)
 	}
 	if t.opts.HoldPermits {
 		c.leases = new(openLeases)
 	}
-	if pipeline.Route(c.Context) == "" {
+	if pipeline.Route(c.values) == "" {
 		c.deriveRoute(host.routes)
 	}
-	c.Context = c.meter()
+	c.values = c.meter()
 	return c
 }
 
 // deriveRoute ignores the request's Pattern, which a proxy has copied from the request that it serves.
 func (c *call) deriveRoute(routes *protocol.Routes) {
 	route, unsure := routes.Name(methodAndPath(c.req))
-	c.routed = pipeline.Routed{Context: c.Context, Route: route}
-	c.Context = &c.routed
+	c.routed = pipeline.Routed{Context: c.values, Route: route}
+	c.values = &c.routed
 	if unsure {
 		c.unsure = routes
 	}
@@ -122,11 +123,11 @@ func (c *call) Value(key any) any {
 	case idempotentKey:
 		return nil
 	}
-	return c.Context.Value(key)
+	return c.values.Value(key)
 }
 
 // String keeps fmt from printing the fields, which other attempts change.
-func (c *call) String() string { return pipeline.Context{Context: c.Context}.String() + ".WithRequest" }
+func (c *call) String() string { return pipeline.Context{Context: c.values}.String() + ".WithRequest" }
 
 // finish closes what nobody took, however RoundTrip ends.
 func (c *call) finish() {

@@ -51,7 +51,7 @@ func (q *Quotas) problems() error {
 // meter returns the call's context as that of an outbound request, by which rate limiters learn its
 // scope and whether it was sent.
 func (c *call) meter() context.Context {
-	c.outbound.Context, c.outbound.Scope = c.Context, scopeOf
+	c.outbound.Context, c.outbound.Scope = c.values, scopeOf
 	return &c.outbound
 }
 

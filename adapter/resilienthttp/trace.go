@@ -14,7 +14,7 @@ import (
 )
 
 // step is how far a send has come.
-type step int
+type step uint8
 
 const (
 	stepUnknown   step = iota // The base transport has reported nothing.
@@ -120,7 +120,7 @@ func (t *sendTrace) leaveConn() { t.call.transport.conns.Leave(t.end(), false) }
 // is no evidence, and must not cost a new connection for each request.
 func (t *sendTrace) timedOut() {
 	w, conns := t.end(), t.call.transport.conns
-	if silent := conns.Leave(w, false); !silent || t.call.Err() != nil && time.Since(w.Since) < time.Second {
+	if silent := conns.Leave(w, false); !silent || t.call.Err() != nil && w.Watch.Elapsed() < time.Second {
 		return
 	}
 	stalled := connwatch.Stalled{Conn: w.Conn}

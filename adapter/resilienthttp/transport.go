@@ -161,7 +161,7 @@ func (c *call) forCaller(err error) error {
 // afterEarlierWrite returns the error of a failed request that may be fetching the result of a write, which then counts as lost.
 func (c *call) afterEarlierWrite(err error) error {
 	if write := c.redirectedWrite(); write != nil {
-		earlier := protocol.Call{Caller: c.Context, Safety: c.safetyOf(write), Pooled: c.hop.owner != nil}
+		earlier := protocol.Call{Caller: c.values, Safety: c.safetyOf(write), Pooled: c.hop.owner != nil}
 		return earlier.Broken(err)
 	}
 	if c.hop.via != nil && c.sends.Safety == protocol.Keyed {

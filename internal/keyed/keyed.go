@@ -91,14 +91,31 @@ func (t *Table[V]) UseOwn(key string, limit int, drop func(*V) bool) *Entry[V] {
 	return t.use(key, limit, drop, true)
 }
 
+// Touch returns key's state as the most recently used, and drops the least recently used to make room. Nothing
+// keeps that state in the table, so it suits a brief change that may be lost with it.
+func (t *Table[V]) Touch(key string, limit int) *V {
+	if key == "" {
+		return &t.useShared().State
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	e := t.take(key, limit, nil, true)
+	t.giveBack(e)
+	return &e.State
+}
+
 func (t *Table[V]) use(key string, limit int, drop func(*V) bool, own bool) *Entry[V] {
 	if key == "" {
 		return t.useShared()
 	}
-	whole := key
-	key = Bounded(key)
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	return t.take(key, limit, drop, own)
+}
+
+// take begins a use. The caller holds mu.
+func (t *Table[V]) take(whole string, limit int, drop func(*V) bool, own bool) *Entry[V] {
+	key := Bounded(whole)
 	t.limit, t.drop = limit, drop
 	e := t.entries[key]
 	if e == nil {
@@ -151,6 +168,10 @@ func Bounded(key string) string {
 	if len(key) < maxKeyLen {
 		return key
 	}
+	return hashed(key)
+}
+
+func hashed(key string) string {
 	sum := sha256.Sum256([]byte(key))
 	return key[:maxKeyLen-len(sum)] + string(sum[:])
 }
@@ -184,6 +205,11 @@ func (e *Entry[V]) Done() {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.giveBack(e)
+}
+
+// giveBack ends a use. The caller holds mu.
+func (t *Table[V]) giveBack(e *Entry[V]) {
 	if e.users == 0 {
 		return // A permit that is released twice must not corrupt the table.
 	}

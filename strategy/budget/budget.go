@@ -138,9 +138,6 @@ func (b *Budget) use(ctx pipeline.Context, f func(all, route *bucket, opts *Opti
 	if err != nil {
 		return
 	}
-	key := b.accounts.UseOwn(b.accounts.Keys.Of(ctx, opts.Key), opts.MaxKeys, nil)
-	defer key.Done()
-	route := key.State.routes.UseOwn(pipeline.Route(ctx.Context), maxRoutes, nil)
-	defer route.Done()
-	f(&key.State.all, &route.State, opts)
+	key := b.accounts.Touch(b.accounts.Keys.Of(ctx, opts.Key), opts.MaxKeys)
+	f(&key.all, key.routes.Touch(pipeline.Route(ctx.Context), maxRoutes), opts)
 }

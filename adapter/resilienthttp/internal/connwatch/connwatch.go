@@ -7,8 +7,8 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
-	"time"
 
+	"github.com/holdfast/holdfast/clock"
 	"github.com/holdfast/holdfast/internal/keyed"
 )
 
@@ -32,7 +32,7 @@ type use struct{ waiting, answers int }
 type Wait struct {
 	Conn    net.Conn
 	answers int // that the connection had given before
-	Since   time.Time
+	Watch   clock.Stopwatch
 }
 
 // Join begins a wait on conn.
@@ -50,7 +50,7 @@ func (w *Watch) Join(conn net.Conn) Wait {
 	u := w.inUse[conn]
 	u.waiting++
 	w.inUse[conn] = u
-	return Wait{Conn: conn, answers: u.answers, Since: time.Now()}
+	return Wait{Conn: conn, answers: u.answers, Watch: clock.Start(clock.System())}
 }
 
 // Leave ends a wait, and reports whether the connection answered no request during it.
