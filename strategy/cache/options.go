@@ -19,7 +19,7 @@ type Options[T any] struct {
 	// Name identifies the layer in errors and events. Empty means "cache".
 	Name string
 	// Key names the value that a call asks for. It must cover all that the value depends on, such as
-	// the user. A call with the empty key bypasses the cache.
+	// the user. A call with the empty key bypasses the cache, as does one under [pipeline.WithWrite].
 	Key func(context.Context) string
 	// Namespace keeps the values apart from those of strategies with another Namespace in the same Store.
 	// Give one to each Key that means something else, such as a user's number and an organization's.
