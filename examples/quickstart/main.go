@@ -21,18 +21,18 @@ func main() {
 
 func run(ctx context.Context) error {
 	calls := 0
-	greet := func(context.Context) (string, error) {
+	ping := func(context.Context) error {
 		calls++
 		if calls < 3 {
-			return "", errors.New("not yet")
+			return errors.New("not yet")
 		}
-		return "hello", nil
+		return nil
 	}
-	greeting, err := retry.DoValue(ctx, greet) // 3 retries, with backoff and jitter
+	err := retry.Do(ctx, ping) // 3 retries, with backoff and jitter
 	if err != nil {
 		return err
 	}
-	fmt.Println(greeting)
+	fmt.Println("answered at call", calls)
 
 	mux := http.NewServeMux()
 	mux.HandleFunc("/", func(http.ResponseWriter, *http.Request) {})

@@ -3,6 +3,6 @@ package main
 func Example() {
 	main()
 	// Output:
-	// hello
+	// answered at call 3
 	// 200 OK
 }
