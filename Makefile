@@ -63,10 +63,10 @@ test soak scenarios: export GOMEMLIMIT ?= 4GiB
 # A program under the race detector otherwise sleeps for a second before it exits.
 test: export GORACE ?= atexit_sleep_ms=0
 
-# The modules run at once, since some mostly wait for their servers.
+# Three modules run at once, since some mostly wait for their servers.
 test: ## Test every module at the sizes of -short, with the race detector if there is a C compiler
 	@$(if $(RACE),,echo "Testing without the race detector, which needs cgo and a C compiler.")
-	@$(MAKE) --no-print-directory --keep-going --jobs $(addprefix test-in-,$(MODULES))
+	@$(MAKE) --no-print-directory --keep-going --jobs=3 $(addprefix test-in-,$(MODULES))
 
 .PHONY: $(addprefix test-in-,$(MODULES))
 $(addprefix test-in-,$(MODULES)):

@@ -125,6 +125,9 @@ func TestUsersPipelineBearsRecordedTraffic(t *testing.T) {
 }
 
 func TestUsersPipelineDoesNoHarm(t *testing.T) {
+	if testing.Short() {
+		t.Skip("other tests run CheckNoHarm")
+	}
 	simulate.CheckNoHarm(t, simulate.FromPipeline(newUsersPipeline), 1, 3) // three worlds, from seed 1
 }
 

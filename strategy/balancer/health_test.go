@@ -255,6 +255,9 @@ func TestUnderAHedgeAnEndpointThatHangsIsLeft(t *testing.T) {
 
 func TestUnderAHedgeASlowerEndpointStillReturns(t *testing.T) {
 	for _, warmUp := range []time.Duration{0, 5 * time.Second} {
+		if testing.Short() && warmUp == 0 {
+			continue
+		}
 		synctest.Test(t, func(t *testing.T) {
 			r := newRig(t, quantileHedge(), over(tiersOf("a", "b")))
 			r.set(taking(100*time.Millisecond), "a")

@@ -170,6 +170,9 @@ func meteredMember(addr string, queued bool) (calls []usage) {
 // The figure is what the callers used, by their own count, while all four processes
 // ran. It takes nothing from Redis and makes no allowance for the burst.
 func TestFourProcessesHoldATokenQuotaWithin2Percent(t *testing.T) {
+	if testing.Short() {
+		t.Skip("runs eight processes for 25 seconds")
+	}
 	t.Parallel()
 	for _, role := range []string{"queued", "refused"} {
 		t.Run(role, func(t *testing.T) {
