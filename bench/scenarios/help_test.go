@@ -1,7 +1,6 @@
 package scenarios
 
 import (
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -29,7 +28,7 @@ func overloadCases() []overloadCase {
 func TestOverloadIsShedWithNoSettings(t *testing.T) {
 	t.Parallel()
 	for _, c := range overloadCases() {
-		if testing.Short() && strings.HasPrefix(c.name, "flood") {
+		if testing.Short() && c.name != "surge" {
 			continue
 		}
 		t.Run(c.name, func(t *testing.T) {

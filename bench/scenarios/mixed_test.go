@@ -197,6 +197,9 @@ func enlarged(w simulate.World, times float64) simulate.World {
 
 func (c mixedCase) check(t *testing.T, w simulate.World, seeds int) {
 	for _, f := range c.fronts(w) {
+		if testing.Short() && f.name != "transport" && f.name != "middleware" {
+			continue
+		}
 		figures := c.figures(t, f, seeds)
 		if slices.Min(figures) < c.target {
 			t.Errorf("%s: %s, and the target is %s of %s", f.name, formatRange(figures), formatShare(c.target), c.of)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -113,8 +114,8 @@ func serverTable(t *testing.T) string {
 func TestServersMeetTheirTargetsWithNoSettings(t *testing.T) {
 	t.Parallel()
 	for _, c := range serverCases() {
-		if testing.Short() && c.shares == nil && c.name != "server-surge" && c.name != "server-shrink" {
-			continue // The other overloads are much alike, and have the most requests.
+		if testing.Short() && !slices.Contains([]string{"server-shrink", "server-priority", "server-tenants", "server-slower", "server-streams"}, c.name) {
+			continue
 		}
 		t.Run(c.name, func(t *testing.T) {
 			atScales(t, c.name, nil, func(t *testing.T, w simulate.World, s scale) {

@@ -110,11 +110,17 @@ func TestOverloadKeepsNineTenthsOfCapacity(t *testing.T) {
 
 // This misses nine tenths in about half of its runs.
 func TestOverloadWithShortDeadlinesKeepsFourFifthsOfCapacity(t *testing.T) {
+	if testing.Short() {
+		t.Skip("varies the usual overload")
+	}
 	t.Parallel()
 	assert.GreaterOrEqual(t, overload(t, holdfast, 2, deadline(200*ms), attemptLimit(10*second)), 0.8)
 }
 
 func TestSlightAndSevereOverloadKeepNineTenthsOfCapacity(t *testing.T) {
+	if testing.Short() {
+		t.Skip("varies the usual overload")
+	}
 	each(t, map[string]float64{"a tenth over": 1.1, "five times": 5}, func(t *testing.T, times float64) {
 		assert.GreaterOrEqual(t, overload(t, holdfast, times), 0.9)
 	})
