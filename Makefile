@@ -111,7 +111,7 @@ bench: ## Run the benchmarks beside other libraries, and summarise them with ben
 	@"$(BIN)/benchstat" -filter '-.name:/^Scale/' -table .name -row /mode -col /lib "$(BIN)/speed.out"
 	@"$(BIN)/benchstat" -filter '.name:/^Scale/ .unit:ns/op' -row .name -col /size "$(BIN)/speed.out"
 
-scenarios: ## Run the failure scenarios beside other libraries, and redraw docs/scenarios.md
+scenarios: ## Print the failure scenarios beside other libraries, and redraw the main ones in docs/scenarios.md
 	@cd bench && $(GO) test -count=1 -v -timeout 30m -run '^TestReport$$' ./scenarios -docs "$(CURDIR)/docs"
 
 # Simulations make much garbage and keep little, so the collector is told to run seldom.

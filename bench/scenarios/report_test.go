@@ -58,14 +58,30 @@ func TestReport(t *testing.T) {
 	if *docsDir == "" {
 		t.Skip("slow, and rewrites the docs: run make scenarios")
 	}
-	for name, table := range map[string]func(*testing.T) string{
-		"harm": harmTable, "help": helpTable, "servers": serverTable, "scenarios": failureTable, "hedging": hedgingTable, "beyond": beyondTable,
-		"endpoints": endpointTable, "mixed": mixedTable,
+	for _, section := range []struct {
+		name  string
+		table func(*testing.T) string
+		// shown names the scenarios that the page has, if it has only some. Keep those that Holdfast loses.
+		shown []string
+	}{
+		{"scenarios", failureTable, nil},
+		{"harm", harmTable, []string{"slower-after-hang", "batch", "hanging-route", "impatient-callers", "fleet-outage", "fleet-freeze"}},
+		{"help", helpTable, []string{"surge", "surge-thrashing"}},
+		{"servers", serverTable, []string{"server-surge", "server-cold", "server-shrink", "server-priority", "server-slower"}},
+		{"mixed", mixedTable, []string{"mixed-overloaded-among-cheap", "mixed-quiet-fleet"}},
+		{"endpoints", endpointTable, []string{"endpoints-one-fails", "endpoints-one-slow"}},
+		{"beyond", beyondTable, nil},
 	} {
-		text := table(t)
+		text := section.table(t)
 		fmt.Print("\n", text)
-		rewriteSection(t, name, text)
+		if section.shown != nil {
+			var err error
+			text, err = report.Select(text, section.shown...)
+			require.NoError(t, err)
+		}
+		rewriteSection(t, section.name, text)
 	}
+	fmt.Print("\n", hedgingTable(t))
 	for _, name := range []string{"stall", "surge-cancelled"} {
 		chart := simulate.Chart(measureColumns(t, scenario(t, name))...)
 		require.NoError(t, os.WriteFile(filepath.Join(*docsDir, name+".svg"), []byte(chart), 0o644))
@@ -171,6 +187,7 @@ func failureTable(t *testing.T) string {
 	}, rows...)
 }
 
+// hedgingTable has clients that send up to two hedges, 11 ms apart or at the 95th percentile.
 func hedgingTable(t *testing.T) string {
 	var rows [][]string
 	for _, c := range hedgeContenders() {
@@ -192,16 +209,18 @@ func beyondTable(t *testing.T) string {
 		}
 		return fmt.Sprintf("%.0f to %.0f%% of capacity", slices.Min(shares), slices.Max(shares))
 	}
-	_, shardCalls := deadShard(t, holdfast, rate(10))
 	recovered, _ := stall(t, holdfast, clients(100), poisson)
+	backlog := measure(t, holdfastTransport(false), enlarged(scenario(t, "mixed-cron"), 10))
+	briefOutage := measure(t, holdfast, scale{1, 0.1}.apply(scenario(t, "endpoints-outage")))
 	return report.Table([]string{"Scenario", "What differs", "Holdfast"},
 		[]string{"Outage", "It lasts 1 s", calls(outage(t, holdfast, faultFor(second)))},
 		[]string{"Outage", "10 requests a second", calls(outage(t, holdfast, rate(10)))},
-		[]string{"Dead shard", "10 requests a second", calls(shardCalls)},
+		[]string{"Outage", "Five endpoints, for 3 s", calls(duringFault(briefOutage).CallsPerRequest())},
 		[]string{"Stall", "100 clients, Poisson arrivals", formatRecovery(recovered) + " to recover"},
 		[]string{"Overload", "10 clients", kept(2, clients(10))},
 		[]string{"Overload", "100 clients, four times capacity", kept(4, clients(100), poisson)},
 		[]string{"Overload", "Exponential service times, callers' deadlines of 200 ms", kept(2, deadline(200*ms), exponential)},
-		[]string{"Overload", "Bursts of 100 requests, 1.1 times capacity", kept(1.1, bursts(100))},
+		[]string{"Overload", "Callers' deadlines of 200 ms", kept(2, deadline(200*ms), attemptLimit(10*second))},
+		[]string{"Bursts", "The backlog outgrows `MaxQueue`", formatShare(leastServed(simulate.Filter{})(backlog)) + " served"},
 	)
 }

@@ -3,6 +3,7 @@ package report
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"unicode/utf8"
 )
@@ -32,6 +33,20 @@ func Table(header []string, rows ...[]string) string {
 		line(row)
 	}
 	return b.String()
+}
+
+// Select returns the header of a [Table] and the rows whose first cells are the names, in backquotes.
+func Select(table string, names ...string) (string, error) {
+	lines := slices.Collect(strings.Lines(table))
+	kept := slices.Clone(lines[:2])
+	for _, name := range names {
+		i := slices.IndexFunc(lines, func(line string) bool { return strings.HasPrefix(line, "| `"+name+"` ") })
+		if i < 0 {
+			return "", fmt.Errorf("report: no row is named %s", name)
+		}
+		kept = append(kept, lines[i])
+	}
+	return strings.Join(kept, ""), nil
 }
 
 // Replace returns page with text between the markers <!-- begin name --> and <!-- end name -->.

@@ -36,3 +36,12 @@ func TestReplaceNeedsBothMarkersInOrder(t *testing.T) {
 		assert.ErrorContains(t, err, "<!-- begin a -->", page)
 	}
 }
+
+func TestSelectKeepsTheNamedRows(t *testing.T) {
+	table := report.Table([]string{"Name"}, []string{"`ab`"}, []string{"`a`"})
+	got, err := report.Select(table, "a")
+	require.NoError(t, err)
+	assert.Equal(t, "| Name |\n|------|\n| `a`  |\n", got)
+	_, err = report.Select(table, "b")
+	assert.EqualError(t, err, "report: no row is named b")
+}
