@@ -40,7 +40,7 @@ func deadlineOf(ctx context.Context) deadline {
 
 // limit puts a deadline on c.
 func (c *Context) limit(d time.Duration, cause error) (limited deadline) {
-	if clk := c.Clock(); clk == clock.System() {
+	if clk := c.ownClock(); clk == nil || clk == clock.System() {
 		limited = newLazyDeadline(c.inner(), c.frame, d, cause)
 	} else {
 		limited = newClockDeadline(c.inner(), clk, d, cause)

@@ -74,8 +74,12 @@ func signalOf(ctx context.Context, key any) context.Context {
 
 // refusedByDrain reports whether a drain keeps the attempt c from starting.
 func (c Context) refusedByDrain() bool {
-	f := c.frame
-	return f != nil && f.drainable && (signalOf(f.caller, startsKey{}).Err() != nil || c.Attempt() > 0 && isClosed(c.Draining()))
+	return c.frame != nil && c.frame.drainable && c.drainHasBegun()
+}
+
+// drainHasBegun takes no notice of a drain in the first attempt of work that is underway.
+func (c Context) drainHasBegun() bool {
+	return signalOf(c.frame.caller, startsKey{}).Err() != nil || c.Attempt() > 0 && isClosed(c.Draining())
 }
 
 // notStarted returns the error of a call that a done context or a drain has kept from starting.

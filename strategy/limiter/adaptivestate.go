@@ -63,7 +63,7 @@ func (s *adaptiveState) enter(ctx pipeline.Context, owner *Adaptive, e *keyed.En
 		permit.token.tenant = s.Join(tenant, opts.MaxTenants)
 	}
 	if s.InFlight() < opts.MaxLimit && s.law.Admits(&r.Route, now) {
-		s.admit(&r.Route, now, now, &permit.token)
+		s.admit(&r.Route, now, now, opts, &permit.token)
 		permit.issuer = s
 		return nil, nil
 	}
@@ -93,6 +93,9 @@ func (s *adaptiveState) makeRoom(own *lane, now time.Duration, opts *AdaptiveOpt
 		oldest, full := s.Oldest(cmp.Or(below, own)), s.Len() >= opts.MaxQueue
 		switch {
 		case oldest != nil && s.passesOver(oldest, now, opts) && (full || s.law.Sheds(oldest.Call.route, oldest.Call.allowed, s.Len())):
+			if below == nil && s.law.Fresh(oldest.Call.route, now-oldest.Call.arrived, min(oldest.Call.allowed, opts.patience())) {
+				return false // One call must go, and a refusal costs least before any wait.
+			}
 			s.turnAway(oldest, reasonDisplaced, now, opts)
 		case full && below != nil:
 			s.turnAway(s.Newest(below), reasonDisplaced, now, opts)
@@ -126,7 +129,7 @@ func (s *adaptiveState) admitQueued(now time.Duration, opts *AdaptiveOptions) {
 		}
 		s.Dismiss(w, nil)
 		s.law.EndWait(w.Call.route, w.Call.arrived, now, adaptive.Admitted)
-		s.admit(w.Call.route, w.Call.arrived, now, &w.Call.admission)
+		s.admit(w.Call.route, w.Call.arrived, now, opts, &w.Call.admission)
 	}
 }
 

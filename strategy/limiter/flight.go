@@ -101,7 +101,7 @@ func (t ticket) followFirst(ctx pipeline.Context) {
 	}
 }
 
-func (s *adaptiveState) admit(r *adaptive.Route, arrived, now time.Duration, a *admission) {
+func (s *adaptiveState) admit(r *adaptive.Route, arrived, now time.Duration, opts *AdaptiveOptions, a *admission) {
 	s.Take(a.tenant)
 	var f *flight
 	if last := len(s.spare) - 1; last >= 0 {
@@ -109,7 +109,6 @@ func (s *adaptiveState) admit(r *adaptive.Route, arrived, now time.Duration, a *
 	} else {
 		f = &flight{state: s}
 	}
-	opts, _ := s.owner.settings.Load()
 	s.law.Start(&f.Call, r, arrived, now, now-arrived > max(opts.patience(), opts.OverloadWait))
 	a.ticket = ticket{flight: f, serial: f.serial, suspect: r.Suspect(now)}
 }
