@@ -46,7 +46,7 @@ func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outco
 		return outcome.Outcome[T]{Err: err}
 	}
 	var call callInfo
-	call.ctx, call.hook, call.dryRun = ctx, s.OnStateChange, s.DryRun
+	call.ctx, call.hook, call.dryRun, call.patience = ctx, s.OnStateChange, s.DryRun, s.RejectionDelay
 	c := s.Circuit
 	if s.Circuits != nil {
 		call.key, call.keys = s.Circuits.keyOf(ctx), &s.Circuits.table.Keys
@@ -64,7 +64,7 @@ func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outco
 	)
 	defer func() {
 		if admitted.probe > 0 {
-			c.abandonProbe(admitted) // This does nothing if the probe has changed the state.
+			c.endProbe(admitted)
 		}
 		if held.Owned() { // A hook has panicked.
 			held.Discard(next)
@@ -128,7 +128,7 @@ func (s *strategy[T]) afterCall(c *Circuit, call *callInfo, a *admission, out ou
 	case good:
 		c.countGoodProbe(call, *a, s.SuccessThreshold)
 	default:
-		s.countBad(c, call, *a, out, failure{took: watch.Elapsed(), byDeadline: out.Err != nil && call.ctx.Err() != nil}, failed, slow)
+		s.countBad(c, call, *a, out, failure{took: watch.Elapsed(), byDeadline: out.Err != nil && call.ctx.Err() != nil, slow: slow}, failed)
 	}
 	call.deliver(c)
 }
@@ -143,7 +143,7 @@ func (s *strategy[T]) noteAnswer(c *Circuit, ctx pipeline.Context, a admission, 
 }
 
 // countBad counts a call that failed or was slow. That may open the circuit, or cut off the call's route.
-func (s *strategy[T]) countBad(c *Circuit, call *callInfo, a admission, out outcome.Outcome[T], f failure, failed, slow bool) {
+func (s *strategy[T]) countBad(c *Circuit, call *callInfo, a admission, out outcome.Outcome[T], f failure, failed bool) {
 	ctx, p := call.ctx, a.period
 	var run routeRun
 	if failed {
@@ -154,7 +154,7 @@ func (s *strategy[T]) countBad(c *Circuit, call *callInfo, a admission, out outc
 	}
 	f.reason = "a probe failed"
 	if a.probe == 0 {
-		f.reason = s.whyTrips(p, p.addBad(p.watch.Elapsed(), s.window(), a.successesBefore, failed, slow))
+		f.reason = s.whyTrips(p, p.addBad(p.watch.Elapsed(), s.window(), a.successesBefore, failed, f.slow))
 	}
 	switch {
 	case f.reason != "":

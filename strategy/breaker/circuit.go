@@ -53,6 +53,8 @@ type period struct {
 	openBefore    time.Duration // from when the circuit opened until this period
 	failedProbes  int
 	nextProbe     time.Duration // when a call may be a probe, on watch
+	probes        int           // in flight
+	probingSince  time.Duration // when there last was none, on watch
 }
 
 // A doubling is undone after doublingLasts, and there are at most maxDoublings.
@@ -64,6 +66,19 @@ func (p *period) doublingsLeft() int {
 
 func (p *period) probeIsDue() bool { return p.watch.Elapsed() >= p.nextProbe }
 
+// outlastFactor is how many times as long as any failure probes must last to be unlike them.
+const outlastFactor = 4
+
+// outlasted reports whether probes have been in flight for at least patience, and far longer than any
+// call took to fail. That outage is over, and a slow answer must not keep every other call out.
+func (p *period) outlasted(patience time.Duration) bool {
+	if p.probes == 0 || patience == 0 {
+		return false
+	}
+	lasted := p.watch.Elapsed() - p.probingSince
+	return lasted >= patience && lasted/outlastFactor > p.outage.slowestFailure
+}
+
 // outage is the state kept from when a circuit opens until it closes.
 type outage struct {
 	reason string // why calls are refused
@@ -73,6 +88,8 @@ type outage struct {
 	dueProbe                             int             // the number of that probe
 	// failureTook is how long the latest failed call took, if the breaker timed it.
 	failureTook time.Duration
+	// slowestFailure is the longest that one took. It is without end once a call was slow or ran out of time.
+	slowestFailure time.Duration
 	// doublings is saved from the closed period, for the next one to build on.
 	doublings int
 }
@@ -83,6 +100,7 @@ type failure struct {
 	err        error
 	took       time.Duration
 	byDeadline bool // its caller's deadline ended it
+	slow       bool
 }
 
 // State returns the circuit's state. An open circuit whose break is over stays
@@ -148,6 +166,9 @@ func (c *Circuit) admitWithLock(call *callInfo, a *admission) *refusal {
 	if c.current == nil {
 		c.beginByHand(call)
 	}
+	if c.state == HalfOpen && c.current.outlasted(call.patience) && !c.pendingChanges.full() {
+		c.endOutage(call, "the probes have lasted far longer than calls took to fail")
+	}
 	p := c.current
 	switch c.state {
 	case Closed:
@@ -184,14 +205,19 @@ func (c *Circuit) admitWithLock(call *callInfo, a *admission) *refusal {
 		p.nextProbe = now + min(p.breakDuration, backoff.Forever-now)
 		o.dueProbe, o.sinceProbe = o.latestProbe, clock.Start(call.ctx.Clock())
 	}
+	if p.probes == 0 {
+		p.probingSince = now
+	}
+	p.probes++
 	a.period, a.probe = p, o.latestProbe
 	return nil
 }
 
-// abandonProbe lets the next call probe, after a probe that decided nothing.
-func (c *Circuit) abandonProbe(a admission) {
+// endProbe follows every probe. After one that decided nothing, it lets the next call probe.
+func (c *Circuit) endProbe(a admission) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	a.period.probes--
 	if a.period == c.current && a.period.outage.dueProbe == a.probe {
 		a.period.nextProbe = 0
 		c.wakeWaiting()
@@ -226,6 +252,10 @@ func (c *Circuit) open(call *callInfo, a admission, breakDuration time.Duration,
 		next.nextProbe -= o.sinceProbe.Elapsed()
 	}
 	o.failedProbe, o.goodProbes, o.failureTook = max(o.failedProbe, a.probe), 0, f.took
+	o.slowestFailure = max(o.slowestFailure, f.took)
+	if f.byDeadline || f.slow {
+		o.slowestFailure = backoff.Forever
+	}
 	c.enter(call, Open, next, f.err)
 }
 
@@ -240,9 +270,13 @@ func (c *Circuit) countGoodProbe(call *callInfo, a admission, enough int) {
 	}
 	o.goodProbes++
 	if o.goodProbes >= enough {
-		reason := fmt.Sprintf("enough probes succeeded (SuccessThreshold is %d)", max(enough, 1))
-		c.enter(call, Closed, &period{reason: reason, doublings: min(o.doublings+1, maxDoublings)}, nil)
+		c.endOutage(call, fmt.Sprintf("enough probes succeeded (SuccessThreshold is %d)", max(enough, 1)))
 	}
+}
+
+// endOutage closes a circuit that is open or half open. The caller holds mu.
+func (c *Circuit) endOutage(call *callInfo, reason string) {
+	c.enter(call, Closed, &period{reason: reason, doublings: min(c.current.outage.doublings+1, maxDoublings)}, nil)
 }
 
 // failedProbes returns the number of failed probes, assuming that this call failed.

@@ -72,6 +72,8 @@ type Options[T any] struct {
 	// RejectionDelay, unless 0, stops a caller's loop from spinning. A rejection waits as long as the latest
 	// failed call took, up to this long. During a probe it waits this long, or twice a recent success if that is
 	// more. It never uses over half of the call's time, and the call goes ahead if the circuit closes.
+	//
+	// The circuit also closes once probes have lasted this long, and four times as long as calls took to fail.
 	RejectionDelay time.Duration
 	// MaxQueue bounds the calls that wait for one circuit, for any reason. The rest are rejected at once. 0 means
 	// 10,000.

@@ -19,6 +19,8 @@ type callInfo struct {
 	keys     *pipeline.KeySource
 	listedAs string
 	hook     func(StateChange)
+	// patience is the RejectionDelay, for which a call waits on a probe.
+	patience time.Duration
 	// dryRun says that the call goes ahead whatever the circuit decides.
 	dryRun bool
 	// madeChange says that the call has made a change which it has yet to deliver.

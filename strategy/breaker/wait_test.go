@@ -194,7 +194,7 @@ func TestNegativeWaitOptionsAreNamed(t *testing.T) {
 }
 
 func TestCallsWaitForAProbeOfASlowDependency(t *testing.T) {
-	for quickCalls, served := range map[int]bool{0: true, 100: false} {
+	for quickCalls, waits := range map[int]time.Duration{0: 5 * time.Second, 100: time.Second} {
 		synctest.Test(t, func(t *testing.T) {
 			opts := inARow(1)
 			opts.RejectionDelay = time.Second
@@ -206,7 +206,9 @@ func TestCallsWaitForAProbeOfASlowDependency(t *testing.T) {
 			var probe sync.WaitGroup
 			probe.Go(func() { assert.NoError(t, r.call(takes(5*time.Second, nil))) })
 			synctest.Wait()
-			assert.Equal(t, served, r.call(succeed) == nil, "after %d quick calls", quickCalls)
+			start := time.Now()
+			assert.NoError(t, r.call(succeed))
+			assert.Equal(t, waits, time.Since(start), "after %d quick calls", quickCalls)
 			probe.Wait()
 		})
 	}
