@@ -12,7 +12,8 @@ import (
 )
 
 // Client returns the service's HTTP client. A request gets the pipeline and options of its entry under "clients"
-// in the file, or else the default transport. Its Transport also serves a reverse proxy or an SDK.
+// in the file, or else the default transport. That gives a call with no deadline 30 s, after which an SDK with
+// retries would send it again. So give an SDK's host a pipeline of its own, as docs/guides/sdks.md shows.
 func (s *Service) Client() *http.Client { return s.client }
 
 // wiring is the adapters for one load of the file, so that a request never meets half of a change.

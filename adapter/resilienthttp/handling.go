@@ -42,17 +42,21 @@ func StandardDefaults() standard.Options[*http.Response] {
 // SDKStack returns the stack for a transport under a vendor's SDK or a proxy, which should do all that it does alone. If the SDK
 // has retries, leave them on and give 0. Retries are paced as SDKs pace theirs: from half a second to 8 seconds apart, or for a minute if
 // the server asks. The only timeout is wait, unless that is 0, for each attempt's upload and headers. A rate limit opens no
-// circuit, since it may be one caller's, and the caller knows when to come back.
+// circuit, since it may be one caller's, and the caller knows when to come back. There is no adaptive limit, since a
+// vendor's latency follows what it is asked, and says little of its load.
 //
 //nolint:bodyclose // only type arguments
 func SDKStack(retries int, wait time.Duration) *standard.Options[*http.Response] {
 	s := standard.Defaults[*http.Response]()
-	s.TotalTimeout, s.AttemptTimeout, s.FlexibleTimeouts = 0, wait, false
+	s.TotalTimeout, s.AttemptTimeout, s.FlexibleTimeouts, s.Adaptive = 0, wait, false, nil
 	s.Breaker.ShouldHandle = func(a predicate.Arguments[*http.Response]) bool {
 		limited := a.Outcome.Value != nil && a.Outcome.Value.StatusCode < http.StatusInternalServerError
 		return !limited && Transient(a)
 	}
 	s.Retry.MaxRetryAttempts, s.Retry.Delay, s.Retry.MaxDelay, s.Retry.MaxRetryAfter = retries, sdkDelay, sdkMaxDelay, sdkMaxRetryAfter
+	if retries == 0 {
+		s.Retry, s.Budget = nil, nil
+	}
 	return &s
 }
 

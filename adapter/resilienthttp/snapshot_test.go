@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -78,6 +79,13 @@ func TestAServiceHasItsOwnPipelineAndShowsNoSecret(t *testing.T) {
 	require.NoError(t, err)
 	assert.Contains(t, string(text), b.url)
 	assert.NotContains(t, string(text), "secret")
+}
+
+func TestSDKStackHasNoWarnings(t *testing.T) {
+	for _, retries := range []int{0, 2} {
+		transport := newTransport(t, options{Standard: resilienthttp.SDKStack(retries, time.Minute)}) //nolint:bodyclose // only a type argument
+		assert.Empty(t, transport.Snapshot().Pipelines[0].Warnings, "%d retries", retries)
+	}
 }
 
 func TestServerDefaultsHaveNoWarnings(t *testing.T) {
