@@ -58,15 +58,14 @@ some = { list="$(2)"; [ -z "$$list" ] || $(TEST) $(1) $$list; }
 allocations = $(if $(RACE),$(call some,-run '^Test.*Alloc',$(allocating)),true)
 
 # Tests make much garbage and keep little, so the collector is told to run seldom.
-test soak scenarios: export GOGC ?= 400
-test soak scenarios: export GOMEMLIMIT ?= 4GiB
+SELDOM := GOGC=400 GOMEMLIMIT=4GiB
 # A program under the race detector otherwise sleeps for a second before it exits.
 test: export GORACE ?= atexit_sleep_ms=0
 
 # Three modules run at once, since some mostly wait for their servers.
 test: ## Test every module at the sizes of -short, with the race detector if there is a C compiler
 	@$(if $(RACE),,echo "Testing without the race detector, which needs cgo and a C compiler.")
-	@$(MAKE) --no-print-directory --keep-going --jobs=3 $(addprefix test-in-,$(MODULES))
+	@$(SELDOM) $(MAKE) --no-print-directory --keep-going --jobs=3 $(addprefix test-in-,$(MODULES))
 
 .PHONY: $(addprefix test-in-,$(MODULES))
 $(addprefix test-in-,$(MODULES)):
@@ -80,8 +79,8 @@ test-full: ## Test every module at full size, but for the two packages that soak
 REPEATS := TestServersMeetTheirTargets|TestASampleOfWorlds|TestMixedTraffic|TestEndpoints
 
 soak: ## Run the longest checks: the HTTP soak, and the simulations at full size and under the race detector
-	@cd bench && GOGC=100 $(TEST) $(RACE) ./soak
-	@cd bench && $(TEST) -timeout 30m ./scenarios
+	@cd bench && $(TEST) $(RACE) ./soak
+	@cd bench && $(SELDOM) $(TEST) -timeout 30m ./scenarios
 	@$(if $(RACE),cd bench && $(TEST) -timeout 30m $(RACE) -skip '$(REPEATS)' ./scenarios -large=false)
 
 stress: ## Run a million executions of random stacks under the race detector, from SEED
@@ -112,7 +111,7 @@ bench: ## Run the benchmarks beside other libraries, and summarise them with ben
 	@"$(BIN)/benchstat" -filter '.name:/^Scale/ .unit:ns/op' -row .name -col /size "$(BIN)/speed.out"
 
 scenarios: ## Print the failure scenarios beside other libraries, and redraw the main ones in docs/scenarios.md
-	@cd bench && $(GO) test -count=1 -v -timeout 30m -run '^TestReport$$' ./scenarios -docs "$(CURDIR)/docs"
+	@cd bench && $(SELDOM) $(GO) test -count=1 -v -timeout 30m -run '^TestReport$$' ./scenarios -docs "$(CURDIR)/docs"
 
 # Simulations make much garbage and keep little, so the collector is told to run seldom.
 scoreboard: ## Score the defaults on WORLDS worlds of each of GENERATORS, from SEED; WORLDS=1 shows one in full
