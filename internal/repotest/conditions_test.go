@@ -4,7 +4,6 @@ import (
 	"go/ast"
 	"go/parser"
 	"go/token"
-	"slices"
 	"strings"
 	"testing"
 
@@ -12,21 +11,9 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// controlLaw lists the files of the adaptive limit's control law. They are exempt until it is replaced.
-var controlLaw = []string{
-	"strategy/limiter/adaptivestate.go",
-	"strategy/limiter/backlog.go",
-	"strategy/limiter/control.go",
-	"strategy/limiter/experiment.go",
-	"strategy/limiter/lateness.go",
-	"strategy/limiter/onset.go",
-	"strategy/limiter/stall.go",
-	"strategy/limiter/window.go",
-}
-
 func TestAConditionOnlyTests(t *testing.T) {
 	for _, s := range sources(t) {
-		if s.isTest() || slices.Contains(controlLaw, s.path) {
+		if s.isTest() {
 			continue
 		}
 		for _, line := range headersWithEffects(s) {
