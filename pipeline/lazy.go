@@ -51,20 +51,24 @@ func (f *frame) newDeadline() *lazyDeadline {
 
 func newLazyDeadline(parent context.Context, f *frame, d time.Duration, cause error) *lazyDeadline {
 	c := f.newDeadline()
-	c.parent, c.due, c.cause = parent, time.Now().Add(d), cause
+	c.parent, c.cause = parent, cause
 	if outer, ok := parent.(*lazyDeadline); ok {
-		outer.adopt(c)
+		outer.adopt(c, d)
+	} else {
+		c.due = time.Now().Add(d)
 	}
 	return c
 }
 
-// adopt moves child under c's parent and gives it the earlier of the two deadlines,
-// so that waiting on the child does not arm c. It takes one child at a time, which
-// c.cancel then cancels.
-func (c *lazyDeadline) adopt(child *lazyDeadline) {
+// adopt makes child due after d. It moves child under c's parent and gives it the earlier
+// of the two deadlines, so that waiting on the child does not arm c. It takes one child at a
+// time, which c.cancel then cancels.
+func (c *lazyDeadline) adopt(child *lazyDeadline, d time.Duration) {
+	left := time.Until(c.due) // This reads one clock, where time.Now reads two.
+	child.due = c.due.Add(-left).Add(d)
 	c.mu.Lock()
 	if !c.hasChild() && !c.armed.Load() && !c.canceled.Load() {
-		if !child.due.Before(c.due) {
+		if d >= left {
 			child.due, child.cause = c.due, c.cause
 		}
 		child.parent, child.outer, c.inner = c.parent, c, child
