@@ -156,7 +156,7 @@ type answer struct {
 	records []record
 	asked   time.Time
 	asking  bool
-	failed  bool
+	failed  bool // stays set until a refresh has told of the recovery
 }
 
 func (a *addresses) of(q query) []record {
@@ -188,8 +188,9 @@ func (a *addresses) keepOnly(queries map[query]time.Duration) {
 	maps.DeleteFunc(a.answers, func(q query, _ answer) bool { return queries[q] == 0 })
 }
 
-// lookUp asks DNS, and returns the event to report, or false if nothing has changed.
-func (a *addresses) lookUp(ctx context.Context, q query, timeout time.Duration) (e telemetry.Event, changed bool) {
+// lookUp asks DNS, and returns the event to report, or false if nothing has changed. A load may yet be refused, so
+// it leaves a recovery to the next refresh, which is due at once and gives the pools in force their records.
+func (a *addresses) lookUp(ctx context.Context, q query, timeout time.Duration, forLoad bool) (e telemetry.Event, changed bool) {
 	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	records, err := a.ask(limited, q, a.of(q))
@@ -204,6 +205,9 @@ func (a *addresses) lookUp(ctx context.Context, q query, timeout time.Duration) 
 	} else {
 		e.Name, e.Severity, e.Err = OnLookupFailed, telemetry.Warning, err
 		e.Reason = fmt.Sprintf("%s did not resolve, so its last good records stay, which number %d", q.host, len(last.records))
+	}
+	if forLoad && last.failed && err == nil {
+		next.failed, next.asked = true, time.Time{}
 	}
 	a.answers[q] = next
 	return e, ctx.Err() == nil && (next.failed != last.failed || !slices.Equal(next.records, last.records))
@@ -243,7 +247,7 @@ func (a *addresses) ask(ctx context.Context, q query, last []record) (records []
 	return records[:min(len(records), stack.MaxEndpoints)], nil
 }
 
-// lookUpNew asks about the queries that have never been asked, and returns the events of those that failed.
+// lookUpNew asks about the queries that are new or have failed, and returns the events of those that failed.
 func (a *addresses) lookUpNew(ctx context.Context, queries map[query]time.Duration, timeout time.Duration) (failures []telemetry.Event) {
 	var (
 		wg sync.WaitGroup
@@ -252,7 +256,7 @@ func (a *addresses) lookUpNew(ctx context.Context, queries map[query]time.Durati
 	for q := range queries {
 		if due := a.claim(q, math.MaxInt64); due {
 			wg.Go(func() {
-				if e, changed := a.lookUp(ctx, q, timeout); changed && e.Err != nil {
+				if e, changed := a.lookUp(ctx, q, timeout, true); changed && e.Err != nil {
 					mu.Lock()
 					defer mu.Unlock()
 					failures = append(failures, e)
@@ -266,7 +270,7 @@ func (a *addresses) lookUpNew(ctx context.Context, queries map[query]time.Durati
 
 // refresh looks q up, and gives the pools what it finds.
 func (r *Registry) refresh(ctx context.Context, q query) {
-	e, changed := r.addresses.lookUp(ctx, q, patientLookupTimeout)
+	e, changed := r.addresses.lookUp(ctx, q, patientLookupTimeout, false)
 	if !changed {
 		return
 	}

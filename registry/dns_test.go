@@ -175,3 +175,18 @@ holds: [{action: drain, pipeline: p, key: "users.test:80", until: 2100-01-01T00:
 	require.Eventually(t, func() bool { return len(events.Named(telemetry.OnHoldStarted)) == 2 }, time.Minute, 10*time.Millisecond)
 	assert.Equal(t, []string{"spare"}, endpoints(r))
 }
+
+func TestARecoveryThatARefusedLoadFindsReachesThePool(t *testing.T) {
+	t.Parallel()
+	r, dns, events := resolving(t, address("10.0.0.1"))
+	const pool = `{name: "https://users.test", resolve: addresses, refresh: 1s}`
+	load(t, r, `balancer: {endpoints: [`+pool+`]}`)
+	dns.set()
+	require.Eventually(t, func() bool { return len(events.Named(registry.OnLookupFailed)) == 1 }, time.Minute, 10*time.Millisecond)
+	dns.set(address("10.0.0.2"))
+	require.Eventually(t, func() bool {
+		assert.Error(t, r.Load(t.Context(), file(`balancer: {consecutive_failures: -1, endpoints: [`+pool+`]}`)))
+		return len(events.Named(registry.OnAddressesChanged)) == 1
+	}, 20*time.Second, 20*time.Millisecond)
+	assert.Equal(t, []string{"https://10.0.0.2"}, endpoints(r))
+}
