@@ -93,9 +93,6 @@ func (s *adaptiveState) makeRoom(own *lane, now time.Duration, opts *AdaptiveOpt
 		oldest, full := s.Oldest(cmp.Or(below, own)), s.Len() >= opts.MaxQueue
 		switch {
 		case oldest != nil && s.passesOver(oldest, now, opts) && (full || s.law.Sheds(oldest.Call.route, oldest.Call.allowed, s.Len())):
-			if below == nil && s.law.Fresh(oldest.Call.route, now-oldest.Call.arrived, min(oldest.Call.allowed, opts.patience())) {
-				return false // One call must go, and a refusal costs least before any wait.
-			}
 			s.turnAway(oldest, reasonDisplaced, now, opts)
 		case full && below != nil:
 			s.turnAway(s.Newest(below), reasonDisplaced, now, opts)

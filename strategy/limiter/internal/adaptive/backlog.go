@@ -14,8 +14,6 @@ const (
 	deepFactor = 2
 	// In a deep overload the queue keeps as many calls as the limit, and spareWaiters more.
 	spareWaiters = 10
-	// A waiting call is as good as a new one until it has used freshShare of the time that it can spare.
-	freshShare = 0.05
 )
 
 // callers is what is known of those who wait for a route's answers.
@@ -82,16 +80,8 @@ func (l *Law) EndWait(r *Route, arrived, at time.Duration, exit Exit) {
 // and has waited for some. In a deep overload they always do, as the newest have the most time left.
 func (l *Law) PassesOver(r *Route, waited, allowed time.Duration, queued int) bool {
 	patience := r.callers.allow(allowed)
-	return waited.Seconds()+r.need() > patience || l.deep(patience, queued)
+	return waited.Seconds()+max(r.callers.need, leastNeed*r.usual.baseline()) > patience || l.deep(patience, queued)
 }
-
-// Fresh reports whether a call of r has waited so little that a new one has no better chance.
-func (l *Law) Fresh(r *Route, waited, allowed time.Duration) bool {
-	return waited.Seconds() < freshShare*(r.callers.allow(allowed)-r.need())
-}
-
-// need returns the time that a call of r must have left when it is admitted.
-func (r *Route) need() float64 { return max(r.callers.need, leastNeed*r.usual.baseline()) }
 
 // Sheds reports whether the least favoured call in the queue, which is of r, should be refused now.
 func (l *Law) Sheds(r *Route, allowed time.Duration, queued int) bool {

@@ -38,7 +38,7 @@
 //     Patience, or from when other callers have left.
 //  9. In a deep overload the newest go first. It is deep when, with no limit, calls would wait twice as long as
 //     their callers do. Once most leave unserved, the queue keeps only enough to fill the limit, and refuses
-//     the oldest. While even the oldest has hardly waited, it refuses the newcomer instead, which costs less.
+//     the oldest.
 package adaptive
 
 import "time"
