@@ -5,7 +5,7 @@ go 1.26.0
 require (
 	github.com/jonboulle/clockwork v0.5.0
 	github.com/redis/go-redis/v9 v9.24.0
-	github.com/holdfast/holdfast v0.0.0-20270101050417-e45c5df5dbeb
+	github.com/holdfast/holdfast v0.0.0-20270101083239-ceb417fed5e4
 	github.com/stretchr/testify v1.12.1
 )
 
