@@ -114,12 +114,16 @@ func (r *race[T]) interrupted() error {
 	return loop.Interrupted(r.ctx, cut, r.withOthers(failure))
 }
 
-// lastFailure returns the failure that came before a cancellation, or nil.
-func lastFailure(cancellation error) error {
+// lastFailure returns the failures that came before a cancellation, or nil. An inner hedge may have added
+// those of its other attempts.
+func lastFailure(cancellation error) (last error) {
 	if c, ok := errors.AsType[*outcome.CanceledError](cancellation); ok {
-		return c.Last
+		last = c.Last
 	}
-	return nil
+	for inner, ok := errors.AsType[*failuresError](cancellation); ok; inner, ok = errors.AsType[*failuresError](inner.earliest) {
+		last = both(last, inner.last)
+	}
+	return last
 }
 
 // withOthers adds to err the latest answer that failed. If no attempt answered it
