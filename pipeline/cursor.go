@@ -19,7 +19,7 @@ func keepingCursors[T any](op func(context.Context) (T, error)) func(context.Con
 	}
 	return func(attempt context.Context) (T, error) {
 		at := From(attempt)
-		return outlive(at, at.frame, func(opened context.Context, release context.CancelFunc, l *outliver) (T, error) {
+		return outlive(at.frame, at, func(opened context.Context, release context.CancelFunc, l *outliver) (T, error) {
 			if l == nil { // No layer will end the attempt's own context.
 				release()
 				return op(attempt)

@@ -31,14 +31,14 @@ func Outlive[T any](ctx context.Context, open func(ctx context.Context, release 
 	if attempt.frame != nil {
 		caller = attempt.frame.root()
 	}
-	return outlive(attempt, caller, func(ctx context.Context, release context.CancelFunc, _ *outliver) (T, error) {
+	return outlive(caller, attempt, func(ctx context.Context, release context.CancelFunc, _ *outliver) (T, error) {
 		return open(ctx, release)
 	})
 }
 
 // outlive gives open a context that follows attempt until open returns, and then caller.
-func outlive[T any](attempt Context, caller context.Context, open func(context.Context, context.CancelFunc, *outliver) (T, error)) (T, error) {
-	opened, release, l := newOutliver(attempt, caller)
+func outlive[T any](caller context.Context, attempt Context, open func(context.Context, context.CancelFunc, *outliver) (T, error)) (T, error) {
+	opened, release, l := newOutliver(caller, attempt)
 	kept := false
 	defer func() {
 		if !kept {
@@ -48,7 +48,7 @@ func outlive[T any](attempt Context, caller context.Context, open func(context.C
 	result, err := open(opened, release, l)
 	kept = err == nil
 	if kept && l != nil {
-		l.handOver(attempt, caller)
+		l.handOver(caller, attempt)
 	}
 	return result, err
 }
@@ -66,7 +66,7 @@ type outliver struct {
 
 // newOutliver returns a nil *outliver if there will be nothing to hand over. Following
 // a context is costly next to a loopback request, so it follows as few as it can.
-func newOutliver(attempt Context, caller context.Context) (context.Context, context.CancelFunc, *outliver) {
+func newOutliver(caller context.Context, attempt Context) (context.Context, context.CancelFunc, *outliver) {
 	values := attempt.AsContext()
 	d, limited := attempt.Context.(*lazyDeadline)
 	if !limited && attempt.Done() == caller.Done() {
@@ -88,7 +88,7 @@ func newOutliver(attempt Context, caller context.Context) (context.Context, cont
 	return l.Context, l.release, l
 }
 
-func (l *outliver) handOver(attempt Context, caller context.Context) {
+func (l *outliver) handOver(caller context.Context, attempt Context) {
 	if attempt.ownClock() != nil {
 		expireIfDue(attempt.Context)
 	}

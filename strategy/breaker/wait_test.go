@@ -207,7 +207,7 @@ func TestCallsWaitForAProbeOfASlowDependency(t *testing.T) {
 			probe.Go(func() { assert.NoError(t, r.call(takes(5*time.Second, nil))) })
 			synctest.Wait()
 			start := time.Now()
-			assert.NoError(t, r.call(succeed))
+			require.NoError(t, r.call(succeed))
 			assert.Equal(t, waits, time.Since(start), "after %d quick calls", quickCalls)
 			probe.Wait()
 		})
