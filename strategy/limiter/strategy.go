@@ -107,15 +107,16 @@ func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outco
 			held.Take()
 		}
 	}()
-	var before tries
-	if _, refunds := permit.issuer.(refunder); refunds {
-		if err := loop.NotStarted(ctx, nil); err != nil { // The context ended in Acquire, so the call must cost nothing.
-			return outcome.Outcome[T]{Err: err}
-		}
-		before = OutboundOf(ctx.Context).tries()
+	// A deadline that passed in Acquire says nothing of the dependency.
+	if err := loop.NotStarted(ctx, nil); err != nil {
+		return outcome.Outcome[T]{Err: err}
 	}
 	unused = false
 	ticket.follow(ctx)
+	var before tries
+	if _, refunds := permit.issuer.(refunder); refunds {
+		before = OutboundOf(ctx.Context).tries()
+	}
 	if permit.loan != nil {
 		var end func()
 		charged, end = permit.loan.offer(charged)
