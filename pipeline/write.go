@@ -19,9 +19,9 @@ func WithWrite(ctx context.Context) context.Context {
 // IsWrite reports whether ctx comes from [WithWrite].
 func IsWrite(ctx context.Context) bool { return ctx != nil && ctx.Value(writeKey{}) != nil }
 
-// IsWrite reports whether the execution itself was marked by [WithWrite]. One that only runs inside a
+// IsOwnWrite reports whether the execution itself was marked by [WithWrite]. One that only runs inside a
 // marked operation, as when a write fetches a token, was not.
-func (c Context) IsWrite() bool {
+func (c Context) IsOwnWrite() bool {
 	mark, ok := c.Value(writeKey{}).(writeMark)
 	return ok && (c.frame == nil || From(c.frame.operationFrame().caller).frame == mark.in)
 }

@@ -51,7 +51,7 @@ type strategy[T any] struct {
 
 func (s *strategy[T]) Execute(ctx pipeline.Context, next pipeline.Next[T]) outcome.Outcome[T] {
 	key := s.Key(ctx.AsContext())
-	if key == "" || ctx.IsWrite() {
+	if key == "" || ctx.IsOwnWrite() {
 		return next.Call(ctx)
 	}
 	id := valueID{key: keyed.Bounded(key), variant: variant{s.Namespace, next.ResultType()}}
